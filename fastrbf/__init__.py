@@ -1,0 +1,32 @@
+"""Fast radial basis function regression and interpolation."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .basis.matrices import basis_matrix as basis_matrix
+    from .basis.matrices import distance_matrix as distance_matrix
+    from .selection.api import forward_select as forward_select
+    from .selection.result import Selection as Selection
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so a program pays only for the parts that it calls.
+_MODULES = {
+    "basis_matrix": "basis.matrices",
+    "distance_matrix": "basis.matrices",
+    "forward_select": "selection.api",
+    "Selection": "selection.result",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fastrbf' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

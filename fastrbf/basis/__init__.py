@@ -1,0 +1,1 @@
+"""Distances, radial functions and their fused sums."""

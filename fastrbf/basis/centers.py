@@ -1,0 +1,130 @@
+"""A set of radial nodes: its matrix, and weighted sums of it that never form the matrix."""
+
+import numpy as np
+
+from .._checks import doubles
+from .._jit import Array, In1, In2, In3, Out1, Out2, Out3, inline, kernel, parallel
+from .._simd import WIDE, Vec, aligned_zeros, load_wide, round_up, splat_wide, store, total
+from .kernels import radial, slope
+
+_L1_DOUBLES = 4096
+
+
+@inline
+def squared_distances(x: Array, tile: Array, scale: Array) -> Vec:
+    """From `x` to a tile of centres. Subtracting before scaling keeps far-off points accurate."""
+    u = splat_wide(0.0)
+    for k in range(len(scale)):
+        step = (load_wide(tile, (k, 0)) - x[k]) * scale[k]
+        u += step * step
+    return u
+
+
+@inline
+def _dot(a: Array, b: Array) -> float:
+    sums = splat_wide(0.0)
+    for j in range(0, len(a), WIDE):
+        sums += load_wide(a, j) * load_wide(b, j)
+    return total(sums)
+
+
+@inline
+def expand(
+    x: Array, tiles: Array, scale: Array, code: int, weights: Array, row: Array, out: Array
+) -> None:
+    """Every output of the expansion at one point; `row` is scratch."""
+    for t in range(len(tiles)):
+        store(row, t * WIDE, radial(code, squared_distances(x, tiles[t], scale)))
+    for o in range(len(weights)):
+        out[o] = _dot(row, weights[o])
+
+
+@kernel
+def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
+    block = max(1, _L1_DOUBLES // (WIDE * len(scale))) if len(scale) > 8 else len(tiles)
+    for first in range(0, len(tiles), block):
+        for i in range(len(X)):
+            for t in range(first, min(first + block, len(tiles))):
+                u = squared_distances(X[i], tiles[t], scale)
+                store(out, (i, t * WIDE), slope(code, u) if derivative else radial(code, u))
+
+
+@kernel
+def _evaluate(
+    X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out2
+) -> None:
+    for i in range(len(X)):
+        expand(X[i], tiles, scale, code, weights, row, out[i])
+
+
+@kernel
+def _differentiate(
+    X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out3
+) -> None:
+    for i in range(len(X)):
+        for t in range(len(tiles)):
+            store(row, t * WIDE, slope(code, squared_distances(X[i], tiles[t], scale)))
+        for o in range(len(weights)):
+            for k in range(len(scale)):
+                sums = splat_wide(0.0)
+                for t in range(len(tiles)):
+                    pull = load_wide(row, t * WIDE) * load_wide(weights, (o, t * WIDE))
+                    sums += pull * (X[i, k] - load_wide(tiles, (t, k, 0)))
+                out[i, o, k] = 2.0 * total(sums) * scale[k] * scale[k]
+
+
+def scale_of(spread: Array) -> Array:
+    """SciPy's `epsilon` for each input."""
+    return np.sqrt(0.5) / spread
+
+
+class Centers:
+    """The nodes `φ(‖scale · (x − c)‖)`, stored as tiles of one vector for each input.
+
+    Queries may have any real dtype and layout; they are converted a slice at a time.
+    Weights have one row for each output.
+    """
+
+    def __init__(self, points: Array, scale: Array, code: int) -> None:
+        self.points, self.scale, self.code = points, scale, code
+        count, inputs = points.shape
+        padded = points[np.minimum(np.arange(round_up(count, WIDE)), count - 1)]
+        self.tiles = aligned_zeros((len(padded) // WIDE, inputs, WIDE))
+        self.tiles[:] = padded.reshape(-1, WIDE, inputs).transpose(0, 2, 1)
+        self._cost = 10 + len(padded) * (0.4 + 0.04 * inputs)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def matrix(self, X: Array, out: Array | None = None, derivative: bool = False) -> Array:
+        """The nodes at `X` or, with `derivative`, their slopes in the squared distance."""
+        result = np.empty((len(X), len(self))) if out is None else out
+
+        def work(rows: slice) -> None:
+            _fill(doubles(X[rows]), self.tiles, self.scale, self.code, derivative, result[rows])
+
+        if len(self):
+            parallel(work, len(X), self._cost)
+        return result
+
+    def evaluate(self, X: Array, weights: Array) -> Array:
+        """`matrix(X) @ weights.T`."""
+        out = np.empty((len(X), len(weights)))
+
+        def work(rows: slice) -> None:
+            row = np.empty(len(self))
+            _evaluate(doubles(X[rows]), self.tiles, self.scale, self.code, weights, row, out[rows])
+
+        parallel(work, len(X), self._cost + 0.05 * weights.size)
+        return out
+
+    def gradient(self, X: Array, weights: Array) -> Array:
+        """The gradient of `evaluate`, with shape (queries, outputs, inputs)."""
+        out = np.empty((len(X), len(weights), len(self.scale)))
+
+        def work(rows: slice) -> None:
+            row, part = np.empty(len(self)), doubles(X[rows])
+            _differentiate(part, self.tiles, self.scale, self.code, weights, row, out[rows])
+
+        parallel(work, len(X), self._cost + 0.1 * weights.size * len(self.scale))
+        return out

@@ -1,0 +1,1 @@
+"""Exact interpolation, on grids and on scattered points."""

@@ -1,0 +1,1 @@
+"""Forward selection by regularised orthogonal least squares."""

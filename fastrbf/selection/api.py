@@ -1,0 +1,70 @@
+"""Forward selection on a design matrix."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import finite, numeric, require_memory
+from .evidence import select
+from .problem import Options, Problem
+from .result import Selection
+
+
+def forward_select(
+    P: ArrayLike,
+    y: ArrayLike,
+    *,
+    criterion: str = "loo",
+    regularization: float | Literal["evidence"] = "evidence",
+    beta: float | Literal["auto"] = "auto",
+    alpha: float | Literal["auto"] = "auto",
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    patience: int = 20,
+) -> Selection:
+    """Choose columns of `P` one at a time to fit `y`, by regularised orthogonal least squares.
+
+    Dependent, repeated and zero columns are never chosen. No intercept is fitted.
+
+    Parameters
+    ----------
+    P : (n, candidates) array
+    y : (n,) or (n, outputs) array
+        Several outputs share their terms, and their squared errors are added.
+    criterion : "loo", "d-optimality" or "err"
+        Leave-one-out error; penalised error less `beta` times the log-determinant; or penalised
+        error alone, which stops by generalised cross-validation.
+    regularization : "evidence" or float
+        The λ on the orthogonal weights: learnt for each term, or fixed. 0 is plain OLS.
+    beta : "auto" or float
+        The weight of D-optimality. "auto" is 1e-5 of the mean square of `y`.
+    alpha : "auto" or float
+        A ridge on the weights of the columns. "auto" is 1e-8 of each column's squared norm.
+    n_terms : int, optional
+        Choose exactly this many, unless the rank runs out. By default the search stops by itself.
+    max_terms : int, optional
+        The most terms to try.
+    patience : int
+        Steps to look past the best criterion for a gain of 0.1%. 0 stops at the first rise.
+    """
+    options = Options.checked(**locals())
+    matrix, targets = numeric(P, "P"), finite(y, "y")
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(f"`P` must be a matrix with rows and columns; got shape {matrix.shape}.")
+    rows, count = matrix.shape
+    if targets.ndim not in (1, 2) or len(targets) != rows or not targets.size:
+        raise ValueError(
+            f"`y` must have shape ({rows},) or ({rows}, outputs), to match the rows of `P`; "
+            f"got {targets.shape}."
+        )
+    require_memory(4.0 * matrix.size, "Screening `P`", "Pass fewer candidates.")
+    problem = Problem(
+        columns=lambda which: np.require(matrix.T[which], np.float64, "A"),
+        count=count,
+        targets=targets.reshape(rows, -1).T,
+        ridge=None if options.alpha is None else np.full(count, options.alpha),
+    )
+    selection = select(problem, options)
+    return replace(selection, coef=selection.coef[:, 0]) if targets.ndim == 1 else selection

@@ -1,0 +1,213 @@
+"""The chosen terms as an orthonormal basis, and exact scores of candidates against it.
+
+Columns and targets are scaled to unit norm. A vector holds the data rows, padded to whole
+registers, and then one ridge row for each chosen term.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._jit import Array, In1, In2, Index1, Out1, Out2, inline, kernel, parallel
+from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
+
+DEPENDENT = 1e-20  # a unit column with less squared norm than this outside the span is dependent
+UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone
+NORM, RIDGE, LAMBDA = range(3)  # rows of the table of candidates
+LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
+
+
+@inline
+def _dot(a: Array, b: Array, length: int) -> float:
+    sums = splat(0.0)
+    for i in range(0, length, LANES):
+        sums += load(a, i) * load(b, i)
+    return total(sums)
+
+
+@inline
+def _subtract(a: Array, factor: float, b: Array, length: int) -> None:
+    for i in range(0, length, LANES):
+        store(a, i, load(a, i) - factor * load(b, i))
+
+
+@kernel
+def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2) -> None:
+    """Modified Gram-Schmidt on each row of `W`, four terms a pass; `C` gains the projections."""
+    for t in range(0, terms, 4):
+        for b in range(len(W)):
+            s0 = s1 = s2 = s3 = splat(0.0)
+            for i in range(0, width, LANES):
+                w = load(W, (b, i))
+                s0 += w * load(Q, (t, i))
+                s1 += w * load(Q, (t + 1, i))
+                s2 += w * load(Q, (t + 2, i))
+                s3 += w * load(Q, (t + 3, i))
+            c0, c1, c2, c3 = total(s0), total(s1), total(s2), total(s3)
+            for i in range(0, width, LANES):
+                w = load(W, (b, i)) - c0 * load(Q, (t, i)) - c1 * load(Q, (t + 1, i))
+                store(W, (b, i), w - c2 * load(Q, (t + 2, i)) - c3 * load(Q, (t + 3, i)))
+            C[b, t] += c0
+            C[b, t + 1] += c1
+            C[b, t + 2] += c2
+            C[b, t + 3] += c3
+
+
+@kernel
+def _score(
+    W: In2, which: Index1, table: In2, state: In2, rows: int, loo: bool, beta: float, out: Out2
+) -> None:
+    """Each candidate's κ, and its score: the leave-one-out sum, or minus the criterion's fall."""
+    outputs = (len(state) - RESIDUALS) // 2
+    for b in range(len(W)):
+        w, j = W[b], which[b]
+        out[b, 0] = _dot(w, w, len(w))
+        kappa = out[b, 0] + table[RIDGE, j]
+        inverse = 1.0 / (kappa + table[LAMBDA, j])
+        score = -beta * (math.log(kappa) + 2.0 * math.log(table[NORM, j]))
+        for o in range(outputs):
+            along = _dot(w, state[RESIDUALS + o], len(w))
+            if not loo:
+                score -= along * along * inverse
+                continue
+            sums = splat(0.0)
+            for i in range(0, rows, LANES):
+                v = load(w, i)
+                eta = load(state, (ETA, i)) - v * v * inverse
+                miss = (load(state, (RESIDUALS + outputs + o, i)) - along * inverse * v) / eta
+                sums += where(eta > 1e-13, miss * miss, UNSCORED)
+            score += total(sums)
+        out[b, 1] = score if score < UNSCORED else UNSCORED
+
+
+@kernel
+def _advance(q: In1, shrink: float, rows: int, state: Out2, weights: Out1) -> tuple[float, float]:
+    """Fit the unit vector `q`; return the squared residual and the leave-one-out sum."""
+    outputs = len(weights)
+    for i in range(0, len(q), LANES):
+        store(state, (LATEST, i), load(q, i))
+    for i in range(0, rows, LANES):
+        store(state, (ETA, i), load(state, (ETA, i)) - shrink * load(q, i) * load(q, i))
+    left, sums = 0.0, splat(0.0)
+    for o in range(outputs):
+        residual, error = state[RESIDUALS + o], state[RESIDUALS + outputs + o]
+        weights[o] = _dot(q, residual, len(q))
+        _subtract(residual, weights[o], q, len(q))
+        _subtract(error, shrink * weights[o], q, rows)
+        left += _dot(residual, residual, len(q))
+        for i in range(0, rows, LANES):
+            eta = load(state, (ETA, i))
+            miss = load(error, i) / eta
+            sums += where(eta > 1e-13, miss * miss, UNSCORED)
+    return left, total(sums)
+
+
+class Trial(NamedTuple):
+    """Candidates made orthogonal to the basis, one in each row."""
+
+    which: Array
+    columns: Array
+    vectors: Array
+    projections: Array
+    kappa: Array
+    scores: Array
+
+
+def _grown(array: Array, shape: tuple[int, int]) -> Array:
+    grown = aligned_zeros(shape)
+    grown[: array.shape[0], : array.shape[1]] = array
+    return grown
+
+
+class Basis:
+    """The factorisation of the chosen columns, and the fit that it gives.
+
+    `state` holds the latest term, the leave-one-out weights η, the residuals (orthogonal to every
+    term) and the errors (which keep what λ shrank away).
+    """
+
+    def __init__(self, targets: Array, table: Array, loo: bool, beta: float) -> None:
+        self.targets, self.table, self.loo, self.beta = targets, table, loo, beta
+        self.rows = round_up(targets.shape[1], WIDE)
+        self.ridged = bool(table[RIDGE].any())
+        self.chosen: list[int] = []
+        self.vectors = self.span = self.factor = self.weights = np.zeros((0, 0))
+        self.state = np.zeros((0, 0))
+        self._grow()
+        self.rewind()
+
+    def _grow(self) -> None:
+        room = round_up(max(128, len(self.vectors) * 5 // 4), WIDE)
+        width = self.rows + room * self.ridged
+        self.vectors = _grown(self.vectors, (room, width))
+        # A ridge makes all columns independent, so dependence is judged on the data rows alone.
+        self.span = _grown(self.span, (room, self.rows * self.ridged))
+        self.factor = _grown(self.factor, (room, room))
+        self.weights = _grown(self.weights, (room, len(self.targets)))
+        self.state = _grown(self.state, (RESIDUALS + 2 * len(self.targets), width))
+
+    def rewind(self) -> None:
+        """Forget the fit and keep the terms, so that `fit_term` can repeat it with other λ."""
+        self.state[:] = 0.0
+        self.state[ETA] = 1.0
+        self.state[RESIDUALS:, : self.targets.shape[1]] = np.tile(self.targets, (2, 1))
+        self.residual = self.loo_sum = float(np.square(self.targets).sum())
+        self.shrunk = 0.0  # the part of the penalised squared error that is due to λ
+        self.volume = 0.0  # the sum of log κ
+
+    def trial(self, which: Array, columns: Array) -> Trial:
+        terms, width = len(self.chosen), self.vectors.shape[1]
+        columns = columns / self.table[NORM, which, None]
+        W = np.zeros((len(which), width))
+        W[:, : columns.shape[1]] = columns
+        C, out = np.zeros((len(which), len(self.vectors))), np.empty((len(which), 2))
+        used = self.rows + terms * self.ridged
+
+        def work(s: slice) -> None:
+            _project(self.vectors, terms, used, W[s], C[s])
+            _score(W[s], which[s], self.table, self.state, self.rows, self.loo, self.beta, out[s])
+
+        parallel(work, len(which), 0.08 * used * (terms + 10))
+        return Trial(which, columns, W, C, out[:, 0], out[:, 1])
+
+    def _extends_span(self, column: Array) -> bool:
+        terms = len(self.chosen)
+        u, unused = np.zeros((1, self.rows)), np.zeros((1, len(self.span)))
+        u[0, : len(column)] = column
+        for _ in range(2):
+            _project(self.span, terms, self.rows, u, unused)
+        if (left := np.square(u).sum()) <= DEPENDENT:
+            return False
+        self.span[terms] = u[0] / math.sqrt(left)
+        return True
+
+    def accept(self, trial: Trial, b: int) -> bool:
+        """Add the trial's candidate `b`, unless it depends on the chosen terms."""
+        terms, j = len(self.chosen), int(trial.which[b])
+        if trial.kappa[b] <= DEPENDENT or (
+            self.ridged and not self._extends_span(trial.columns[b])
+        ):
+            return False
+        w, c = trial.vectors[b : b + 1], trial.projections[b : b + 1]
+        _project(self.vectors, terms, self.rows + terms * self.ridged, w, c)  # twice is enough
+        if self.ridged:
+            w[0, self.rows + terms] = math.sqrt(self.table[RIDGE, j])
+        c[0, terms] = norm = math.sqrt(np.square(w).sum())
+        np.divide(w[0], norm, out=self.vectors[terms])
+        self.factor[terms] = c[0]
+        self.chosen.append(j)
+        self.fit_term(terms)
+        if terms + 1 == len(self.vectors):
+            self._grow()
+        return True
+
+    def fit_term(self, t: int) -> None:
+        j, kappa = self.chosen[t], float(self.factor[t, t]) ** 2
+        shrink = kappa / (kappa + float(self.table[LAMBDA, j]))
+        before = self.residual
+        self.residual, self.loo_sum = _advance(
+            self.vectors[t], shrink, self.rows, self.state, self.weights[t]
+        )
+        self.shrunk += (1.0 - shrink) * (before - self.residual)
+        self.volume += math.log(kappa) + 2.0 * math.log(self.table[NORM, j])

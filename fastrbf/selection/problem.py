@@ -1,0 +1,79 @@
+"""What a selection is given: candidate columns, targets and options."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._checks import choice, integer, number
+from .._jit import Array
+
+CRITERIA = ("loo", "d-optimality", "err")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The checked options of `forward_select`. None stands for "evidence", "auto" or no limit."""
+
+    criterion: str = "loo"
+    regularization: float | None = None
+    beta: float | None = None
+    alpha: float | None = None
+    n_terms: int | None = None
+    max_terms: int | None = None
+    patience: int = 20
+
+    @classmethod
+    def checked(cls, **given: Any) -> "Options":
+        n_terms, max_terms = (
+            None if given[name] is None else integer(given[name], name, 1)
+            for name in ("n_terms", "max_terms")
+        )
+        if n_terms and max_terms and n_terms > max_terms:
+            raise ValueError(f"`n_terms` ({n_terms}) exceeds `max_terms` ({max_terms}). Drop one.")
+        return cls(
+            choice(given["criterion"], "criterion", CRITERIA),
+            number(given["regularization"], "regularization", keyword="evidence"),
+            number(given["beta"], "beta", keyword="auto"),
+            number(given["alpha"], "alpha", keyword="auto"),
+            n_terms,
+            max_terms,
+            integer(given["patience"], "patience"),
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A least-squares problem whose columns are made on demand.
+
+    Attributes
+    ----------
+    columns
+        Takes a slice or an index array, and returns those candidates as rows of doubles.
+    count
+        The number of candidates.
+    targets
+        One row for each output.
+    ridge
+        The penalty on each candidate's weight. None gives a small share of its squared norm.
+    forced
+        How many leading candidates enter unchosen and unpenalised, and count as no term.
+    observations
+        Where the rows are a summary of the data, the number of rows summarised.
+    device
+        Where the candidates are screened.
+    on_term
+        Called with the criterion after each step.
+    """
+
+    columns: Callable[[Any], Array]
+    count: int
+    targets: Array
+    ridge: Array | None
+    forced: int = 0
+    observations: float | None = None
+    device: str = "cpu"
+    on_term: Callable[[float], object] | None = None
+
+    @property
+    def rows(self) -> int:
+        return int(self.targets.shape[1])

@@ -1,0 +1,1 @@
+"""Real, symmetric, positive-definite Toeplitz systems."""
