@@ -8,6 +8,11 @@ if TYPE_CHECKING:
     from .basis.matrices import distance_matrix as distance_matrix
     from .selection.api import forward_select as forward_select
     from .selection.result import Selection as Selection
+    from .estimators.regressor import RBFRegressor as RBFRegressor
+    from .estimators.classifier import RBFClassifier as RBFClassifier
+    from .estimators.narx import NARX as NARX
+    from .estimators.narx import DivergenceError as DivergenceError
+    from .priors.symmetry import Symmetry as Symmetry
 
 __version__ = "0.1.0"
 
@@ -17,6 +22,11 @@ _MODULES = {
     "distance_matrix": "basis.matrices",
     "forward_select": "selection.api",
     "Selection": "selection.result",
+    "RBFRegressor": "estimators.regressor",
+    "RBFClassifier": "estimators.classifier",
+    "NARX": "estimators.narx",
+    "DivergenceError": "estimators.narx",
+    "Symmetry": "priors.symmetry",
 }
 __all__ = list(_MODULES)
 

@@ -21,22 +21,21 @@ def squared_distances(x: Array, tile: Array, scale: Array) -> Vec:
 
 
 @inline
-def _dot(a: Array, b: Array) -> float:
-    sums = splat_wide(0.0)
-    for j in range(0, len(a), WIDE):
-        sums += load_wide(a, j) * load_wide(b, j)
-    return total(sums)
-
-
-@inline
 def expand(
-    x: Array, tiles: Array, scale: Array, code: int, weights: Array, row: Array, out: Array
+    x: Array, tiles: Array, scale: Array, code: int, weights: Array, at: int, row: Array, out: Array
 ) -> None:
-    """Every output of the expansion at one point; `row` is scratch."""
+    """Every output at one point, from the weights that start at column `at`. `row` is scratch."""
+    sums = splat_wide(0.0)
     for t in range(len(tiles)):
-        store(row, t * WIDE, radial(code, squared_distances(x, tiles[t], scale)))
-    for o in range(len(weights)):
-        out[o] = _dot(row, weights[o])
+        values = radial(code, squared_distances(x, tiles[t], scale))
+        store(row, t * WIDE, values)
+        sums += values * load_wide(weights, (0, at + t * WIDE))
+    out[0] = total(sums)
+    for o in range(1, len(weights)):
+        sums = splat_wide(0.0)
+        for j in range(0, len(tiles) * WIDE, WIDE):
+            sums += load_wide(row, j) * load_wide(weights, (o, at + j))
+        out[o] = total(sums)
 
 
 @kernel
@@ -54,7 +53,7 @@ def _evaluate(
     X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out2
 ) -> None:
     for i in range(len(X)):
-        expand(X[i], tiles, scale, code, weights, row, out[i])
+        expand(X[i], tiles, scale, code, weights, 0, row, out[i])
 
 
 @kernel
@@ -112,7 +111,7 @@ class Centers:
         out = np.empty((len(X), len(weights)))
 
         def work(rows: slice) -> None:
-            row = np.empty(len(self))
+            row = aligned_zeros((len(self),))
             _evaluate(doubles(X[rows]), self.tiles, self.scale, self.code, weights, row, out[rows])
 
         parallel(work, len(X), self._cost + 0.05 * weights.size)

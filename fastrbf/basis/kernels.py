@@ -33,6 +33,8 @@ KERNELS = (
     LOG_DISTANCE,
 ) = range(13)
 
+_COINCIDENT = 1e-29  # points of size 1 this near differ by rounding alone
+
 
 def kernel_code(name: str) -> int:
     return KERNELS.index(choice(name, "kernel", KERNELS))
@@ -58,7 +60,7 @@ def radial(code: int, u: Vec) -> Vec:
     if code == MULTIQUADRIC:
         return 0.0 - sqrt(1.0 + u)
     if code == LOG_DISTANCE:
-        return where(u > 0.0, 0.5 * log(u), -1e300)
+        return where(u > _COINCIDENT, 0.5 * log(u), -1e300)
     if code <= MATERN52:
         a = sqrt(u * (6.0 if code == MATERN32 else 10.0))
         return (1.0 + a + u * (0.0 if code == MATERN32 else 10.0 / 3.0)) * exp_minus(a)
@@ -86,7 +88,7 @@ def slope(code: int, u: Vec) -> Vec:
     if code == MULTIQUADRIC:
         return -0.5 / sqrt(1.0 + u)
     if code == LOG_DISTANCE:
-        return where(u > 0.0, 0.5 / u, 0.0)
+        return where(u > _COINCIDENT, 0.5 / u, 0.0)
     if code == MATERN32:
         return -3.0 * exp_minus(sqrt(6.0 * u))
     if code == MATERN52:

@@ -33,30 +33,22 @@ def _settled_lambdas(search: Search) -> Array:
     return search.kappa * lost / (1.0 - lost)
 
 
-def _settled(search: Search) -> Selection:
+def _round(problem: Problem, options: Options, lambdas: Array | None) -> tuple[Selection, float]:
+    search = Search(problem, options, lambdas)
     search.refit(_settled_lambdas(search))
-    return search.result()
+    return search.result(), search.merit
 
 
 def select(problem: Problem, options: Options) -> Selection:
-    """Select; with the evidence, update λ and reselect among the chosen until none drops out."""
+    """Select. With the evidence, then update λ and reselect among the chosen terms, for as long as
+    that gives a smaller model whose criterion is no worse."""
     if options.regularization is not None:
         return Search(problem, options).result()
-    first = selection = _settled(Search(problem, options))
+    selection, merit = _round(problem, options, None)
     while len(chosen := selection.indices) and not options.n_terms:
-        forced = int((chosen < problem.forced).sum())
-        narrowed = replace(
-            problem,
-            columns=problem.columns(chosen).__getitem__,
-            count=len(chosen),
-            ridge=None if problem.ridge is None else problem.ridge[chosen],
-            forced=forced,
-            device="cpu",
-            on_term=None,
-        )
-        again = _settled(Search(narrowed, options, selection.lambdas))
-        del narrowed
-        if len(again.indices) == len(chosen):
+        again, score = _round(problem.narrowed(chosen), options, selection.lambdas)
+        if len(again.indices) == len(chosen) or score > merit:
             break
-        selection = replace(again, indices=chosen[again.indices])
-    return replace(selection, stop_reason=first.stop_reason)
+        merit = score
+        selection = replace(again, indices=chosen[again.indices], stop_reason=selection.stop_reason)
+    return selection

@@ -12,9 +12,8 @@ import numpy as np
 from .._jit import Array, In1, In2, Index1, Out1, Out2, inline, kernel, parallel
 from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
 
-DEPENDENT = 1e-20  # a unit column with less squared norm than this outside the span is dependent
 UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone
-NORM, RIDGE, LAMBDA = range(3)  # rows of the table of candidates
+NORM, LEAST, RIDGE, LAMBDA = range(4)  # rows of the table of candidates; κ must exceed LEAST
 LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
 
 
@@ -171,13 +170,13 @@ class Basis:
         parallel(work, len(which), 0.08 * used * (terms + 10))
         return Trial(which, columns, W, C, out[:, 0], out[:, 1])
 
-    def _extends_span(self, column: Array) -> bool:
+    def _extends_span(self, column: Array, least: float) -> bool:
         terms = len(self.chosen)
         u, unused = np.zeros((1, self.rows)), np.zeros((1, len(self.span)))
         u[0, : len(column)] = column
         for _ in range(2):
             _project(self.span, terms, self.rows, u, unused)
-        if (left := np.square(u).sum()) <= DEPENDENT:
+        if (left := np.square(u).sum()) <= least:
             return False
         self.span[terms] = u[0] / math.sqrt(left)
         return True
@@ -185,9 +184,10 @@ class Basis:
     def accept(self, trial: Trial, b: int) -> bool:
         """Add the trial's candidate `b`, unless it depends on the chosen terms."""
         terms, j = len(self.chosen), int(trial.which[b])
-        if trial.kappa[b] <= DEPENDENT or (
-            self.ridged and not self._extends_span(trial.columns[b])
-        ):
+        least = self.table[LEAST, j]
+        if trial.kappa[b] <= least:
+            return False
+        if self.ridged and not self._extends_span(trial.columns[b], least):
             return False
         w, c = trial.vectors[b : b + 1], trial.projections[b : b + 1]
         _project(self.vectors, terms, self.rows + terms * self.ridged, w, c)  # twice is enough

@@ -1,7 +1,7 @@
 """What a selection is given: candidate columns, targets and options."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._checks import choice, integer, number
@@ -55,6 +55,11 @@ class Problem:
         One row for each output.
     ridge
         The penalty on each candidate's weight. None gives a small share of its squared norm.
+    sizes
+        Where columns are differences of larger things, the norm of those. Rounding error, and so
+        what counts as dependent, is relative to it.
+    floor
+        Where the targets have been denoised, the mean squared error that was taken out of them.
     forced
         How many leading candidates enter unchosen and unpenalised, and count as no term.
     observations
@@ -69,10 +74,25 @@ class Problem:
     count: int
     targets: Array
     ridge: Array | None
+    sizes: Array | None = None
+    floor: float | None = None
     forced: int = 0
     observations: float | None = None
     device: str = "cpu"
     on_term: Callable[[float], object] | None = None
+
+    def narrowed(self, chosen: Array) -> "Problem":
+        """The same problem on these candidates alone, forced ones first."""
+        return replace(
+            self,
+            columns=lambda which: self.columns(chosen[which]),
+            count=len(chosen),
+            ridge=None if self.ridge is None else self.ridge[chosen],
+            sizes=None if self.sizes is None else self.sizes[chosen],
+            forced=int((chosen < self.forced).sum()),
+            device="cpu",
+            on_term=None,
+        )
 
     @property
     def rows(self) -> int:

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from .._checks import doubles
 from .._jit import Array
 from .._simd import WIDE, round_up
-from .orthogonal import DEPENDENT, LAMBDA, NORM, RIDGE, Basis, Trial
+from .orthogonal import LAMBDA, LEAST, NORM, RIDGE, Basis, Trial
 from .problem import Options, Problem
 from .result import Selection
 from .screen import Screen
@@ -16,7 +16,10 @@ from .screen import Screen
 _AUTO_RIDGE = 1e-8  # of a column's squared norm
 _FIRST_LAMBDA = 1e-20  # of a column's squared norm, before any evidence
 _AUTO_BETA = 1e-5  # of the targets' mean square
+_DEPENDENT = 1e-10  # of a column's norm: with less than this outside the span, it lies inside
 _LEAST_GAIN = 1e-3
+_PRICE = 0.25  # a term must cut the expected error by this share, over the number of rows
+_LEAST_PRICE = 1e-5
 _EXACT = 1e-28  # the share of the targets' squared norm that is rounding
 _BATCH = 32
 
@@ -26,7 +29,7 @@ class Search:
 
     def __init__(self, problem: Problem, options: Options, lambdas: Array | None = None) -> None:
         self.problem, self.options = problem, options
-        self.table = np.zeros((3, round_up(problem.count, WIDE)))
+        self.table = np.zeros((4, round_up(problem.count, WIDE)))
         self.screen = self._screen()
         norms = self.table[NORM]
         if not np.isfinite(norms).all():
@@ -34,8 +37,12 @@ class Search:
                 f"Column {np.argmin(np.isfinite(norms))} of `P` has NaN, infinite or masked "
                 "entries, or values too large to square. Remove, fill or rescale them."
             )
-        self.closed = norms == 0.0
+        sizes = norms.copy()
+        if problem.sizes is not None:
+            sizes[: problem.count] = np.maximum(problem.sizes, norms[: problem.count])
+        self.closed = norms <= _DEPENDENT * sizes
         norms[self.closed] = 1.0
+        self.table[LEAST] = (_DEPENDENT * sizes / norms) ** 2
         self._set_penalties(lambdas)
 
         peak = float(np.abs(problem.targets).max()) or 1.0
@@ -78,16 +85,22 @@ class Search:
         if self.criterion == "loo":
             return basis.loo_sum / self.observations
         if self.criterion == "gcv":
-            return self._gcv(terms) / self.observations
+            return self._gcv(terms)
         return basis.residual + basis.shrunk - basis.beta * basis.volume
 
     def _gcv(self, terms: int) -> float:
         free = 1.0 - terms / self.observations
-        return (self.basis.residual + self.basis.shrunk) / free**2 if free > 0 else math.inf
+        error = (self.basis.residual + self.basis.shrunk) / self.observations
+        return error / free**2 if free > 0 else math.inf
 
     def _merit(self, terms: int) -> float:
-        """What stopping watches. The error never rises, so it is charged for its terms."""
-        return self._gcv(terms) if self.criterion == "err" else self._value(terms)
+        """What stopping watches: an estimate of the error on new rows, or D-optimality's J."""
+        value = self._gcv(terms) if self.criterion == "err" else self._value(terms)
+        if self.problem.floor is None or self.criterion == "d-optimality":
+            return value
+        # Every term helps to fit denoised targets, so each must pay for itself.
+        price = max(_PRICE / self.observations, _LEAST_PRICE)
+        return (value + self.problem.floor / self.unit / self.unit) * math.exp(price * terms)
 
     def _trial(self, which: Array) -> Trial:
         return self.basis.trial(which, self.problem.columns(which))
@@ -102,7 +115,7 @@ class Search:
             while len(which):
                 trial = self._trial(which)
                 self.screen.refresh(self.basis, trial)
-                if (dependent := trial.kappa <= DEPENDENT).any():
+                if (dependent := trial.kappa <= self.table[LEAST, which]).any():
                     self.closed[which[dependent]] = True
                     trial.scores[dependent] = np.inf
                 b = int(trial.scores.argmin())
@@ -132,7 +145,7 @@ class Search:
                     self.path.append(self._value(len(basis.chosen)))
         self.kept = self.forced = terms = len(basis.chosen)
         gain = min(_LEAST_GAIN, 10.0 / self.observations) if options.patience else 0.0
-        if self.criterion == "d-optimality":
+        if self.criterion == "d-optimality" or self.problem.floor is not None:
             gain = 0.0
         self.merit = self._merit(terms)
         while True:

@@ -1,0 +1,187 @@
+"""What the regressor and the classifier share: parameters, checks and the fitted network."""
+
+import numbers
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._checks import choice, integer, is_auto, number, numeric, require_finite, widths
+from .._jit import Array
+from ..basis.kernels import kernel_code
+from ..priors.symmetry import Symmetry, as_symmetry
+from ..selection.problem import Options
+from .fitting import Fit, Settings
+from .rows import Rows, is_dask
+
+
+def _generator(state: Any) -> np.random.Generator:
+    if isinstance(state, np.random.RandomState):
+        state = state.randint(2**31 - 1)
+    if not isinstance(state, np.random.Generator | None):
+        integer(state, "random_state")
+    return np.random.default_rng(state)
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def refuse_masked(**arrays: Any) -> None:
+    """scikit-learn's checks would drop the mask and use what lies under it."""
+    for name, array in arrays.items():
+        if isinstance(array, np.ma.MaskedArray):
+            require_finite(numeric(array, name), name)
+
+
+def _known_shape(array: Any, name: str, ndims: tuple[int, ...]) -> Any:
+    if array.ndim not in ndims or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"`{name}` must be a real array with {' or '.join(map(str, ndims))} axes; got shape "
+            f"{array.shape} and dtype {array.dtype}."
+        )
+    return array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+class RBFEstimator(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        spread: ArrayLike | Literal["auto"] = "auto",
+        kernel: str = "gaussian",
+        symmetry: Symmetry | Literal["odd", "even"] | None = None,
+        boundary: tuple[ArrayLike, ArrayLike] | None = None,
+        boundary_method: Literal["smooth", "geometric"] = "smooth",
+        boundary_tau: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        linear: bool = False,
+        max_candidates: int | Literal["auto"] = "auto",
+        device: Literal["cpu", "cuda"] = "cpu",
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
+        verbose: bool = False,
+        criterion: str = "loo",
+        regularization: float | Literal["evidence"] = "evidence",
+        beta: float | Literal["auto"] = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        n_terms: int | None = None,
+        max_terms: int | None = None,
+        patience: int = 20,
+    ) -> None:
+        self.spread = spread
+        self.kernel = kernel
+        self.symmetry = symmetry
+        self.boundary = boundary
+        self.boundary_method = boundary_method
+        self.boundary_tau = boundary_tau
+        self.fit_intercept = fit_intercept
+        self.linear = linear
+        self.max_candidates = max_candidates
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+        self.criterion = criterion
+        self.regularization = regularization
+        self.beta = beta
+        self.alpha = alpha
+        self.n_terms = n_terms
+        self.max_terms = max_terms
+        self.patience = patience
+
+    def _settings(self, inputs: int) -> Settings:
+        method = choice(self.boundary_method, "boundary_method", ("smooth", "geometric"))
+        limit = self.max_candidates
+        return Settings(
+            spread=None if is_auto(self.spread) else widths(self.spread, inputs),
+            code=kernel_code(self.kernel),
+            symmetry=as_symmetry(self.symmetry, inputs),
+            boundary=self.boundary,
+            geometric=method == "geometric",
+            tau=number(self.boundary_tau, "boundary_tau", positive=True, keyword="auto"),
+            intercept=_flag(self.fit_intercept, "fit_intercept"),
+            linear=_flag(self.linear, "linear"),
+            max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
+            device=choice(self.device, "device", ("cpu", "cuda")),
+            rng=_generator(self.random_state),
+            verbose=_flag(self.verbose, "verbose"),
+            options=Options.checked(**self.get_params(deep=False)),
+        )
+
+    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
+        """Checked, and not copied: blocks are converted as they are read."""
+        refuse_masked(X=X, y=y)
+        if not is_dask(X):
+            return validate_data(self, X, y, **checks)
+        X = _known_shape(X, "X", (2,))
+        y = _known_shape(y if is_dask(y) else numeric(y, "y"), "y", (1, 2))
+        if not 0 < X.shape[0] == y.shape[0]:
+            raise ValueError(f"`X` and `y` need the same rows, but have {X.shape} and {y.shape}.")
+        return validate_data(self, X, y, skip_check_array=True)
+
+    def _fit(self, X: Any, y: Any, weights: Any, settings: Settings) -> Self:
+        if weights is not None:
+            weights = weights if is_dask(weights) else numeric(weights, "sample_weight")
+            weights = np.full(len(y), weights) if weights.ndim == 0 else weights
+            if (weights := _known_shape(weights, "sample_weight", (1,))).shape != y.shape[:1]:
+                raise ValueError(
+                    f"`sample_weight` must have shape {y.shape[:1]}; got {weights.shape}."
+                )
+        fit = Fit(Rows(X, y[:, None] if y.ndim == 1 else y, weights), settings)
+        self._network, self._error_bars, self._flat = fit.network, fit.error_bars, y.ndim == 1
+        one = 0 if self._flat else slice(None)
+        self.centers_, self.spread_, self.coef_ = fit.centers, fit.spread.copy(), fit.coef[:, one]
+        self.selection_ = replace(fit.selection, coef=fit.selection.coef[:, one])
+        intercept, slopes = fit.network.affine_part()
+        self.intercept_, self.linear_coef_ = intercept[one], slopes.T[:, one]
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_network" in self.__dict__
+
+    def _queries(self, X: Any) -> Any:
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and len(X)
+        if plain and self.__sklearn_is_fitted__() and "feature_names_in_" not in self.__dict__:
+            # scikit-learn's checks take ten times as long as a short prediction.
+            if X.shape[1] == self.n_features_in_:
+                require_finite(X, "X")
+                return X
+        check_is_fitted(self)
+        refuse_masked(X=X)
+        if is_dask(X):
+            return validate_data(self, _known_shape(X, "X", (2,)), reset=False, skip_check_array=True)
+        return validate_data(self, X, reset=False)
+
+    def _apply(self, function: Any, X: Any, *trailing: int) -> Any:
+        """`function(X)` without the axis of a lone output; lazily, for a Dask array."""
+        if is_dask(X):
+            shape = (self._network.outputs, *trailing)
+            X = X.rechunk({1: -1})
+            result = X.map_blocks(
+                _on_checked,
+                function,
+                chunks=(X.chunks[0], *shape),
+                new_axis=list(range(2, 1 + len(shape))) or None,
+                meta=np.empty((0, *shape)),
+            )
+        else:
+            result = function(X)
+        return result[:, 0] if self._flat else result
+
+    def _values(self, X: Any) -> Array:
+        return self._apply(self._network, X)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        text = str(super().__repr__(N_CHAR_MAX))
+        if not self.__sklearn_is_fitted__():
+            return text
+        with np.printoptions(formatter={"float": "{:.3g}".format}, threshold=12):
+            return f"{text}  # {len(self.centers_)} centres, spread {self.spread_}"
+
+
+def _on_checked(X: Array, function: Any) -> Array:
+    require_finite(X, "X")
+    return function(X)

@@ -1,0 +1,233 @@
+"""The stages of a fit: sample the rows, learn the widths, pose the problem, select."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._checks import doubles, require_memory
+from .._jit import Array, serial_blas
+from ..basis.centers import Centers, scale_of
+from ..priors.boundary import checked_boundary
+from ..priors.network import Network
+from ..priors.nodes import PlainNodes
+from ..priors.symmetry import Symmetry
+from ..selection.evidence import select
+from ..selection.problem import Options, Problem
+from ..selection.result import Selection
+from .candidates import Knowledge, affine_terms, covariance_code
+from .denoise import denoised_rows, denoised_summary
+from .error_bars import ErrorBars
+from .narrowing import narrowed
+from .rows import Rows
+from .sample import Sample, covering, deviations, merged
+from .summary import Summarizer, stacked, upper_root
+from .widths import input_scales, learn
+
+_EVERY_ROW = 4096  # by default, every point is a candidate up to this many
+_POOL = 2000  # and above it, this many are
+_MOST_SAMPLED = 2**15
+_MOST_DENOISED = 6000  # rows; the cost is cubic
+_CALIBRATION_ROWS = 2000
+_RIDGE = 1e-6  # `alpha="auto"`, as a share of the noise ratio
+_GRAM_NOISE = 1e-4  # below this noise ratio, a Gram matrix's rounding would show in the fit
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's checked parameters. None stands for "auto"."""
+
+    spread: Array | None
+    code: int
+    symmetry: Symmetry
+    boundary: Any
+    geometric: bool
+    tau: float | None
+    intercept: bool
+    linear: bool
+    max_candidates: int | None
+    device: str
+    rng: np.random.Generator
+    verbose: bool
+    options: Options
+
+
+class Fit:
+    """Runs a fit, and holds what the estimators keep of it."""
+
+    def __init__(self, rows: Rows, settings: Settings) -> None:
+        self.rows, self.settings = rows, settings
+        with serial_blas():
+            self._draw_sample()
+            self._learn_widths()
+            self._build_nodes()
+        problem = self._summary_problem() if self.pooled else self._row_problem()
+        with serial_blas(), self._progress("selecting", "term") as tick:
+            on_term = (lambda score: tick(f"criterion {score:.4g}")) if settings.verbose else None
+            selection = select(replace(problem, on_term=on_term), settings.options)
+            self._assemble(selection, denoised=problem.floor is not None)
+
+    @contextmanager
+    def _progress(self, stage: str, unit: str, total: int | None = None) -> Iterator[Callable]:
+        if not self.settings.verbose:
+            yield lambda: None
+            return
+        from tqdm.auto import tqdm
+
+        with tqdm(desc=stage, unit=f" {unit}s", total=total) as bar:
+            yield lambda note="": (bar.set_postfix_str(note, refresh=False), bar.update())
+
+    def _draw_sample(self) -> None:
+        settings, symmetry = self.settings, self.settings.symmetry
+        limit = settings.max_candidates or _EVERY_ROW
+        count = max(2 * limit, _CALIBRATION_ROWS, min(len(self.rows) // 8, _MOST_SAMPLED))
+        (X, Y, weights), numbers, whole = self.rows.draw(count, settings.rng)
+        keys, signs = X, np.ones(len(X))
+        self._fold_scale = 1 / (np.abs(X - symmetry.origin).max(axis=0) + 1e-100)
+        if symmetry.order > 1 and (settings.spread is None or settings.options.alpha is None):
+            # A row's mirror image is its twin, and would mislead the tuning as a repeat does.
+            keys, signs = symmetry.fold(X, self._fold_scale)
+            keys = np.round((keys - keys[0]) / (np.ptp(keys, axis=0) + 1e-100) * 2.0**36)
+        self.sample = merged(X, Y, weights, numbers, keys, signs)
+        self.pooled = not whole or len(self.sample) > limit
+        size = min(settings.max_candidates or _POOL if self.pooled else limit, len(self.sample))
+        require_memory(
+            (48.0 if self.pooled else 8.0) * size**2,
+            f"A fit with {size:,} candidates",
+            "Lower `max_candidates`.",
+        )
+        self.pool_size = size
+        given = settings.boundary
+        boundary = None if given is None else checked_boundary(given, symmetry, X, Y)
+        self.knowledge = Knowledge(symmetry, boundary, settings.geometric, settings.tau)
+
+    def _learn_widths(self) -> None:
+        settings, sample, known = self.settings, self.sample, self.knowledge.boundary
+        X, signs = settings.symmetry.fold(sample.X, self._fold_scale)
+        folded = replace(sample, X=X, Y=sample.Y * signs[:, None])
+        labels = settings.symmetry.tied_inputs()
+        scales = input_scales(X if known is None else np.concatenate([X, known.points]), labels)
+        self.process_code = code = covariance_code(settings.code)
+        with self._progress("tuning", "stage") as tick:
+            found = learn(folded, scales, labels, code, settings.spread, settings.rng, tick)
+            self.spread, self.noise = found
+            if self.pooled and settings.spread is None and self.noise >= _GRAM_NOISE:
+                self.spread = narrowed(folded, *found, labels, code, settings.rng)
+                tick()
+
+    def _build_nodes(self) -> None:
+        settings, sample = self.settings, self.sample
+        folded = settings.symmetry.fold(sample.X, self._fold_scale)[0]
+        self.pool = sample[covering(folded, scale_of(self.spread), self.pool_size, settings.rng)]
+        affine, middle, self.inputs = affine_terms(
+            sample.X, settings.symmetry, settings.intercept, settings.linear
+        )
+        self.plain = PlainNodes(affine, middle, self.pool.X, self.spread, settings.code)
+        raw = settings.spread is not None and np.ptp(self.spread) == 0  # the paper's distances
+        units = np.ones_like(self.spread) if raw else self.spread
+        self.nodes, self.sizes = self.knowledge.constrain(self.plain, sample, units)
+        self.forced = int((self.inputs < 0).sum())
+
+        # Selection fits what is left after the mean and the known values, in comparable units.
+        self.level = np.average(sample.Y, axis=0, weights=sample.weights)[:, None]
+        self.level = self.level[:, : self.forced]
+        self.baseline = self.nodes.take(np.arange(self.forced)).combine(self.level)
+        units = deviations(sample.Y)
+        self.units = np.where(units > 0, units / (units.max() or 1.0), 1.0)
+
+    def _problem(self, columns: Callable, targets: Array, rows: int, **rest: Any) -> Problem:
+        alpha = self.settings.options.alpha
+        auto = _RIDGE * self.noise * self.sizes**2
+        return Problem(
+            columns=columns,
+            count=len(self.sizes),
+            targets=targets.T,
+            ridge=auto if alpha is None else np.full(len(auto), alpha),
+            sizes=self.sizes * np.sqrt(rows),
+            forced=self.forced,
+            device=self.settings.device,
+            **rest,
+        )
+
+    def _row_problem(self) -> Problem:
+        sample, symmetry, known = self.sample, self.settings.symmetry, self.knowledge.boundary
+        Y, floor, roots = sample.Y, None, np.sqrt(sample.weights)
+        rows = len(sample) + (0 if known is None else len(known.points))
+        if self.settings.options.alpha is None and len(sample) > 2 and rows <= _MOST_DENOISED:
+            affine, middle, _ = affine_terms(sample.X, symmetry, True, self.settings.linear)
+            process = PlainNodes(affine, middle, sample.X, self.spread, self.process_code)
+            with serial_blas() if rows < 1500 else nullcontext():
+                Y, errors = denoised_rows(sample, process, symmetry, known, self.noise)
+            floor = float(sample.weights @ np.square(errors / self.units).sum(axis=1)) / len(Y)
+        with serial_blas():
+            nodes, numbers = self.nodes.at(sample.X), np.arange(len(self.sizes))
+        weighted = (roots != 1).any()
+
+        def columns(which: Any) -> Array:
+            return nodes(numbers[which]) * roots if weighted else nodes(numbers[which])
+
+        targets = (Y - self.baseline(sample.X)) / self.units * roots[:, None]
+        return self._problem(columns, targets, len(sample), floor=floor)
+
+    def _summary_problem(self) -> Problem:
+        count, auto = len(self.sizes), self.settings.options.alpha is None
+        gram = auto and self.noise >= _GRAM_NOISE
+        with self._progress("summarising", "block", self.rows.blocks) as tick:
+            summarize = Summarizer(self.nodes, count, self.baseline, self.units, gram)
+            R, rows = summarize(self.rows, tick)
+        targets, floor = R[:, count:], None
+        if auto:
+            targets, floor = denoised_summary(R, self._prior(np.arange(count))[2], rows)
+        columns = doubles(R[:, :count].T).__getitem__
+        return self._problem(columns, targets, rows, floor=floor, observations=rows)
+
+    def _prior(self, which: Array) -> tuple[Array, Array, Array]:
+        """For these nodes: their folded centres, the root of those centres' covariance, and the
+        root of the Gaussian process's penalty on their weights."""
+        scale = scale_of(self.spread)
+        centers = self.settings.symmetry.fold(self.plain.take(which).centers, scale)[0]
+        root = upper_root(Centers(centers, scale, self.process_code).matrix(centers))
+        penalty, first = 1e-3 * np.eye(len(which), order="F"), len(which) - len(centers)
+        penalty[first:, first:] = root
+        return centers, root, penalty * (np.sqrt(self.noise) * self.sizes[which])
+
+    def _assemble(self, selection: Selection, denoised: bool) -> None:
+        chosen, coef = selection.indices, selection.coef * self.units
+        which = np.union1d(chosen, np.arange(self.forced))
+        places = np.searchsorted(which, chosen)
+        weights = np.zeros((len(self.units), len(which)))
+        weights[:, places] = coef.T
+        weights[:, : self.forced] += self.level
+        nodes = self.nodes.take(which)
+        self.network: Network = nodes.combine(weights)
+        self.knowledge.verify(self.network, self.sample)
+
+        centers, root, penalty = self._prior(which)
+        factor = np.zeros((len(chosen), len(which)), order="F")
+        factor[:, places] = selection.factor
+        factor = stacked(penalty, factor, triangular=False) if len(chosen) else penalty
+        unset, symmetry = np.zeros(len(self.units)), self.settings.symmetry
+        bars = ErrorBars(
+            nodes, factor, symmetry, centers, self.spread, self.process_code, root, self.noise,
+            scale=unset, far=unset,
+        )  # fmt: skip
+        few = self.sample[self.settings.rng.permutation(len(self.sample))[:_CALIBRATION_ROWS]]
+        # A search on noisy targets flatters its leave-one-out error, by about its share of rows.
+        rows = len(self.rows) if self.pooled else len(self.sample)
+        optimism = 1.0 if denoised else 1 + len(chosen) / rows
+        self.error_bars = bars.calibrated(few, few.Y - self.network(few.X), optimism)
+
+        radial = chosen >= len(self.inputs)
+        self.centers, self.coef = self.pool.X[chosen[radial] - len(self.inputs)], coef[radial]
+        numbers = np.concatenate([len(self.rows) + self.inputs, self.pool.rows])
+        shown = slice(int((chosen < self.forced).sum()), None)
+        self.selection = replace(
+            selection,
+            indices=numbers[chosen[shown]],
+            coef=coef[shown],
+            lambdas=selection.lambdas[shown],
+            path=selection.path[shown],
+            factor=selection.factor[shown, shown],
+        )

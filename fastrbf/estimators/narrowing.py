@@ -1,0 +1,56 @@
+"""Narrower widths where a large sample shows detail that the few rows of the tuning could not."""
+
+import math
+
+import numpy as np
+from scipy.linalg import blas, solve_triangular
+
+from .._jit import Array
+from ..basis.centers import Centers, scale_of
+from .sample import Sample, covering, deviations
+from .summary import upper_root
+
+_ROWS, _CENTERS = 8192, 400
+_MOST_INPUTS = 12
+_LEAST_GAIN = 0.02
+
+
+def _score(sample: Sample, spread: Array, noise: float, code: int) -> float:
+    """Generalised cross-validation of a Gaussian process confined to a few centres."""
+    scale, roots = scale_of(spread), np.sqrt(sample.weights)
+    centers = sample.X[covering(sample.X, scale, _CENTERS, np.random.default_rng(0))]
+    design = Centers(sample.X, scale, code).matrix(centers)
+    design *= roots
+    prior = noise * Centers(centers, scale, code).matrix(centers)
+    root = upper_root(blas.dsyrk(1.0, design.T, 1.0, prior.T, trans=1))
+    targets = sample.Y * roots[:, None]
+    explained = solve_triangular(root, design @ targets, trans="T")
+    error = np.square(targets - design.T @ solve_triangular(root, explained)).sum()
+    shrunk = np.square(solve_triangular(root, upper_root(prior).T, trans="T")).sum()
+    return float(error / (len(sample) - len(centers) + shrunk) ** 2)
+
+
+def narrowed(
+    sample: Sample, spread: Array, noise: float, labels: Array, code: int, rng: np.random.Generator
+) -> Array:
+    """Try each input narrower, and then all together. Inputs with one label move as one."""
+    sizes = deviations(sample.Y)
+    if len(sample) < 5 * _CENTERS or not sizes.any():
+        return spread
+    sample = sample[rng.permutation(len(sample))[:_ROWS]]
+    sample.Y[:] = (sample.Y - sample.Y.mean(axis=0)) / np.where(sizes > 0, sizes, math.inf)
+    relevance = deviations(sample.X) / spread
+    inputs = np.argsort(-relevance)[: min(_MOST_INPUTS, np.count_nonzero(relevance))]
+    moves = [np.where(labels == label, 0.25, 1.0) for label in dict.fromkeys(labels[inputs])]
+    best = _score(sample, spread, noise, code)
+    for move in [*moves, np.full(len(spread), 0.5)]:
+        trial, last = spread, best
+        for _ in range(5):  # detail may lie beyond a plateau, so go on until the score worsens
+            trial = trial * move
+            score = _score(sample, trial, noise, code)
+            if score < best * (1 - _LEAST_GAIN):
+                spread, best = trial, score
+            elif score > last * (1 + _LEAST_GAIN / 4):
+                break
+            last = min(last, score)
+    return spread

@@ -1,0 +1,175 @@
+"""Nonlinear autoregressive models with inputs, for system identification."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import finite, integer
+from .._jit import Array
+from .regressor import RBFRegressor
+
+_DIVERGED = 1e3  # training ranges beyond the training data
+_STRIDE = 4096  # steps between checks for divergence and Ctrl-C
+
+
+class DivergenceError(ArithmeticError):
+    """A free run left all reasonable bounds at `step`; `partial` is the run before that."""
+
+    def __init__(self, step: int, partial: Array) -> None:
+        super().__init__(step, partial)
+        self.step, self.partial = step, partial
+
+    def __str__(self) -> str:
+        return (
+            f"The free run diverged at step {self.step}: the output is over {_DIVERGED:g} training "
+            "ranges from the training data. Keep `u` within the range trained on, or refit with "
+            "other lags or with `linear=False`. The run so far is this error's `partial`."
+        )
+
+
+def _lags(lags: Any, name: str, least: int) -> list[int]:
+    if np.ndim(lags) != 1:
+        raise ValueError(f"`{name}` must be a list of lags, such as [{least}, 2]; got {lags!r}.")
+    checked = [integer(lag, name, least) for lag in lags]
+    if len(set(checked)) < len(checked):
+        raise ValueError(f"`{name}` repeats a lag: {checked}. Give each once.")
+    return checked
+
+
+def _signal(value: ArrayLike, name: str, channels: int | None = None) -> Array:
+    """As (steps, channels)."""
+    array = finite(value, name)
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or channels not in (None, array.shape[1]):
+        raise ValueError(
+            f"`{name}` must have shape (steps,) or (steps, {channels or 'channels'}); "
+            f"got {np.shape(value)}."
+        )
+    return array
+
+
+def _several(y: Any) -> bool:
+    """Whether `y` is a list of records. A nested list of equal, short rows is one record."""
+    if not isinstance(y, list | tuple) or not y or np.ndim(y[0]) == 0:
+        return False
+    return hasattr(y[0], "shape") or np.ndim(y[0]) > 1 or max(map(len, y)) > len(y)
+
+
+class NARX(BaseEstimator):
+    """`y[t] = f(y[t − lag] for y_lags, u[t − lag] for u_lags)`.
+
+    A record is a pair of signals `u` and `y`, each (steps,) or (steps, channels). Lists of arrays
+    are several records, and no lag reaches from one into another.
+
+    Parameters
+    ----------
+    estimator : regressor, optional
+        Models f; the default is `RBFRegressor(linear=True)`. Its columns are the lags of y in the
+        order given, then the lags of u, each lag with all its channels.
+    y_lags : list of int
+        Each at least 1.
+    u_lags : list of int
+        They may include 0.
+
+    Attributes
+    ----------
+    estimator_ : the fitted regressor
+    max_lag_ : int
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, y_lags: Sequence[int], u_lags: Sequence[int]
+    ) -> None:
+        self.estimator = estimator
+        self.y_lags = y_lags
+        self.u_lags = u_lags
+
+    def _regressors(self, u: Array, y: Array, start: int, stop: int) -> Array:
+        lagged = [(y, lag) for lag in self._y_lags] + [(u, lag) for lag in self._u_lags]
+        return np.hstack([signal[start - lag : stop - lag] for signal, lag in lagged])
+
+    def _records(self, u: Any, y: Any, channels: Sequence[Any]) -> list[tuple[Array, Array]]:
+        us, ys = (u, y) if _several(y) else ([u], [y])
+        if len(us) != len(ys):
+            raise ValueError(f"`u` has {len(us)} records and `y` has {len(ys)}. Give them in pairs.")
+        records = []
+        for given in zip(us, ys, strict=True):
+            inputs, outputs = map(_signal, given, "uy", channels)
+            channels = inputs.shape[1], outputs.shape[1]
+            if not len(inputs) == len(outputs) > self.max_lag_:
+                raise ValueError(
+                    f"`u` and `y` must have the same length, above the largest lag "
+                    f"({self.max_lag_}); got {len(inputs)} and {len(outputs)}."
+                )
+            records.append((inputs, outputs))
+        return records
+
+    def fit(self, u: Any, y: Any) -> Self:
+        """Fit the one-step predictor to one record or several."""
+        self._y_lags, self._u_lags = _lags(self.y_lags, "y_lags", 1), _lags(self.u_lags, "u_lags", 0)
+        if not self._y_lags + self._u_lags:
+            raise ValueError("`y_lags` and `u_lags` are both empty. Give at least one lag.")
+        self.max_lag_ = first = max(self._y_lags + self._u_lags)
+        records = self._records(u, y, (None, None))
+        self._channels = [signal.shape[1] for signal in records[0]]
+        self._flat = np.ndim(y[0] if _several(y) else y) == 1
+        X = np.concatenate([self._regressors(u, y, first, len(y)) for u, y in records])
+        Y = np.concatenate([y[first:] for _, y in records])
+        self._middle = Y.mean(axis=0)
+        self._reach = _DIVERGED * (np.ptp(Y, axis=0) + 1e-9 * np.abs(self._middle))
+        estimator = RBFRegressor(linear=True) if self.estimator is None else clone(self.estimator)
+        self.estimator_ = estimator.fit(X, Y[:, 0] if Y.shape[1] == 1 else Y)
+        return self
+
+    def predict(self, u: Any, y: Any) -> Any:
+        """One step ahead, as long as `y`. The first `max_lag_` values are copied from `y`."""
+        check_is_fitted(self, "estimator_")
+        results, first = [], self.max_lag_
+        for inputs, outputs in self._records(u, y, self._channels):
+            ahead = self.estimator_.predict(self._regressors(inputs, outputs, first, len(outputs)))
+            result = np.concatenate([outputs[:first], ahead.reshape(len(ahead), -1)])
+            results.append(result[:, 0] if self._flat else result)
+        return results if _several(y) else results[0]
+
+    def score(self, u: Any, y: Any) -> float:
+        """R² of the one-step predictions."""
+        ahead = self.predict(u, y)
+        both = (y, ahead) if _several(y) else ([y], [ahead])
+        return r2_score(*(np.concatenate([r[self.max_lag_ :] for r in side]) for side in both))
+
+    def simulate(self, u: ArrayLike, y_init: ArrayLike) -> Array:
+        """The free run: as long as `u`, starting with `y_init`, which needs `max_lag_` values.
+
+        Raises `DivergenceError` if the run blows up. With an `RBFRegressor` the loop is compiled.
+        """
+        check_is_fitted(self, "estimator_")
+        inputs, outputs = self._channels
+        u, given = _signal(u, "u", inputs), _signal(y_init, "y_init", outputs)
+        if not self.max_lag_ <= len(given) <= len(u):
+            raise ValueError(
+                f"`y_init` needs from {self.max_lag_} values (the largest lag) to {len(u)} (the "
+                f"length of `u`); got {len(given)}."
+            )
+        y = np.zeros((len(u), outputs))
+        y[: len(given)] = given
+        result = y[:, 0] if self._flat else y
+        back = [lag * outputs - o for lag in self._y_lags for o in range(outputs)]
+        feedback = np.array(list(enumerate(back)), np.intp).reshape(-1, 2)
+        compiled = type(self.estimator_) is RBFRegressor
+        for start in range(len(given), len(u), stride := _STRIDE if compiled else 1):
+            stop = min(start + stride, len(u))
+            X = self._regressors(u, y, start, stop)
+            if compiled:
+                self.estimator_._network.free_run(X, y[:stop], feedback)
+            else:
+                y[start] = self.estimator_.predict(X)[0]
+            within = (np.abs(y[start:stop] - self._middle) <= self._reach).all(axis=1)
+            if not within.all():
+                step = start + int(within.argmin())
+                raise DivergenceError(step, result[:step])
+        return result

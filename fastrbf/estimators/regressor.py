@@ -1,0 +1,88 @@
+"""Sparse RBF regression."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from .._checks import numeric
+from .._jit import Array
+from .base import RBFEstimator
+from .rows import is_dask
+
+
+class RBFRegressor(RegressorMixin, RBFEstimator):
+    """A small RBF model, chosen term by term from the training points.
+
+    The defaults learn the widths and the noise level, so raw columns will do. The grey-box paper's
+    algorithm is `alpha=0, patience=0, fit_intercept=False` with a given `spread`.
+
+    Parameters
+    ----------
+    spread : "auto", float or (inputs,) array
+        σ in `exp(-r² / (2σ²))`, in the units of the inputs. "auto" learns one for each input.
+    kernel : str
+        Any kernel of `basis_matrix`.
+    symmetry : "odd", "even" or Symmetry, optional
+        A symmetry that the model has exactly.
+    boundary : (points, values), optional
+        Values that the model takes at the given points.
+    boundary_method : "smooth" or "geometric"
+        "smooth" also holds near and between the points. "geometric" is the paper's node, which
+        holds only exactly at them.
+    boundary_tau : "auto" or float
+        τ in the kernel `exp(-r² / τ)` through the boundary values.
+    fit_intercept : bool
+        Whether to fit a constant, where the symmetry allows one.
+    linear : bool
+        Whether the inputs themselves are candidate terms.
+    max_candidates : "auto" or int
+        With more distinct points than this, a pool of this many are the candidates, and the rows
+        are streamed. "auto" takes every point up to 4096, and a pool of 2000 above that.
+    device : "cpu" or "cuda"
+    random_state : int, RandomState, Generator or None
+        Draws the rows for tuning and the pool.
+    verbose : bool
+        Whether to show progress bars.
+    alpha : "auto" or float
+        A ridge on the weights. "auto" learns the noise level, and selects on targets that a
+        Gaussian process has denoised. A number selects on the targets as they are.
+    criterion, regularization, beta, n_terms, max_terms, patience
+        As in `forward_select`.
+
+    Attributes
+    ----------
+    centers_ : (terms, inputs) array
+    coef_ : (terms,) or (terms, outputs) array
+        The weight of each centre's node.
+    intercept_ : float or (outputs,) array
+    linear_coef_ : (inputs,) or (inputs, outputs) array
+    spread_ : (inputs,) array
+    selection_ : Selection
+        Its indices are rows of `X`; `len(X) + k` is the linear term in input `k`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit `y`, (n,) or (n, outputs), on shared centres. A weight of 2 is a row given twice.
+
+        The arrays may be memory-mapped, or Dask arrays.
+        """
+        X, y = self._training_data(X, y, multi_output=True, y_numeric=True)
+        y = y if is_dask(y) else numeric(y, "y")
+        return self._fit(X, y, sample_weight, self._settings(self.n_features_in_))
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predictions and, on request, the standard deviation of a new observation at each row."""
+        X = self._queries(X)
+        mean = self._values(X)
+        return (mean, self._apply(self._error_bars, X)) if return_std else mean
+
+    def gradient(self, X: ArrayLike) -> Array:
+        """The gradient of `predict`: (n, inputs), or (n, outputs, inputs) for a 2-D `y`."""
+        X = self._queries(X)
+        return self._apply(self._network.gradient, X, self.n_features_in_)

@@ -1,0 +1,98 @@
+"""Training rows wherever they lie: in memory, in a mapped file, or on Dask's workers."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._checks import finite
+from .._jit import Array
+
+T = TypeVar("T")
+Block = tuple[Array, Array, Array]
+
+# One machine and a cluster cut the rows and merge the results alike, so they round alike.
+BLOCK_ROWS = 2**14
+
+
+def is_dask(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] == "dask"
+
+
+def _checked(X: Any, Y: Any, weights: Any = None) -> Block:
+    weights = np.ones(len(X)) if weights is None else finite(weights, "sample_weight")
+    if (weights < 0).any():
+        raise ValueError("`sample_weight` has negative entries. Weights must be zero or more.")
+    return finite(X, "X"), finite(Y, "y"), weights
+
+
+def _on_block(leaf: Callable[..., T], *parts: Any) -> T:
+    return leaf(*_checked(*parts))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs (n, d), targets (n, outputs) and optional weights, read a block at a time."""
+
+    X: Any
+    Y: Any
+    weights: Any
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def _arrays(self) -> list[Any]:
+        return [a for a in (self.X, self.Y, self.weights) if a is not None]
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Block, Array, bool]:
+        """Up to `count` random rows that have weight, their numbers, and whether that is all."""
+        eligible = None
+        if self.weights is not None and not np.all(self.weights):
+            eligible = np.asarray(np.flatnonzero(self.weights))
+        total = len(self) if eligible is None else len(eligible)
+        if not total:
+            raise ValueError("`sample_weight` is zero for every row. Some must be positive.")
+        which = np.sort(rng.choice(total, count, False)) if total > count else np.arange(total)
+        which = which if eligible is None else eligible[which]
+        parts: Any = [array[which] for array in self._arrays]
+        if any(map(is_dask, parts)):
+            import dask
+
+            parts = dask.compute(*parts)
+        return _checked(*parts), which, total <= count
+
+    def reduce(
+        self, leaf: Callable[..., T], merge: Callable[[T, T], T], on_block: Callable[[], object]
+    ) -> T:
+        """Call `leaf(X, Y, weights)` on each block, and merge the results in a binary tree."""
+        if not any(map(is_dask, self._arrays)):
+
+            def local(i: int) -> T:
+                on_block()
+                rows = slice(i * BLOCK_ROWS, (i + 1) * BLOCK_ROWS)
+                return _on_block(leaf, *(array[rows] for array in self._arrays))
+
+            return _tree(range(self.blocks), local, merge)
+
+        import dask
+        import dask.array as da
+
+        cut = [da.asarray(a).rechunk((BLOCK_ROWS, -1)[: a.ndim]) for a in self._arrays]
+        parts = list(zip(*(array.to_delayed().ravel() for array in cut), strict=True))
+        job = dask.delayed(leaf, pure=False)
+        remote = functools.partial(dask.delayed(_on_block), job)
+        return _tree(range(self.blocks), lambda i: remote(*parts[i]), dask.delayed(merge)).compute()
+
+    @property
+    def blocks(self) -> int:
+        return -(-len(self) // BLOCK_ROWS)
+
+
+def _tree(blocks: range, leaf: Callable[[int], T], merge: Callable[[T, T], T]) -> T:
+    if len(blocks) == 1:
+        return leaf(blocks[0])
+    half = len(blocks) // 2
+    return merge(_tree(blocks[:half], leaf, merge), _tree(blocks[half:], leaf, merge))

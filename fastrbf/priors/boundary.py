@@ -1,0 +1,177 @@
+"""Known values at given points, and nodes that vanish there."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.spatial import KDTree
+
+from .._checks import doubles, finite, points
+from .._jit import Array
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import GAUSSIAN, LOG_DISTANCE
+from .network import Expansion, Network
+from .nodes import Columns, Nodes
+from .symmetry import Symmetry
+
+MAX_POINTS = 5000
+_EPS = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """Distinct points, closed under the symmetry, with one column of values for each output."""
+
+    points: Array
+    values: Array
+
+
+def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> Boundary:
+    """The estimators' `boundary` argument, with the values that the symmetry implies."""
+    if not isinstance(boundary, tuple | list) or len(boundary) != 2:
+        raise ValueError("`boundary` must be a pair (points, values).")
+    given, values = points(boundary[0], "boundary[0]", X.shape[1]), finite(boundary[1], "boundary[1]")
+    count, outputs = len(given), Y.shape[1]
+    if not 0 < count <= MAX_POINTS:
+        raise ValueError(f"`boundary` must have 1 to {MAX_POINTS} points; got {count}.")
+    if values.shape not in ((), (count, outputs)) and (values.shape, outputs) != ((count,), 1):
+        raise ValueError(
+            f"`boundary[1]` must hold a value for each of {count} points and {outputs} outputs, "
+            f"or one for all; got shape {values.shape}."
+        )
+    values = np.full((count, outputs), values.reshape(count, -1) if values.ndim else values)
+    orbit = np.concatenate([symmetry.image(given, g) for g in range(symmetry.order)])
+    values = np.concatenate([sign * values for sign in symmetry.element_signs])
+
+    both = np.concatenate([orbit, X])
+    near = 1e-11 * np.ptp(both, axis=0) + 8 * _EPS * np.abs(both).max(axis=0) + 1e-300
+    pairs = KDTree((orbit - orbit[0]) / near).query_pairs(1.0, p=np.inf, output_type="ndarray")
+    size = np.abs(values).max(axis=0) + np.ptp(Y, axis=0)
+    clash = (np.abs(values[pairs[:, 0]] - values[pairs[:, 1]]) > 1e-9 * size).any(axis=1)
+    if clash.any():
+        i, j = min(map(tuple, pairs[clash]), key=max)
+        cause = "each other" if j < count else "the symmetry"
+        raise ValueError(
+            f"`boundary` values contradict {cause}: rows {i % count} and {j % count} require both "
+            f"{values[i].squeeze()} and {values[j].squeeze()} at {orbit[i]}. Correct or drop one."
+        )
+    distinct = np.delete(np.arange(len(orbit)), pairs[:, 1])
+    if len(distinct) > MAX_POINTS:
+        raise ValueError(
+            f"`boundary` and its images under the symmetry have {len(distinct)} points; the limit "
+            f"is {MAX_POINTS}. Thin them out."
+        )
+    return Boundary(orbit[distinct], values[distinct])
+
+
+@dataclass(frozen=True, eq=False)
+class Interpolant:
+    """Interpolation through the boundary points. `root @ root.T` is the truncated inverse of
+    their kernel matrix, which is far too ill-conditioned to be formed."""
+
+    boundary: Boundary
+    spread: Array
+    code: int
+    root: Array
+
+    @classmethod
+    def through(cls, boundary: Boundary, spread: Array, code: int) -> "Interpolant":
+        K = Centers(boundary.points, scale_of(spread), code).matrix(boundary.points)
+        values, vectors = eigh(K, overwrite_a=True, check_finite=False, driver="evd")
+        keep = values > 4 * _EPS * values[-1]
+        return cls(boundary, spread, code, doubles(vectors[:, keep] / np.sqrt(values[keep])))
+
+    def centers(self, X: Array) -> Centers:
+        return Centers(X, scale_of(self.spread), self.code)
+
+    def expansion(self, values: Array) -> Expansion:
+        """The interpolant of `values` (points, outputs), after one step of refinement."""
+        at = self.boundary.points
+        weights = doubles(values.T @ self.root @ self.root.T)
+        weights += (values - self.centers(at).evaluate(at, weights)).T @ self.root @ self.root.T
+        return Expansion(at, scale_of(self.spread), self.code, weights)
+
+    def miss(self, values: Array) -> Array:
+        """How far the interpolant of each column of `values` is from them."""
+        fit = self.expansion(values)
+        return np.abs(fit.centers().evaluate(fit.points, fit.weights) - values).max(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothNodes:
+    """Each inner node less its own interpolant through the boundary points.
+
+    `share` is the part of the known values that this model supplies: a sum over a group follows.
+    """
+
+    inner: Nodes
+    count: int
+    interpolant: Interpolant
+    share: float
+
+    def at(self, X: Array) -> Columns:
+        fit, at = self.interpolant, self.interpolant.boundary.points
+        inner, on_boundary = self.inner.at(X), self.inner.at(at)(np.arange(self.count)) @ fit.root
+        spanning = fit.root.T @ fit.centers(X).matrix(at)
+        return lambda which: inner(which) - on_boundary[which] @ spanning
+
+    def take(self, which: Array) -> "SmoothNodes":
+        return replace(self, inner=self.inner.take(which), count=len(which))
+
+    def combine(self, weights: Array) -> Network:
+        network, boundary = self.inner.combine(weights), self.interpolant.boundary
+        missing = self.share * boundary.values - network(boundary.points)
+        return replace(network, offset=self.interpolant.expansion(missing))
+
+
+@dataclass(frozen=True, eq=False)
+class GeometricNodes:
+    """Each inner node times the geometric mean of the distances to the boundary points.
+
+    Distances are measured in `units`, one for each input.
+    """
+
+    inner: Nodes
+    units: Array
+    interpolant: Interpolant
+    share: float
+
+    def _envelope(self, outputs: int) -> tuple[Expansion, float]:
+        at = self.interpolant.boundary.points
+        gain = float(np.abs(at / self.units).max()) or 1.0  # LOG_DISTANCE takes points of size 1
+        weights = np.full((outputs, len(at)), 1 / len(at))
+        return Expansion(at, 1 / (gain * self.units), LOG_DISTANCE, weights), gain
+
+    def height(self, X: Array) -> Array:
+        envelope, gain = self._envelope(1)
+        return gain * np.exp(envelope.centers().evaluate(X, envelope.weights)[:, 0])
+
+    def at(self, X: Array) -> Columns:
+        inner, height = self.inner.at(X), self.height(X)
+        return lambda which: inner(which) * height
+
+    def take(self, which: Array) -> "GeometricNodes":
+        return replace(self, inner=self.inner.take(which))
+
+    def combine(self, weights: Array) -> Network:
+        envelope, gain = self._envelope(len(weights))
+        offset = self.interpolant.expansion(self.share * self.interpolant.boundary.values)
+        return replace(self.inner.combine(weights), envelope=envelope, gain=gain, offset=offset)
+
+
+def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:
+    """The paper's offset function, `exp(-r² / τ)`."""
+    spread = np.full(boundary.points.shape[1], np.sqrt(tau / 2))
+    return Interpolant.through(boundary, spread, GAUSSIAN)
+
+
+def widest_interpolant(
+    boundary: Boundary, spread: Array, code: int, values: Array, tolerance: Array
+) -> Interpolant:
+    """Narrow the kernel from `spread` until it meets each column of `values` to its tolerance."""
+    for step in range(80):
+        interpolant = Interpolant.through(boundary, spread * 0.7**step, code)
+        if (interpolant.miss(values) <= tolerance).all():
+            break
+    return interpolant

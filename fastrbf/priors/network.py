@@ -1,0 +1,199 @@
+"""A fitted model as a function: its values, its gradient, and its free run."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._checks import doubles
+from .._jit import Array, In1, In2, In3, Index2, Out1, Out2, inline, kernel, parallel
+from .._simd import WIDE, aligned_zeros
+from ..basis.centers import Centers, expand
+
+_NODES, _ENVELOPE, _OFFSET = range(3)
+
+
+@inline
+def _point(
+    x: Array,
+    tiles: Array,
+    weights: Array,
+    parts: Array,
+    vectors: Array,
+    affine: Array,
+    transforms: Array,
+    signs: Array,
+    gain: float,
+    scratch: Array,
+    out: Array,
+) -> None:
+    """`parts` holds each expansion's first tile, last tile and kernel. `vectors` holds their
+    scales, then the origin, then the middle."""
+    z, row, sums = scratch[3], scratch[4], scratch[:3]
+    for o in range(len(out)):
+        out[o] = 0.0
+    for g in range(len(signs)):
+        for k in range(len(x)):
+            z[k] = x[k] if g == 0 else vectors[3, k]
+            if g:
+                moved = 0.0
+                for j in range(len(x)):
+                    moved += transforms[g, k, j] * (x[j] - vectors[3, j])
+                z[k] += moved
+        for p in range(3):
+            first, last, code = parts[p, 0], parts[p, 1], parts[p, 2]
+            expand(z, tiles[first:last], vectors[p], code, weights, first * WIDE, row, sums[p])
+        enveloped = parts[_ENVELOPE, 1] > parts[_ENVELOPE, 0]
+        height = gain * math.exp(sums[_ENVELOPE, 0]) if enveloped else 1.0
+        for o in range(len(out)):
+            value = affine[o, 0]
+            for k in range(len(x)):
+                value += affine[o, 1 + k] * (z[k] - vectors[4, k])
+            out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
+
+
+@kernel
+def _predict(
+    X: In2,
+    tiles: In3,
+    weights: In2,
+    parts: Index2,
+    vectors: In2,
+    affine: In2,
+    transforms: In3,
+    signs: In1,
+    gain: float,
+    scratch: Out2,
+    out: Out2,
+) -> None:
+    for i in range(len(X)):
+        _point(
+            X[i], tiles, weights, parts, vectors, affine, transforms, signs, gain, scratch, out[i]
+        )
+
+
+@kernel
+def _free_run(
+    X: Out2,
+    tiles: In3,
+    weights: In2,
+    parts: Index2,
+    vectors: In2,
+    affine: In2,
+    transforms: In3,
+    signs: In1,
+    gain: float,
+    scratch: Out2,
+    y: Out1,
+    feedback: Index2,
+) -> None:
+    outputs, past = len(weights), len(y) - len(X) * len(weights)
+    for i in range(len(X)):
+        now = past + i * outputs
+        for k in range(len(feedback)):
+            X[i, feedback[k, 0]] = y[now - feedback[k, 1]]
+        out = y[now : now + outputs]
+        _point(X[i], tiles, weights, parts, vectors, affine, transforms, signs, gain, scratch, out)
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """`Σ weights φ(‖scale · (x − point)‖)`, with one row of weights for each output."""
+
+    points: Array
+    scale: Array
+    code: int
+    weights: Array
+
+    def centers(self) -> Centers:
+        return Centers(self.points, self.scale, self.code)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`f(x) = Σ sign · F(origin + G (x − origin))` over the transforms G, where
+
+    `F(z) = gain · exp(envelope(z)) · (nodes(z) + affine @ [1, z − middle]) + offset(z)`.
+    """
+
+    nodes: Expansion
+    affine: Array
+    middle: Array
+    envelope: Expansion
+    gain: float
+    offset: Expansion
+    transforms: Array
+    signs: Array
+    origin: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the packed form, which depends on the processor."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def outputs(self) -> int:
+        return len(self.affine)
+
+    def affine_part(self) -> tuple[Array, Array]:
+        """The intercept (outputs,) and slopes (outputs, inputs), summed over the transforms."""
+        slopes = self.affine[:, 1:] @ np.tensordot(self.signs, self.transforms, 1)
+        at_origin = self.affine @ np.append(1.0, self.origin - self.middle) * self.signs.sum()
+        return at_origin - slopes @ self.origin, slopes
+
+    @cached_property
+    def _packed(self) -> tuple[Any, ...]:
+        """The kernels' arguments from `tiles` to `gain`."""
+        expansions = (self.nodes, self.envelope, self.offset)
+        each = [expansion.centers().tiles for expansion in expansions]
+        ends = np.cumsum([0, *map(len, each)])
+        tiles = np.concatenate(each, out=aligned_zeros((ends[-1], len(self.middle), WIDE)))
+        weights = aligned_zeros((self.outputs, ends[-1] * WIDE))
+        for start, expansion in zip(ends * WIDE, expansions, strict=False):
+            weights[:, start : start + len(expansion.points)] = expansion.weights
+        parts = np.column_stack([ends[:-1], ends[1:], [e.code for e in expansions]])
+        vectors = np.array([*(e.scale for e in expansions), self.origin, self.middle])
+        rest = map(doubles, (self.affine, self.transforms, self.signs))
+        return tiles, weights, parts.astype(np.intp), vectors, *rest, self.gain
+
+    def _scratch(self) -> Array:
+        return np.empty((5, max(*self._packed[1].shape, len(self.middle))))
+
+    def __call__(self, X: Array) -> Array:
+        """Values with shape (queries, outputs), and no other memory that grows with the queries."""
+        out = np.empty((len(X), self.outputs))
+
+        def work(rows: slice) -> None:
+            _predict(doubles(X[rows]), *self._packed, self._scratch(), out[rows])  # type: ignore
+
+        parallel(work, len(X), len(self.signs) * (20 + 0.15 * self._packed[0].size))
+        return out
+
+    def free_run(self, X: Array, y: Array, feedback: Array) -> None:
+        """Predict the last `len(X)` rows of `y` in turn, feeding each back into `X`.
+
+        A row of `feedback` names a column of `X`, and how many entries back in `y` its value lies.
+        """
+        _free_run(X, *self._packed, self._scratch(), y.reshape(-1), feedback)  # type: ignore
+
+    def gradient(self, X: Array) -> Array:
+        """With shape (queries, outputs, inputs)."""
+        out = np.zeros((len(X), self.outputs, len(self.middle)))
+        nodes, envelope, offset = (e.centers() for e in (self.nodes, self.envelope, self.offset))
+        for start in range(0, len(X), 2**14):
+            rows = slice(start, start + 2**14)
+            x = doubles(X[rows])
+            for g, (G, sign) in enumerate(zip(self.transforms, self.signs, strict=True)):
+                z = np.einsum("ij,nj->ni", G, x - self.origin) + self.origin if g else x
+                slope = nodes.gradient(z, self.nodes.weights) + self.affine[:, 1:]
+                if len(envelope):
+                    value = nodes.evaluate(z, self.nodes.weights) + self.affine[:, 0]
+                    value += (z - self.middle) @ self.affine[:, 1:].T
+                    slope += value[:, :, None] * envelope.gradient(z, self.envelope.weights)
+                    height = self.gain * np.exp(envelope.evaluate(z, self.envelope.weights))
+                    slope *= height[:, :, None]
+                if len(offset):
+                    slope += offset.gradient(z, self.offset.weights)
+                out[rows] += sign * np.einsum("noi,ij->noj", slope, G) if g else slope
+        return out
