@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .estimators.narx import NARX as NARX
     from .estimators.narx import DivergenceError as DivergenceError
     from .priors.symmetry import Symmetry as Symmetry
+    from .toeplitz.operator import Toeplitz as Toeplitz
+    from .toeplitz.operator import solve_toeplitz as solve_toeplitz
+    from .interpolate.grid import GridInterpolator as GridInterpolator
+    from .interpolate.scattered import RBFInterpolator as RBFInterpolator
 
 __version__ = "0.1.0"
 
@@ -27,6 +31,10 @@ _MODULES = {
     "NARX": "estimators.narx",
     "DivergenceError": "estimators.narx",
     "Symmetry": "priors.symmetry",
+    "Toeplitz": "toeplitz.operator",
+    "solve_toeplitz": "toeplitz.operator",
+    "GridInterpolator": "interpolate.grid",
+    "RBFInterpolator": "interpolate.scattered",
 }
 __all__ = list(_MODULES)
 

@@ -38,6 +38,22 @@ def expand(
         out[o] = total(sums)
 
 
+@inline
+def differentiate(
+    x: Array, tiles: Array, scale: Array, code: int, weights: Array, row: Array, out: Array
+) -> None:
+    """The gradient (outputs, inputs) of `expand` at one point."""
+    for t in range(len(tiles)):
+        store(row, t * WIDE, slope(code, squared_distances(x, tiles[t], scale)))
+    for o in range(len(weights)):
+        for k in range(len(scale)):
+            sums = splat_wide(0.0)
+            for t in range(len(tiles)):
+                pull = load_wide(row, t * WIDE) * load_wide(weights, (o, t * WIDE))
+                sums += pull * (x[k] - load_wide(tiles, (t, k, 0)))
+            out[o, k] = 2.0 * total(sums) * scale[k] * scale[k]
+
+
 @kernel
 def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
     block = max(1, _L1_DOUBLES // (WIDE * len(scale))) if len(scale) > 8 else len(tiles)
@@ -61,15 +77,7 @@ def _differentiate(
     X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out3
 ) -> None:
     for i in range(len(X)):
-        for t in range(len(tiles)):
-            store(row, t * WIDE, slope(code, squared_distances(X[i], tiles[t], scale)))
-        for o in range(len(weights)):
-            for k in range(len(scale)):
-                sums = splat_wide(0.0)
-                for t in range(len(tiles)):
-                    pull = load_wide(row, t * WIDE) * load_wide(weights, (o, t * WIDE))
-                    sums += pull * (X[i, k] - load_wide(tiles, (t, k, 0)))
-                out[i, o, k] = 2.0 * total(sums) * scale[k] * scale[k]
+        differentiate(X[i], tiles, scale, code, weights, row, out[i])
 
 
 def scale_of(spread: Array) -> Array:

@@ -42,15 +42,22 @@ def narrowed(
     relevance = deviations(sample.X) / spread
     inputs = np.argsort(-relevance)[: min(_MOST_INPUTS, np.count_nonzero(relevance))]
     moves = [np.where(labels == label, 0.25, 1.0) for label in dict.fromkeys(labels[inputs])]
-    best = _score(sample, spread, noise, code)
-    for move in [*moves, np.full(len(spread), 0.5)]:
-        trial, last = spread, best
-        for _ in range(5):  # detail may lie beyond a plateau, so go on until the score worsens
-            trial = trial * move
-            score = _score(sample, trial, noise, code)
-            if score < best * (1 - _LEAST_GAIN):
-                spread, best = trial, score
-            elif score > last * (1 + _LEAST_GAIN / 4):
+    moves.append(np.full(len(spread), 0.5))
+
+    def along(move: Array) -> tuple[float, Array]:
+        """Detail may lie beyond a plateau, so this goes on until the score worsens."""
+        found = best, spread
+        for steps in range(1, 6):
+            score = _score(sample, spread * move**steps, noise, code)
+            if score > found[0] * (1 + _LEAST_GAIN / 2):
                 break
-            last = min(last, score)
+            found = min(found, (score, spread * move**steps), key=lambda pair: pair[0])
+        return found
+
+    best = _score(sample, spread, noise, code)
+    for _ in range(3):
+        score, trial = min(map(along, moves), key=lambda pair: pair[0])
+        if score >= best * (1 - _LEAST_GAIN):
+            break
+        best, spread = score, trial
     return spread

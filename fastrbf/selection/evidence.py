@@ -9,6 +9,7 @@ from .problem import Options, Problem
 from .result import Selection
 from .search import Search
 
+_MOST_ROUNDS = 10
 _LEAST_SHRINK = 1e-12  # stands in for the γ = 0 of a term with no evidence
 
 
@@ -45,7 +46,10 @@ def select(problem: Problem, options: Options) -> Selection:
     if options.regularization is not None:
         return Search(problem, options).result()
     selection, merit = _round(problem, options, None)
-    while len(chosen := selection.indices) and not options.n_terms:
+    # A fixed size leaves nothing to drop, and denoised targets have no noise to weigh terms against.
+    for _ in range(0 if options.n_terms or problem.floor is not None else _MOST_ROUNDS):
+        if not len(chosen := selection.indices):
+            break
         again, score = _round(problem.narrowed(chosen), options, selection.lambdas)
         if len(again.indices) == len(chosen) or score > merit:
             break

@@ -11,24 +11,11 @@ import numpy as np
 
 from .._jit import Array, In1, In2, Index1, Out1, Out2, inline, kernel, parallel
 from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
+from .._vectors import dot, subtract
 
 UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone
 NORM, LEAST, RIDGE, LAMBDA = range(4)  # rows of the table of candidates; κ must exceed LEAST
 LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
-
-
-@inline
-def _dot(a: Array, b: Array, length: int) -> float:
-    sums = splat(0.0)
-    for i in range(0, length, LANES):
-        sums += load(a, i) * load(b, i)
-    return total(sums)
-
-
-@inline
-def _subtract(a: Array, factor: float, b: Array, length: int) -> None:
-    for i in range(0, length, LANES):
-        store(a, i, load(a, i) - factor * load(b, i))
 
 
 @kernel
@@ -61,12 +48,12 @@ def _score(
     outputs = (len(state) - RESIDUALS) // 2
     for b in range(len(W)):
         w, j = W[b], which[b]
-        out[b, 0] = _dot(w, w, len(w))
+        out[b, 0] = dot(w, w)
         kappa = out[b, 0] + table[RIDGE, j]
         inverse = 1.0 / (kappa + table[LAMBDA, j])
         score = -beta * (math.log(kappa) + 2.0 * math.log(table[NORM, j]))
         for o in range(outputs):
-            along = _dot(w, state[RESIDUALS + o], len(w))
+            along = dot(w, state[RESIDUALS + o])
             if not loo:
                 score -= along * along * inverse
                 continue
@@ -91,10 +78,10 @@ def _advance(q: In1, shrink: float, rows: int, state: Out2, weights: Out1) -> tu
     left, sums = 0.0, splat(0.0)
     for o in range(outputs):
         residual, error = state[RESIDUALS + o], state[RESIDUALS + outputs + o]
-        weights[o] = _dot(q, residual, len(q))
-        _subtract(residual, weights[o], q, len(q))
-        _subtract(error, shrink * weights[o], q, rows)
-        left += _dot(residual, residual, len(q))
+        weights[o] = dot(q, residual)
+        subtract(residual, weights[o], q)
+        subtract(error[:rows], shrink * weights[o], q)
+        left += dot(residual, residual)
         for i in range(0, rows, LANES):
             eta = load(state, (ETA, i))
             miss = load(error, i) / eta
@@ -174,8 +161,9 @@ class Basis:
         terms = len(self.chosen)
         u, unused = np.zeros((1, self.rows)), np.zeros((1, len(self.span)))
         u[0, : len(column)] = column
-        for _ in range(2):
-            _project(self.span, terms, self.rows, u, unused)
+        _project(self.span, terms, self.rows, u, unused)
+        # One pass finds the residual, provided that each group of four stays orthogonal.
+        _project(self.span[terms - terms % 4 :], terms % 4, self.rows, u, unused)
         if (left := np.square(u).sum()) <= least:
             return False
         self.span[terms] = u[0] / math.sqrt(left)

@@ -1,0 +1,19 @@
+"""Operations on whole vectors, for compiled code. The second may be longer than the first."""
+
+from ._jit import Array, inline
+from ._simd import LANES, load, splat, store, total
+
+
+@inline
+def dot(a: Array, b: Array) -> float:
+    sums = splat(0.0)
+    for i in range(0, len(a), LANES):
+        sums += load(a, i) * load(b, i)
+    return total(sums)
+
+
+@inline
+def subtract(a: Array, factor: float, b: Array) -> None:
+    """`a -= factor * b`."""
+    for i in range(0, len(a), LANES):
+        store(a, i, load(a, i) - factor * load(b, i))

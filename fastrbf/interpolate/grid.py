@@ -1,0 +1,214 @@
+"""Gaussian interpolation of uniform samples, in linear time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from .._checks import choice, doubles, integer, number, numeric, require_finite, require_memory
+from .._jit import Array
+from ..toeplitz.operator import Toeplitz
+from .axis import solve_along, uniform_axis
+from .stencil import ENDS, PERIODIC, Stencil, node_column
+from .values import as_columns
+
+_NARROWEST, _WIDEST = 0.1, 8.0
+_MOST_MISS = 1e-7  # of the values' size
+
+
+def _vectors(points: Any) -> Any:
+    """One axis or several, as several."""
+    several = isinstance(points, tuple | list) and any(np.ndim(p) for p in points[:1])
+    return points if several else [points]
+
+
+class GridInterpolator:
+    """Interpolates samples on a uniform grid of any dimension with one Gaussian for each.
+
+    Fitting and evaluation take constant time for each point.
+
+    Parameters
+    ----------
+    points : (n,) array, or a tuple of them
+        Uniform axes, ascending or descending.
+    values : (n₁, …, n_d, ...) array
+        Real or complex, with any trailing axes.
+    relative_spread : float
+        The Gaussians' σ in steps of the grid, from 0.1 to 8. Above about 2 the system is too
+        ill-conditioned for rough data.
+    ends : "cubic", "zero" or "periodic", or one for each axis
+        "cubic" continues the weights past the ends as a cubic. "zero" adds nothing, and with
+        `relative_spread=0.6` is the Toeplitz paper's network. "periodic" needs the last sample to
+        repeat the first, as `scipy.interpolate.CubicSpline` does.
+    bounds_error : bool
+        Whether a query outside the grid raises `ValueError`.
+    fill_value : float or None
+        Otherwise, the value there. None extrapolates.
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike | Sequence[ArrayLike],
+        values: ArrayLike,
+        *,
+        relative_spread: float = 0.9,
+        ends: str | Sequence[str] = "cubic",
+        bounds_error: bool = True,
+        fill_value: float | None = math.nan,
+    ) -> None:
+        given = _vectors(points)
+        self._nested = given is points
+        names = [f"points[{a}]" if self._nested else "points" for a in range(len(given))]
+        self._axes = list(map(uniform_axis, given, names))
+        kinds = [ends] * len(given) if isinstance(ends, str) else list(ends)
+        if len(kinds) != len(given):
+            raise ValueError(f"`ends` must be one name, or one for each of the {len(given)} axes.")
+        self._ends = [ENDS.index(choice(kind, "ends", ENDS)) for kind in kinds]
+        self.relative_spread = number(relative_spread, "relative_spread") or 0.0
+        if not _NARROWEST <= self.relative_spread <= _WIDEST:
+            raise ValueError(
+                f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; got "
+                f"{relative_spread}. Try the default, 0.9."
+            )
+        self.bounds_error = bool(bounds_error)
+        self.fill_value = None if fill_value is None else float(fill_value)
+        samples = self._samples(numeric(values, "values", allow_complex=True))
+        self._weights, self._layout = as_columns(samples, len(given), "values")
+        self._solve(samples)
+
+    def _samples(self, values: Array) -> Array:
+        """Checked, and without the repeated end of a periodic axis."""
+        shape = tuple(axis.size for axis in self._axes)
+        if values.shape[: len(shape)] != shape:
+            raise ValueError(
+                f"`values` must have shape {shape}, or that with more axes after it, to match "
+                f"`points`; got {values.shape}."
+            )
+        require_memory(8.0 * values.size, "The weights", "Interpolate the grid in pieces.")
+        require_finite(values, "values")
+        for a in np.flatnonzero(np.equal(self._ends, PERIODIC)):
+            along = np.moveaxis(values, a, 0)
+            precision = 1e-9 + 100 * float(np.finfo(np.result_type(values, np.float32)).eps)
+            precision = precision if values.dtype.kind in "fc" else 0.0
+            if np.abs(along[0] * 1.0 - along[-1]).max() > precision * np.abs(values).max():
+                raise ValueError(
+                    f"With periodic `ends`, the last of the `values` along axis {a} must repeat "
+                    "the first. Append the first sample, one step later."
+                )
+            values = np.moveaxis(along[:-1], 0, a)
+        return values
+
+    def _solve(self, samples: Array) -> None:
+        spread, weights = self.relative_spread, self._weights
+        too_wide = LinAlgError(
+            f"`relative_spread` = {spread:g} is too wide: the system is so ill-conditioned that the "
+            "interpolant would miss its own data. Try a smaller spread, such as the default 0.9."
+        )
+        try:
+            for a, ends in enumerate(self._ends):  # the matrix is a Kronecker product
+                lines = weights.reshape(math.prod(weights.shape[:a]), weights.shape[a], -1)
+                solve_along(lines, spread, ends)
+        except LinAlgError as error:
+            raise too_wide from error
+        # The condition number is about exp(π² spread² / 2) for each axis.
+        if len(self._axes) * (math.pi * spread) ** 2 / 2 > math.log(1e6):
+            whole = [axis._replace(start=0.0, step=1.0) for axis in self._axes]
+            fitted = self._resample(whole, [np.arange(n) for n in weights.shape[:-1]], 0)
+            miss = np.abs(fitted - samples).max(axis=tuple(range(len(whole))))
+            size = np.abs(samples * 1.0).max(axis=tuple(range(len(whole))))
+            if not (miss <= _MOST_MISS * size).all():
+                raise too_wide
+
+    @property
+    def weights(self) -> Array:
+        """Each sample's Gaussian's weight, read-only. A periodic axis omits its repeated end."""
+        weights = self._layout.restore(self._weights, self._weights.shape[:-1])
+        weights.flags.writeable = False
+        return weights
+
+    @cached_property
+    def condition_number(self) -> float:
+        """In the 1-norm, of the Toeplitz matrix or the Kronecker product of one for each axis."""
+        columns = (
+            np.pad(node_column(self.relative_spread, ends), (0, min(n, 10**4)))[: min(n, 10**4)]
+            for ends, n in zip(self._ends, self._weights.shape, strict=False)
+        )  # it has stopped changing long before 10⁴ samples
+        return math.prod(Toeplitz(column).cond(1) for column in columns)
+
+    def _orders(self, nu: Any) -> list[int]:
+        count = len(self._axes)
+        if np.ndim(nu) == 0 and (count == 1 or nu == 0):
+            nu = [nu] * count
+        if np.shape(nu) != (count,):
+            raise ValueError(f"`nu` must give the derivative's order along each of {count} axes.")
+        return [integer(order, "nu") for order in nu]
+
+    def _evaluate(self, axes: Any, ends: Any, orders: Any, X: Array, weights: Array) -> Array:
+        """NaN out of bounds, unless that is an error or extrapolated."""
+        bounded = self.bounds_error or self.fill_value is not None
+        out, outside = Stencil(axes, self.relative_spread, ends, orders, bounded).evaluate(X, weights)
+        if self.bounds_error and outside is not None:
+            limits = [sorted([a.start, a.start + a.step * (a.size - 1)]) for a in axes]
+            raise ValueError(
+                f"`xi` is out of bounds: {X[outside].tolist()} lies outside {limits}. Pass "
+                "`bounds_error=False` to get `fill_value` there, or also `fill_value=None` to "
+                "extrapolate."
+            )
+        return out
+
+    def _finish(self, out: Array, leading: tuple[int, ...], coordinates: Iterable[Array]) -> Array:
+        """Put `fill_value` wherever the result is NaN and the query is not."""
+        result = self._layout.restore(doubles(out), leading)
+        if not self.bounds_error and self.fill_value is not None:
+            outside = np.isnan(out[..., 0]).reshape(leading)
+            for x in coordinates:
+                outside = outside & ~np.isnan(x)
+            result[outside] = self.fill_value
+        return result
+
+    def __call__(self, xi: ArrayLike, nu: int | Sequence[int] = 0) -> Array:
+        """Values or derivatives at `xi`: any shape for one axis, and `(..., ndim)` for several.
+
+        `nu` is the order of the derivative along each axis. A query with a NaN gives NaN.
+        """
+        count = len(self._axes)
+        if count > 1 and isinstance(xi, tuple) and len(xi) == count:  # as from `np.meshgrid`
+            xi = np.stack(np.broadcast_arrays(*(numeric(x, "xi") for x in xi)), axis=-1)
+        X = numeric(xi, "xi")
+        if count == 1 and not (self._nested and X.ndim > 1 and X.shape[-1] == 1):
+            X = X[..., None]
+        if X.shape[-1:] != (count,):
+            raise ValueError(f"`xi` must have shape (..., {count}); got {X.shape}.")
+        weights = self._weights.reshape(-1, self._weights.shape[-1])
+        out = self._evaluate(self._axes, self._ends, self._orders(nu), X.reshape(-1, count), weights)
+        return self._finish(out, X.shape[:-1], np.moveaxis(X, -1, 0))
+
+    def resample(self, points: ArrayLike | Sequence[ArrayLike], nu: int | Sequence[int] = 0) -> Array:
+        """Values on the grid of `points`, one axis at a time, which is far faster than a call.
+
+        `points` is a vector or a tuple of them, as in the constructor, but need not be uniform.
+        """
+        new = [numeric(x, "points") for x in _vectors(points)]
+        if len(new) != len(self._axes) or any(x.ndim != 1 for x in new):
+            raise ValueError(f"`points` must be {len(self._axes)} vectors, one for each axis.")
+        size = 16.0 * math.prod(map(len, new)) * self._weights.shape[-1]
+        require_memory(size, "The resampled grid", "Resample it in pieces.")
+        return self._resample(self._axes, new, nu)
+
+    def _resample(self, axes: Sequence[Any], new: list[Array], nu: Any) -> Array:
+        orders, result = self._orders(nu), self._weights
+        # Axes that shrink go first, so that no step is larger than the input or the output.
+        for a in np.argsort([len(x) / n for x, n in zip(new, result.shape, strict=False)]):
+            lines = doubles(np.moveaxis(result, a, 0))
+            flat = lines.reshape(len(lines), lines[0].size)
+            out = self._evaluate([axes[a]], [self._ends[a]], [orders[a]], new[a][:, None], flat)
+            result = np.moveaxis(out.reshape(len(out), *lines.shape[1:]), 0, a)
+        return self._finish(result, result.shape[:-1], np.ix_(*map(doubles, new)))
+
+    def __repr__(self) -> str:
+        shape, ends = tuple(axis.size for axis in self._axes), [ENDS[end] for end in self._ends]
+        return f"GridInterpolator({shape} samples, relative_spread={self.relative_spread}, {ends=})"

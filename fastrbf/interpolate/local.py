@@ -1,0 +1,210 @@
+"""An interpolant through each query's nearest points."""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._checks import doubles, require_memory
+from .._jit import Array, In1, In2, Index1, Index2, Out2, Out3, inline, kernel, parallel
+from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total
+from .._vectors import dot, subtract
+from ..basis.centers import differentiate, squared_distances
+from ..basis.kernels import radial
+from .system import MOST_MISS, System, rank_error, value_ranges
+
+
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        for j in range(0, source.shape[1], LANES):
+            store(target, (i, j), load(source, (i, j)))
+
+
+@inline
+def _monomial(x: Array, powers: Array, frame: Array, along: int) -> float:
+    """In the coordinates `(x − frame[0]) · frame[1]`; or its derivative, if `along` is an input."""
+    value = 1.0
+    for k in range(len(x)):
+        power = powers[k]
+        if k == along:
+            value *= power * frame[1, k]
+            power -= 1
+        for _ in range(power):
+            value *= (x[k] - frame[0, k]) * frame[1, k]
+    return value
+
+
+@inline
+def _rank(P: Array, least: float) -> int:
+    """Of the rows of `P`, which it destroys."""
+    rank = 0
+    for t in range(len(P)):
+        size = dot(P[t], P[t])
+        if size > least * least:
+            rank += 1
+            for later in range(t + 1, len(P)):
+                subtract(P[later], dot(P[later], P[t]) / size, P[t])
+    return rank
+
+
+@inline
+def _solve(M: Array, solutions: Array) -> None:
+    """Gaussian elimination with row exchanges. The right-hand sides follow the matrix in `M`."""
+    size = len(M)
+    for j in range(size):
+        pivot, start = j, j - j % LANES  # whole vectors: what lies left of column j is unused
+        for i in range(j + 1, size):
+            pivot = i if abs(M[i, j]) > abs(M[pivot, j]) else pivot
+        for c in range(start, M.shape[1], LANES):
+            upper, lower = load(M, (pivot, c)), load(M, (j, c))
+            store(M, (pivot, c), lower)
+            store(M, (j, c), upper)
+        inverse = 1.0 / M[j, j]
+        for i in range(j + 1, size):
+            subtract(M[i, start:], M[i, j] * inverse, M[j, start:])
+    for o in range(len(solutions)):
+        x = solutions[o]
+        for c in range(0, len(x), LANES):
+            store(x, c, splat(0.0))
+        for i in range(size - 1, -1, -1):
+            x[i] = (M[i, size + o] - dot(M[i], x)) / M[i, i]
+
+
+@kernel
+def _interpolate(
+    X: In2,
+    order: Index1,
+    near: Index2,
+    points: In2,
+    values: In2,
+    smoothing: In1,
+    ranges: In1,
+    powers: Index2,
+    scale: In1,
+    code: int,
+    precision: float,
+    most_miss: float,
+    slopes: bool,
+    tiles: Out3,
+    frame: Out2,
+    matrices: Out3,
+    solutions: Out2,
+    out: Out3,
+) -> tuple[int, int, float]:
+    """Visit the queries in `order`, solving once for each run with the same neighbours.
+
+    Returns the query that failed, or -1; then its polynomials' rank, and its miss.
+    """
+    count, terms, inputs = near.shape[1], len(powers), len(scale)
+    A, M, size, before = matrices[0], matrices[1], count + terms, -1
+    for q in order:
+        same = before >= 0
+        for j in range(count):
+            same = same and near[q, j] == near[before, j]
+        before = q
+        if not same:
+            noise = 0.0
+            for k in range(inputs):
+                low = high = points[near[q, 0], k]
+                for j in range(len(tiles) * WIDE):
+                    coordinate = points[near[q, j if j < count else 0], k]
+                    tiles[j // WIDE, k, j % WIDE] = coordinate
+                    low = coordinate if coordinate < low else low
+                    high = coordinate if coordinate > high else high
+                frame[0, k], frame[1, k] = (low + high) / 2, 2 / (high - low) if high > low else 0.0
+                noise += precision * (1 + abs(frame[0, k] * frame[1, k]))
+            for i in range(count):
+                point = points[near[q, i]]
+                for t in range(len(tiles)):
+                    u = squared_distances(point, tiles[t], scale)
+                    store(A[i, :count], t * WIDE, radial(code, u))
+                A[i, i] += smoothing[near[q, i]]
+                for t in range(terms):
+                    monomial = _monomial(point, powers[t], frame, -1)
+                    A[i, count + t] = A[count + t, i] = monomial
+                for o in range(len(ranges)):
+                    A[i, size + o] = values[near[q, i], o]
+            _copy(A[count:], M[count:])
+            rank = _rank(M[count:], (noise + 1e-14) * math.sqrt(count))
+            if rank < terms:
+                return q, rank, 0.0
+            _copy(A, M)
+            _solve(M, solutions)
+            for o in range(len(ranges)):
+                for i in range(count):
+                    miss = abs(dot(A[i], solutions[o]) - A[i, size + o]) / ranges[o]
+                    if not miss <= most_miss:
+                        return q, rank, miss
+        row = M[0, :count]  # its length cuts off the tiles' padding and the monomials
+        if slopes:
+            differentiate(X[q], tiles, scale, code, solutions, row, out[q])
+        else:
+            for t in range(len(tiles)):
+                store(row, t * WIDE, radial(code, squared_distances(X[q], tiles[t], scale)))
+        for k in range(out.shape[2]):
+            for o in range(len(ranges)):
+                value = out[q, o, k] if slopes else dot(row, solutions[o])
+                for t in range(terms):
+                    monomial = _monomial(X[q], powers[t], frame, k if slopes else -1)
+                    value += solutions[o, count + t] * monomial
+                out[q, o, k] = value
+    return -1, terms, 0.0
+
+
+class Local:
+    def __init__(
+        self, system: System, neighbors: int, tree: KDTree | None = None, miss: float = MOST_MISS
+    ) -> None:
+        self.system, self.neighbors, self.most_miss = system, neighbors, miss
+        what = f"A system of {neighbors:,} neighbours on each thread"
+        require_memory(64.0 * neighbors**2, what, "Lower `neighbors`.")
+        self.tree = KDTree(system.points) if tree is None else tree
+
+    def _near(self, X: Array, leave_out: Array | None) -> Array:
+        if leave_out is None:
+            return self.tree.query(X, self.neighbors)[1].reshape(len(X), self.neighbors)
+        near = self.tree.query(X, self.neighbors + 1)[1]
+        kept = np.argsort(near == leave_out[:, None], axis=1, kind="stable")[:, :-1]
+        return np.take_along_axis(near, kept, axis=1)
+
+    def evaluate(
+        self, X: Array, values: Array, slopes: bool = False, leave_out: Array | None = None
+    ) -> Array:
+        """With shape (queries, outputs, 1), or (queries, outputs, inputs) for the `slopes`.
+
+        `leave_out` names one point for each query to do without.
+        """
+        system, (inputs, outputs) = self.system, (X.shape[1], values.shape[1])
+        out = np.empty((len(X), outputs, inputs if slopes else 1))
+        size, ranges = self.neighbors + len(system.powers), value_ranges(values)
+        width = round_up(size + outputs, LANES)
+        fixed = system.points, values, system.smoothing, ranges, system.powers, system.scale
+
+        def work(rows: slice) -> None:
+            x = doubles(X[rows])
+            known = np.isfinite(x).all(axis=1)
+            own = None if leave_out is None else leave_out[rows]
+            near = self._near(np.where(known[:, None], x, 0.0), own)
+            near = np.sort(near, axis=1).astype(np.intp, order="C")
+            known &= near[:, -1] < len(values)  # the tree finds nothing where distances overflow
+            order = np.argsort((near * near).sum(axis=1))  # equal neighbourhoods come together
+            scratch = (
+                aligned_zeros((-(-self.neighbors // WIDE), inputs, WIDE)),
+                np.empty((2, inputs)),
+                aligned_zeros((2, size, width)),
+                aligned_zeros((outputs, width)),
+            )
+            out[rows] = np.nan
+            failed, rank, miss = _interpolate(
+                x, order[known[order]], near, *fixed, system.code, system.precision,
+                self.most_miss, slopes, *scratch, out[rows],
+            )  # fmt: skip
+            if failed >= 0:
+                where = f" for the {self.neighbors} `neighbors` of {x[failed].tolist()}"
+                if rank < len(system.powers):
+                    raise rank_error(rank, len(system.powers), where)
+                raise system.miss_error(miss, where)
+
+        parallel(work, len(X), 2000 + size**2 * (2 + 0.03 * size))
+        return out

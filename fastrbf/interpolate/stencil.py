@@ -1,0 +1,209 @@
+"""Evaluation on a grid from the few nodes nearest to each query.
+
+Within one cell, the value of each nearby node is a polynomial in the position, fitted to rounding
+error. One run of Horner's rule on vectors then gives them all, with no exponential.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite_e
+
+from .._checks import doubles
+from .._jit import Array, In1, In2, In3, Index2, Out2, inline, kernel, parallel
+from .._simd import LANES, aligned_zeros, load, round_up, splat, store, total
+
+ENDS = ("cubic", "zero", "periodic")
+CUBIC, ZERO, PERIODIC = range(3)
+_START, _STEP, _LOW, _HIGH = range(4)  # columns of `frames`
+_SIZE, _ENDS, _STRIDE = range(3)  # columns of `layout`
+
+
+def _reach(spread: float) -> int:
+    """The nodes on each side of a cell that are above rounding error in it."""
+    return round_up(math.ceil(8.5 * spread), LANES)
+
+
+def _nodes(t: Array, spread: float, ends: int) -> Array:
+    """The nodes from `1 − reach` to `reach`, at each position `t` in [0, 1]."""
+    z = (np.arange(1 - _reach(spread), 1 + _reach(spread)) - t[:, None]) / spread
+    nodes = np.exp(-0.5 * z * z)
+    if ends == ZERO or spread < 0.5:
+        return nodes
+    # A sum of Gaussians ripples by 2 exp(-2π² spread²) of its level, which swamps derivatives on a
+    # fine grid. A cubic factor, that near to 1, gives the sums the moments of the integral.
+    H = hermite_e.hermevander(z, 3)
+    moments = np.einsum("tk,tki,tkj->tij", nodes, H, H)
+    factor = np.linalg.solve(moments, np.eye(4, 1) * spread * math.sqrt(2 * math.pi))
+    return nodes * (H @ factor)[..., 0]
+
+
+def node_column(spread: float, ends: int) -> Array:
+    """The first column of the interpolation matrix, as far as it is above rounding error."""
+    column = _nodes(np.zeros(1), spread, ends)[0, _reach(spread) - 1 :: -1]
+    return column[: np.flatnonzero(np.abs(column) > 1e-17)[-1] + 1]
+
+
+@functools.lru_cache(maxsize=64)
+def _polynomials(spread: float, ends: int, nu: int) -> Array:
+    """Coefficients in `2t − 1`, the highest first, of each node's derivative of order `nu`."""
+    degree = 17 if spread >= 0.85 else 47
+    s = chebyshev.chebpts1(2 * degree)
+    series = chebyshev.chebfit(s, _nodes((s + 1) / 2, spread, ends), degree)
+    series = np.pad(chebyshev.chebder(series, nu, scl=2), ((0, nu), (0, 0)))[: degree + 1]
+    if nu and ends != ZERO and spread >= 0.5:  # a constant's derivative is zero to the last digit
+        series[:, _reach(spread)] -= series.sum(axis=1)
+    powers = [np.pad(chebyshev.cheb2poly(row), (0, degree))[: degree + 1] for row in np.eye(degree + 1)]
+    return (np.transpose(powers) @ series)[::-1]
+
+
+@inline
+def _horner(table: Array, s: float, k: int) -> Any:
+    """Two vectors of nodes."""
+    a, b = load(table, (0, k)), load(table, (0, k + LANES))
+    for j in range(1, len(table)):
+        a, b = a * s + load(table, (j, k)), b * s + load(table, (j, k + LANES))
+    return a, b
+
+
+@inline
+def _fold(taps: Array, first: int, n: int, ends: int, folded: Array) -> tuple[int, int]:
+    """Move the taps of nodes beyond the ends to the real nodes whose weights they continue.
+
+    Returns the first real node and the number of them; periodic ones wrap around.
+    """
+    count, order = min(len(taps), n), min(4, n)
+    start = first % n if ends == PERIODIC else max(min(first, n - count), 0)
+    for k in range(count):
+        folded[k] = 0.0
+    for k in range(len(taps)):
+        node = first + k
+        if ends == PERIODIC:
+            folded[k % n] += taps[k]
+        elif 0 <= node < n:
+            folded[node - start] += taps[k]
+        elif ends == CUBIC:
+            beyond = node if node < 0 else n - 1 - node
+            for m in range(order):
+                top, bottom = taps[k], 1.0
+                for j in range(order):
+                    if j != m:
+                        top *= beyond - j
+                        bottom *= m - j
+                folded[m if node < 0 else count - 1 - m] += top / bottom
+    return start, count
+
+
+@kernel
+def _evaluate(
+    X: In2,
+    weights: In2,
+    flat: In1,
+    tables: In3,
+    frames: In2,
+    layout: Index2,
+    taps: Out2,
+    spans: Index2,
+    out: Out2,
+) -> int:
+    """Returns the first row that is out of bounds, or -1. `taps` and `spans` are scratch; a span
+    is an axis's first node, its number of nodes, and the one being visited."""
+    axes, width, outputs = len(frames), tables.shape[2], weights.shape[1]
+    last, outside = axes - 1, -1
+    for i in range(len(X)):
+        missing = False
+        for a in range(axes):
+            t, n = (X[i, a] - frames[a, _START]) / frames[a, _STEP], layout[a, _SIZE]
+            if not frames[a, _LOW] <= t <= frames[a, _HIGH]:
+                outside = i if outside < 0 and t == t else outside
+                missing = True
+                continue
+            cell = math.floor(t)
+            first, s = cell + 1 - width // 2, 2.0 * (t - cell) - 1.0
+            inside = 0 <= first <= n - width
+            for k in range(0, width, 2 * LANES):
+                low, high = _horner(tables[a], s, k)
+                store(taps, (a if inside else axes, k), low)
+                store(taps, (a if inside else axes, k + LANES), high)
+            spans[a, 0], spans[a, 1], spans[a, 2] = first, width, 0
+            if not inside:
+                spans[a, 0], spans[a, 1] = _fold(taps[axes], first, n, layout[a, _ENDS], taps[a])
+        if missing:
+            for o in range(outputs):
+                out[i, o] = np.nan
+            continue
+        start, count, n = spans[last, 0], spans[last, 1], layout[last, _SIZE]
+        contiguous = outputs == 1 and start + count <= n
+        for o in range(0, outputs, LANES):
+            sums, a = splat(0.0), 0
+            while a >= 0:
+                line, height = 0, 1.0
+                for a in range(last):
+                    node = spans[a, 0] + spans[a, 2]
+                    node -= layout[a, _SIZE] if node >= layout[a, _SIZE] else 0
+                    line += node * layout[a, _STRIDE]
+                    height *= taps[a, spans[a, 2]]
+                if contiguous:
+                    near, own = flat[line + start : line + start + count], taps[last, :count]
+                    for k in range(0, count, LANES):
+                        sums += height * load(own, k) * load(near, k)
+                else:
+                    for k in range(count):
+                        node = start + k - (n if start + k >= n else 0)
+                        sums += height * taps[last, k] * load(weights, (line + node, o))
+                a = last - 1
+                while a >= 0:  # step the outer axes like an odometer
+                    spans[a, 2] += 1
+                    if spans[a, 2] < spans[a, 1]:
+                        break
+                    spans[a, 2] = 0
+                    a -= 1
+            if outputs == 1:
+                out[i, 0] = total(sums)
+            else:
+                store(out, (i, o), sums)
+    return outside
+
+
+class Stencil:
+    """Derivatives of order `nu` along some axes. Beyond them, if `bounded`, the value is NaN."""
+
+    def __init__(
+        self,
+        axes: Sequence[Any],
+        spread: float,
+        ends: Sequence[int],
+        nu: Sequence[int],
+        bounded: bool = False,
+    ) -> None:
+        each = [
+            _polynomials(spread, end, order) / axis.step**order
+            for axis, end, order in zip(axes, ends, nu, strict=True)
+        ]
+        self.tables = aligned_zeros((len(each), *each[0].shape))
+        self.tables[:] = each
+        self.frames, self.layout = np.empty((len(axes), 4)), np.empty((len(axes), 3), np.intp)
+        stride = 1
+        for a, (axis, end) in reversed(list(enumerate(zip(axes, ends, strict=True)))):
+            margin = axis.slack + 1e-9 if bounded and end != PERIODIC else 1e15
+            self.frames[a] = axis.start, axis.step, -margin, axis.size - 1 + margin
+            self.layout[a] = axis.size - (end == PERIODIC), end, stride
+            stride *= self.layout[a, _SIZE]
+
+    def evaluate(self, X: Array, weights: Array) -> tuple[Array, int | None]:
+        """At the rows of `X`, for weights (nodes, outputs); and the first row out of bounds."""
+        out, outside = np.empty((len(X), weights.shape[1])), []
+        axes, _, width = self.tables.shape
+        fixed = weights, weights.reshape(-1), self.tables, self.frames, self.layout
+
+        def work(rows: slice) -> None:
+            taps, spans = aligned_zeros((axes + 1, width)), np.empty((axes, 3), np.intp)
+            if (row := _evaluate(doubles(X[rows]), *fixed, taps, spans, out[rows])) >= 0:
+                outside.append(rows.start + row)
+
+        nodes = np.minimum(self.layout[:, _SIZE], width).prod(dtype=float)
+        parallel(work, len(X), 15 + 0.2 * nodes * weights.shape[1])
+        return out, min(outside, default=None)

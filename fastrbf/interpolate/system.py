@@ -1,0 +1,57 @@
+"""What defines a scattered interpolant apart from its values, and how its solve can fail."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._jit import Array
+
+MOST_MISS = 1e-6  # of the values' range
+
+
+def monomial_powers(inputs: int, degree: int) -> Array:
+    """One row of exponents for each monomial up to `degree`, the lowest degree first."""
+    factors = itertools.chain.from_iterable(
+        itertools.combinations_with_replacement(range(inputs), total) for total in range(degree + 1)
+    )
+    powers = [[chosen.count(k) for k in range(inputs)] for chosen in factors]
+    return np.array(powers, np.intp).reshape(-1, inputs)
+
+
+def value_ranges(values: Array) -> Array:
+    """What a miss in each column is compared with."""
+    return np.ptp(values, axis=0) + 1e-6 * np.abs(values).max(axis=0) + 1e-300
+
+
+def rank_error(rank: int, terms: int, where: str = "") -> LinAlgError:
+    return LinAlgError(
+        f"Singular matrix. The matrix of monomials at the points `y`{where} does not have full "
+        f"column rank ({rank}/{terms}): they lie on a line, a plane or a curve of that degree. "
+        "Lower `degree`, drop a redundant coordinate, or add points."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """`precision` is the relative rounding error of the points as they were given."""
+
+    points: Array
+    smoothing: Array
+    code: int
+    epsilon: float
+    powers: Array
+    precision: float
+
+    @property
+    def scale(self) -> Array:
+        return np.full(self.points.shape[1], self.epsilon)
+
+    def miss_error(self, miss: float, where: str = "") -> LinAlgError:
+        return LinAlgError(
+            f"The system{where} is so ill-conditioned that the interpolant misses its own data by "
+            f"{miss:.1e} of their range. With `epsilon` = {self.epsilon:g} (a spread of "
+            f"{np.sqrt(0.5) / self.epsilon:g}) the kernel is too wide, or some points nearly "
+            "coincide. Try a larger `epsilon`, epsilon='auto', or some `smoothing`."
+        )

@@ -1,0 +1,86 @@
+"""The inverse of a Toeplitz matrix, which its first column determines (Gohberg and Semencul).
+
+With x that column, `x₀ T⁻¹ = L(x) L(x)ᵀ − L(y) L(y)ᵀ`, where `L` makes a lower triangular Toeplitz
+matrix and `y = [0, xₙ₋₁, …, x₁]`.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from .._jit import Array, In2, Out1, Out2, kernel
+from .._simd import LANES, absolute, flush_subnormals, load, restore_subnormals, splat, store, total
+
+
+def prefer_dense(n: int, sides: int) -> bool:
+    """Whether a matrix product beats FFTs for this many right-hand sides."""
+    return n <= 64 or (n <= 1024 and 64 * sides >= n)
+
+
+@kernel
+def _columns(xy: In2, diagonals: Out1, first: int, out: Out2, norms: Out2) -> None:
+    """Columns of the inverse, each from the last, and their sums of magnitudes and of squares.
+
+    `diagonals` holds the running sum along each diagonal. `out` may have no rows.
+    """
+    flags = flush_subnormals()
+    n = xy.shape[1]
+    for j in range(first, first + len(norms)):
+        column, xj, yj = diagonals[n - j : 2 * n - j], xy[0, j], xy[1, j]
+        sizes = squares = splat(0.0)
+        for i in range(0, n, LANES):
+            entry = load(column, i) + (xj * load(xy, (0, i)) - yj * load(xy, (1, i)))
+            store(column, i, entry)
+            if len(out):
+                store(out, (j, i), entry)
+            sizes += absolute(entry)
+            squares += entry * entry
+        norms[j - first, 0], norms[j - first, 1] = total(sizes), total(squares)
+    restore_subnormals(flags)
+
+
+def _generators(x: Array) -> Array:
+    return np.array([x, np.append(0.0, x[:0:-1])]) / np.sqrt(x[0])
+
+
+def inverse_norms(x: Array) -> tuple[float, float]:
+    """The 1-norm and the Frobenius norm of the inverse whose first column is `x`."""
+    full = len(x)
+    # Where x dies away, the columns far from both ends are all alike.
+    n = min(full, 4 * (np.flatnonzero(np.abs(x) > 1e-20 * x[0])[-1] + 1))
+    xy, diagonals, norms = _generators(x[:n]), np.zeros(2 * n), np.empty(((n + 1) // 2, 2))
+    step = max(1, 2**27 // n)
+    for first in range(0, len(norms), step):
+        _columns(xy, diagonals, first, np.empty((0, 0)), norms[first : first + step])
+    squares = 2 * norms[:, 1].sum() + (full - 2 * len(norms)) * norms[-1, 1]
+    return float(norms[:, 0].max()), float(np.sqrt(squares))
+
+
+class Inverse:
+    """Made from the predictor and the prediction errors."""
+
+    def __init__(self, predictor: Array, pivots: Array) -> None:
+        self.logdet = float(np.log(pivots).sum())
+        self._xy = _generators(predictor / pivots[-1])
+        self._size = fft.next_fast_len(2 * len(pivots) - 1, real=True)
+
+    @cached_property
+    def _dense(self) -> Array:
+        n = self._xy.shape[1]
+        out = np.empty((n, n))
+        _columns(self._xy, np.zeros(2 * n), 0, out, np.empty((n, 2)))
+        return out
+
+    @cached_property
+    def _spectra(self) -> Array:
+        return fft.rfft(self._xy, self._size)[:, None]
+
+    def solve(self, B: Array) -> Array:
+        """For right-hand sides in rows."""
+        sides, n = B.shape
+        if prefer_dense(n, sides):
+            return B @ self._dense
+        halfway = fft.irfft(self._spectra.conj() * fft.rfft(B, self._size), self._size)[..., :n]
+        plus, minus = self._spectra * fft.rfft(halfway, self._size)
+        return fft.irfft(plus - minus, self._size)[:, :n]

@@ -1,0 +1,66 @@
+"""The Schur recursion by divide and conquer: O(N log² N).
+
+Step m takes the series α and β to `(α + kβ) / z` and `β + kα`, with `k = −α₀ / β₀`. Together, n
+steps are the polynomial matrix `[[p, q], [q̃, p̃]] / zⁿ`, where ~ reverses a polynomial of degree n,
+and they depend on the first n coefficients only. So half of the steps can be applied to the other
+half of the series by FFT.
+"""
+
+import numpy as np
+from scipy import fft
+
+from .._jit import Array, Out1, inline, kernel
+from .._simd import LANES, flush_subnormals, load, restore_subnormals, store
+from .errors import LEAST_PIVOT, not_definite
+
+_LEAF = 1024
+
+
+@inline
+def _rotate(x: Array, y: Array, k: float) -> None:
+    for i in range(0, len(x), LANES):
+        a, b = load(x, i), load(y, i)
+        store(x, i, a + k * b)
+        store(y, i, b + k * a)
+
+
+@kernel
+def _steps(alpha: Out1, beta: Out1, p: Out1, q_reversed: Out1, pivots: Out1) -> None:
+    flags = flush_subnormals()
+    n = len(alpha)
+    p[0] = 1.0
+    for m in range(n):
+        k = -alpha[m] / beta[0]
+        _rotate(alpha[m:], beta[: n - m], k)
+        pivots[m] = beta[0]
+        _rotate(p[: m + 1], q_reversed[n - 1 - m :], k)
+    restore_subnormals(flags)
+
+
+def _transfer(series: Array, pivots: Array, start: int) -> Array:
+    """The rows p and q for the rows α and β. Fills in the prediction errors from order `start`."""
+    n = series.shape[1]
+    if n <= _LEAF:
+        (p, q), errors = np.zeros((2, n)), pivots[start : start + n]
+        _steps(series[0].copy(), series[1].copy(), p, q, errors)
+        if not (positive := errors > LEAST_PIVOT).all():
+            raise not_definite(start + int(positive.argmin()) + 1)
+        return np.array([p, q[::-1]])
+    size = 2 * fft.next_fast_len(-(-n // 2), real=True)
+    half = size // 2
+    first = fft.rfft(_transfer(series[:, :half], pivots, start), size)
+    mirrored = first[::-1].conj()
+    mirrored[:, 1::2] *= -1  # a delay of half the period
+    alpha, beta = fft.rfft(series, size)
+    rest = [first[0] * alpha + first[1] * beta, mirrored[0] * alpha + mirrored[1] * beta]
+    p, q = fft.rfft(_transfer(fft.irfft(rest, size)[:, half:n], pivots, start + half), size)
+    return fft.irfft(p * first + q * mirrored, size)[:, :n]
+
+
+def superfast(c: Array) -> tuple[Array, Array]:
+    """The same results as `levinson`."""
+    pivots = np.ones(len(c))
+    if len(c) == 1:
+        return np.ones(1), pivots
+    p, q = _transfer(np.array([c[1:], c[:-1]]), pivots, 1)
+    return np.append(p, 0.0) + np.append(0.0, q), pivots
