@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from .toeplitz.operator import solve_toeplitz as solve_toeplitz
     from .interpolate.grid import GridInterpolator as GridInterpolator
     from .interpolate.scattered import RBFInterpolator as RBFInterpolator
+    from .storage import save as save
+    from .storage import load as load
+    from .plotting import plot_path as plot_path
+    from .plotting import plot_fit as plot_fit
 
 __version__ = "0.1.0"
 
@@ -35,6 +39,10 @@ _MODULES = {
     "solve_toeplitz": "toeplitz.operator",
     "GridInterpolator": "interpolate.grid",
     "RBFInterpolator": "interpolate.scattered",
+    "save": "storage",
+    "load": "storage",
+    "plot_path": "plotting",
+    "plot_fit": "plotting",
 }
 __all__ = list(_MODULES)
 

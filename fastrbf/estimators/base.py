@@ -1,5 +1,6 @@
 """What the regressor and the classifier share: parameters, checks and the fitted network."""
 
+import functools
 import numbers
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._checks import choice, integer, is_auto, number, numeric, require_finite, widths
 from .._jit import Array
 from ..basis.kernels import kernel_code
+from ..cuda import checked_device
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
 from .fitting import Fit, Settings
@@ -105,7 +107,7 @@ class RBFEstimator(BaseEstimator):
             intercept=_flag(self.fit_intercept, "fit_intercept"),
             linear=_flag(self.linear, "linear"),
             max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
-            device=choice(self.device, "device", ("cpu", "cuda")),
+            device=checked_device(self.device),
             rng=_generator(self.random_state),
             verbose=_flag(self.verbose, "verbose"),
             options=Options.checked(**self.get_params(deep=False)),
@@ -172,7 +174,12 @@ class RBFEstimator(BaseEstimator):
         return result[:, 0] if self._flat else result
 
     def _values(self, X: Any) -> Array:
-        return self._apply(self._network, X)
+        if self.device == "cpu":
+            return self._apply(self._network, X)
+        checked_device(self.device)
+        from ..cuda.centers import network_values
+
+        return self._apply(functools.partial(network_values, self._network), X)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         text = str(super().__repr__(N_CHAR_MAX))

@@ -68,7 +68,7 @@ class Knowledge:
                     probes = np.unique(np.linspace(0, count - 1, 32, dtype=int))
                     probes = np.union1d(probes, np.arange(len(plain.affine)))
                     values = np.hstack([values, plain.at(known.points)(probes).T / sizes[probes]])
-                    tolerance = np.append(tolerance, np.full(len(probes), 1e-10))
+                    tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
                 code = covariance_code(plain.code)
                 interpolant = widest_interpolant(known, plain.spread, code, values, tolerance)
             else:
@@ -77,7 +77,7 @@ class Knowledge:
                 nodes = GeometricNodes(nodes, units, interpolant, share)
                 sizes *= nodes.height(few).max() or 1.0
             else:
-                nodes = SmoothNodes(nodes, count, interpolant, share)
+                nodes = SmoothNodes(nodes, interpolant, share)
         return (SymmetricNodes(nodes, self.symmetry) if share < 1 else nodes), sizes
 
     def _size(self, sample: Sample) -> Array:

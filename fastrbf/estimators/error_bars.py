@@ -37,7 +37,7 @@ class ErrorBars:
 
     def _parts(self, X: Array) -> tuple[Array, Array]:
         scale = scale_of(self.spread)
-        design = self.nodes.at(X)(np.arange(len(self.factor)))
+        design = self.nodes.at(X)(slice(None))
         near = Centers(self.symmetry.fold(X, scale)[0], scale, self.code).matrix(self.centers)
         leverage, known = (
             np.square(solve_triangular(T, A, trans="T", check_finite=False)).sum(axis=0)
@@ -51,7 +51,11 @@ class ErrorBars:
         eta = np.maximum(1 - sample.weights * leverage, 1e-3)
         squares = (optimism * errors / eta[:, None]) ** 2 + sample.scatter / sample.weights[:, None]
         shape = self.noise * (1 + leverage / eta) + novelty
-        scale = np.average(squares / shape[:, None], axis=0, weights=sample.weights)
+        ratios, share = squares / shape[:, None], min(0.95 * (1 + 1 / len(sample)), 1.0)
+        # Real errors have heavy tails, so the scale is the one at which ±1.96 covers 95% of them.
+        cover = np.quantile(ratios, share, axis=0, weights=sample.weights, method="inverted_cdf")
+        mean = np.average(ratios, axis=0, weights=sample.weights)
+        scale = np.where(sample.repeats.sum() > len(sample) or len(sample) < 20, mean, cover / 1.96**2)
         return replace(self, scale=scale, far=np.maximum(deviations(sample.Y) ** 2 - scale, 0))
 
     def __call__(self, X: Array) -> Array:

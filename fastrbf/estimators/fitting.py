@@ -162,12 +162,7 @@ class Fit:
                 Y, errors = denoised_rows(sample, process, symmetry, known, self.noise)
             floor = float(sample.weights @ np.square(errors / self.units).sum(axis=1)) / len(Y)
         with serial_blas():
-            nodes, numbers = self.nodes.at(sample.X), np.arange(len(self.sizes))
-        weighted = (roots != 1).any()
-
-        def columns(which: Any) -> Array:
-            return nodes(numbers[which]) * roots if weighted else nodes(numbers[which])
-
+            columns = self.nodes.at(sample.X).times(roots)
         targets = (Y - self.baseline(sample.X)) / self.units * roots[:, None]
         return self._problem(columns, targets, len(sample), floor=floor)
 

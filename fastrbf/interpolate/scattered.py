@@ -11,9 +11,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from .._checks import choice, doubles, finite, is_auto, number, numeric, require_finite
+from .._checks import doubles, finite, is_auto, number, numeric, require_finite
 from .._jit import Array
 from ..basis.kernels import kernel_code
+from ..cuda import checked_device
 from .dense import Dense
 from .local import Local
 from .shape import tuned
@@ -116,7 +117,7 @@ class RBFInterpolator:
         if neighbors is not None and not neighbors >= 1:
             raise ValueError(f"`neighbors` must be at least 1, or None; got {neighbors!r}.")
         self.neighbors = None if neighbors is None else int(min(neighbors, count))
-        self.device = choice(device, "device", ("cpu", "cuda"))
+        self.device = checked_device(device)
 
         # Exact twins are one point. Twins with other values need smoothing.
         table = np.hstack([self.y, self.d]) if is_auto(smoothing) else self.y
@@ -129,12 +130,8 @@ class RBFInterpolator:
                 f"At least {terms} data points are required for `degree` {degree} in {inputs} "
                 f"dimensions, but there are {local or len(kept)} distinct points or `neighbors`."
             )
-        if self.device == "cuda":
-            if local:
-                raise ValueError("device='cuda' evaluates dense interpolants. Drop `neighbors`.")
-            from ..cuda import require_gpu
-
-            require_gpu()
+        if local and self.device == "cuda":
+            raise ValueError("device='cuda' evaluates dense interpolants only. Drop `neighbors`.")
         precision = max(float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps), 2**-52)
         powers = monomial_powers(inputs, degree)
         system = System(self.y[kept], diagonal[kept], code, width, powers, precision)
@@ -225,7 +222,7 @@ class RBFInterpolator:
         X, solver = self._queries(x), self._solver
         if isinstance(solver, Local):
             out = solver.evaluate(X, self._solution)[..., 0]
-        elif self.device == "cuda":
+        elif checked_device(self.device) == "cuda":
             from ..cuda.centers import DeviceCenters
 
             out = solver.evaluate(X, self._solution, DeviceCenters(solver.centers))

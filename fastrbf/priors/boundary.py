@@ -86,10 +86,9 @@ class Interpolant:
         return Centers(X, scale_of(self.spread), self.code)
 
     def expansion(self, values: Array) -> Expansion:
-        """The interpolant of `values` (points, outputs), after one step of refinement."""
+        """The interpolant of `values` (points, outputs)."""
         at = self.boundary.points
         weights = doubles(values.T @ self.root @ self.root.T)
-        weights += (values - self.centers(at).evaluate(at, weights)).T @ self.root @ self.root.T
         return Expansion(at, scale_of(self.spread), self.code, weights)
 
     def miss(self, values: Array) -> Array:
@@ -106,18 +105,18 @@ class SmoothNodes:
     """
 
     inner: Nodes
-    count: int
     interpolant: Interpolant
     share: float
 
     def at(self, X: Array) -> Columns:
         fit, at = self.interpolant, self.interpolant.boundary.points
-        inner, on_boundary = self.inner.at(X), self.inner.at(at)(np.arange(self.count)) @ fit.root
+        inner, on_boundary = self.inner.at(X), self.inner.at(at)(slice(None)) @ fit.root
         spanning = fit.root.T @ fit.centers(X).matrix(at)
-        return lambda which: inner(which) - on_boundary[which] @ spanning
+        left, right = np.hstack([inner.left, -on_boundary]), np.vstack([inner.right, spanning])
+        return replace(inner, left=left, right=right)
 
     def take(self, which: Array) -> "SmoothNodes":
-        return replace(self, inner=self.inner.take(which), count=len(which))
+        return replace(self, inner=self.inner.take(which))
 
     def combine(self, weights: Array) -> Network:
         network, boundary = self.inner.combine(weights), self.interpolant.boundary
@@ -148,8 +147,7 @@ class GeometricNodes:
         return gain * np.exp(envelope.centers().evaluate(X, envelope.weights)[:, 0])
 
     def at(self, X: Array) -> Columns:
-        inner, height = self.inner.at(X), self.height(X)
-        return lambda which: inner(which) * height
+        return self.inner.at(X).times(self.height(X))
 
     def take(self, which: Array) -> "GeometricNodes":
         return replace(self, inner=self.inner.take(which))

@@ -1,6 +1,7 @@
 """A fitted model as a function: its values, its gradient, and its free run."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -177,23 +178,29 @@ class Network:
         """
         _free_run(X, *self._packed, self._scratch(), y.reshape(-1), feedback)  # type: ignore
 
+    def images(self, X: Array) -> Iterator[tuple[Array, Array | None, float]]:
+        """`X` under each transform, with the transform (None for the identity) and its sign."""
+        yield X, None, 1.0
+        for G, sign in zip(self.transforms[1:], self.signs[1:], strict=True):
+            yield np.einsum("ij,nj->ni", G, X - self.origin) + self.origin, G, sign
+
+    def affine_values(self, X: Array) -> Array:
+        return self.affine[:, 0] + np.einsum("nk,ok->no", X - self.middle, self.affine[:, 1:])
+
     def gradient(self, X: Array) -> Array:
         """With shape (queries, outputs, inputs)."""
         out = np.zeros((len(X), self.outputs, len(self.middle)))
         nodes, envelope, offset = (e.centers() for e in (self.nodes, self.envelope, self.offset))
         for start in range(0, len(X), 2**14):
             rows = slice(start, start + 2**14)
-            x = doubles(X[rows])
-            for g, (G, sign) in enumerate(zip(self.transforms, self.signs, strict=True)):
-                z = np.einsum("ij,nj->ni", G, x - self.origin) + self.origin if g else x
+            for z, G, sign in self.images(doubles(X[rows])):
                 slope = nodes.gradient(z, self.nodes.weights) + self.affine[:, 1:]
                 if len(envelope):
-                    value = nodes.evaluate(z, self.nodes.weights) + self.affine[:, 0]
-                    value += (z - self.middle) @ self.affine[:, 1:].T
+                    value = nodes.evaluate(z, self.nodes.weights) + self.affine_values(z)
                     slope += value[:, :, None] * envelope.gradient(z, self.envelope.weights)
                     height = self.gain * np.exp(envelope.evaluate(z, self.envelope.weights))
                     slope *= height[:, :, None]
                 if len(offset):
                     slope += offset.gradient(z, self.offset.weights)
-                out[rows] += sign * np.einsum("noi,ij->noj", slope, G) if g else slope
+                out[rows] += sign * (slope if G is None else np.einsum("noi,ij->noj", slope, G))
         return out

@@ -1,8 +1,7 @@
 """Candidate terms. Each kind of prior knowledge wraps nodes and gives nodes back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -11,13 +10,47 @@ from .._jit import Array
 from ..basis.centers import Centers, scale_of
 from .network import Expansion, Network
 
-# Takes the numbers of some nodes, and returns a new array with the values of each in a row.
-Columns: TypeAlias = Callable[[Array], Array]
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Nodes at some rows, to be computed a few at a time, on any device.
+
+    Node j is `left[j] @ right`, plus, from `first` on, `Σ height · φ(image, centers[j])` over the
+    images of the rows. A radial function is symmetric, so the images play the part of centres.
+    """
+
+    centers: Array
+    first: int
+    images: tuple[Centers, ...]
+    heights: tuple[Array | None, ...]  # None stands for ones
+    left: Array
+    right: Array
+
+    def __call__(self, which: Array | slice) -> Array:
+        """A new array with each of these nodes in a row."""
+        centers, left = self.centers[which], self.left[which]
+        result = self.images[0].matrix(centers)
+        if self.heights[0] is not None:
+            result *= self.heights[0]
+        for image, height in zip(self.images[1:], self.heights[1:], strict=True):
+            result += image.matrix(centers) if height is None else image.matrix(centers) * height
+        if left.any():
+            result[left[:, : self.first].any(axis=1)] = 0.0
+            touched = slice(np.flatnonzero(left.any(axis=1))[-1] + 1)
+            result[touched] += left[touched] @ self.right
+        return result
+
+    def times(self, factor: Array) -> "Columns":
+        """With each row scaled."""
+        if (factor == 1).all():
+            return self
+        heights = tuple(factor if height is None else factor * height for height in self.heights)
+        return replace(self, heights=heights, right=self.right * factor)
 
 
 class Nodes(Protocol):
     def at(self, X: Array) -> Columns:
-        """The nodes at the rows of `X`, to be computed a few at a time."""
+        """The nodes at the rows of `X`."""
 
     def take(self, which: Array) -> "Nodes":
         """Only these nodes, given in ascending order."""
@@ -37,18 +70,11 @@ class PlainNodes:
     code: int
 
     def at(self, X: Array) -> Columns:
-        # A radial function is symmetric, so the rows can play the centres.
-        rows, count = Centers(X, scale_of(self.spread), self.code), len(self.affine)
-        flat = self.affine[:, :1] + np.einsum("ak,nk->an", self.affine[:, 1:], X - self.middle)
+        count = len(self.affine)
         centers = np.concatenate([np.tile(self.middle, (count, 1)), self.centers])
-
-        def columns(which: Array) -> Array:
-            result = rows.matrix(centers[which])
-            if (early := which < count).any():
-                result[early] = flat[which[early]]
-            return result
-
-        return columns
+        flat = self.affine[:, :1] + np.einsum("ak,nk->an", self.affine[:, 1:], X - self.middle)
+        rows = Centers(X, scale_of(self.spread), self.code)
+        return Columns(centers, count, (rows,), (None,), np.eye(len(centers), count), flat)
 
     def take(self, which: Array) -> "PlainNodes":
         early = which < len(self.affine)

@@ -147,7 +147,9 @@ class Symmetry:
 
     def fold(self, X: Array, scale: Array) -> tuple[Array, Array]:
         """One image of each row, the same for a whole orbit, and the sign that it carries."""
-        direction = np.sqrt(np.arange(np.pi, np.pi + len(scale))) * scale  # on no mirror
+        if self.order == 1:
+            return X, np.ones(len(X))
+        direction = np.sqrt(np.pi + np.arange(len(scale))) * scale  # on no mirror
         pulls = self.elements.transpose(0, 2, 1) @ direction
         best = np.argmax((X - self.origin) @ (pulls - pulls.mean(axis=0)).T, axis=1)
         folded = X.copy()
@@ -188,15 +190,16 @@ class SymmetricNodes:
 
     def at(self, X: Array) -> Columns:
         group = self.symmetry
-        images = [self.inner.at(group.image(X, g)) for g in range(group.order)]
-
-        def columns(which: Array) -> Array:
-            result = images[0](which)
-            for sign, image in zip(group.element_signs[1:], images[1:], strict=True):
-                (np.add if sign > 0 else np.subtract)(result, image(which), out=result)
-            return result
-
-        return columns
+        parts = [
+            self.inner.at(group.image(X, g)).times(np.full(len(X), sign))
+            for g, sign in enumerate(group.element_signs)
+        ]
+        return replace(
+            parts[0],
+            images=tuple(image for part in parts for image in part.images),
+            heights=tuple(height for part in parts for height in part.heights),
+            right=np.sum([part.right for part in parts], axis=0),
+        )
 
     def take(self, which: Array) -> "SymmetricNodes":
         return replace(self, inner=self.inner.take(which))

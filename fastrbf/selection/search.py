@@ -1,6 +1,7 @@
 """One greedy pass over the candidates, and when it stops."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -62,8 +63,12 @@ class Search:
         self.stop_reason = self._run()
         del self.screen
 
-    def _screen(self) -> Screen:
-        return Screen(self.problem, self.table)
+    def _screen(self) -> Any:
+        if self.problem.device == "cpu":
+            return Screen(self.problem, self.table)
+        from ..cuda.screen import DeviceScreen
+
+        return DeviceScreen(self.problem, self.options, self.table)
 
     def _set_penalties(self, lambdas: Array | None) -> None:
         problem, fixed = self.problem, self.options.regularization

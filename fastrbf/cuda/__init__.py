@@ -1,0 +1,17 @@
+"""The GPU path. Nothing here touches CUDA until `device="cuda"` is asked for."""
+
+from typing import Any
+
+from .._checks import choice
+
+
+def checked_device(device: Any) -> str:
+    if choice(device, "device", ("cpu", "cuda")) == "cuda":
+        advice = "Install fastrbf's `cuda` extra and an NVIDIA driver, or pass device='cpu'."
+        try:
+            from .kernels import cuda
+        except ImportError as error:
+            raise RuntimeError(f"device='cuda' needs numba-cuda ({error}). {advice}") from error
+        if not cuda.is_available():
+            raise RuntimeError(f"device='cuda' needs a CUDA GPU, and none was found. {advice}")
+    return str(device)

@@ -1,0 +1,47 @@
+"""Fused evaluation on the GPU."""
+
+import numpy as np
+
+from .._checks import doubles
+from .._jit import Array
+from ..basis.centers import Centers
+from ..priors.network import Network
+from .kernels import THREADS, cuda, evaluate
+
+_PIECE = 2**22  # numbers sent to the card at a time
+
+
+class DeviceCenters:
+    """`Centers.evaluate`, on the card."""
+
+    def __init__(self, centers: Centers) -> None:
+        self.centers = centers
+
+    def evaluate(self, X: Array, weights: Array) -> Array:
+        out = np.zeros((len(X), len(weights)))
+        if not len(self.centers):
+            return out
+        arrays = self.centers.points, self.centers.scale, weights
+        points, scale, held = (cuda.to_device(np.array(a, order="C")) for a in arrays)
+        step = max(1, _PIECE // (X.shape[1] + len(weights)))
+        for start in range(0, len(X), step):
+            part = out[start : start + step]
+            rows = cuda.to_device(np.array(X[start : start + step].T, float, order="C"))
+            result, blocks = cuda.device_array(part.shape), (-(-len(part) // THREADS), len(weights))
+            evaluate[blocks, THREADS](rows, points, scale, self.centers.code, held, result)
+            result.copy_to_host(part)
+        return out
+
+
+def network_values(network: Network, X: Array) -> Array:
+    """`network(X)`, with its sums over centres on the card."""
+    out = np.zeros((len(X), network.outputs))
+    parts = network.nodes, network.envelope, network.offset
+    devices = [(DeviceCenters(part.centers()), part.weights) for part in parts]
+    for start in range(0, len(X), 2**20):
+        rows = slice(start, start + 2**20)
+        for z, _, sign in network.images(doubles(X[rows])):
+            nodes, envelope, offset = (on.evaluate(z, weights) for on, weights in devices)
+            height = network.gain * np.exp(envelope)
+            out[rows] += sign * (height * (nodes + network.affine_values(z)) + offset)
+    return out
