@@ -18,6 +18,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import parallel as numba_threads
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
@@ -36,6 +37,7 @@ In3: TypeAlias = Annotated[Array, _array(types.float64, 3, readonly=True)]
 Out1: TypeAlias = Annotated[Array, _array(types.float64, 1)]
 Out2: TypeAlias = Annotated[Array, _array(types.float64, 2)]
 Out3: TypeAlias = Annotated[Array, _array(types.float64, 3)]
+Strided2: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "A", readonly=True)]
 Single2: TypeAlias = Annotated[Array, _array(types.float32, 2)]
 Single3: TypeAlias = Annotated[Array, _array(types.float32, 3)]
 Index1: TypeAlias = Annotated[Array, _array(types.intp, 1)]
@@ -71,26 +73,37 @@ class _Cache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return super()._index_key(sig, codegen), _source_digest()
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Without first importing all of Numba's library, which finished kernels don't call."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    hints = get_type_hints(function, include_extras=True)
+    del hints["return"]
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # raised when no cache folder is writable
+        dispatcher._cache = _Cache(function)
+    dispatcher.compile(tuple(_SCALARS.get(h) or h.__metadata__[0] for h in hints.values()))
+    dispatcher.disable_compile()
+    return dispatcher
+
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, for its annotated signature only, and cache it."""
 
-    @functools.cache
-    def compiled() -> Any:
-        hints = get_type_hints(function, include_extras=True)
-        del hints["return"]
-        dispatcher = numba.njit(**_OPTIONS)(function)
-        with suppress(RuntimeError):  # raised when no cache folder is writable
-            dispatcher._cache = _Cache(function)
-        dispatcher.compile(tuple(_SCALARS.get(h) or h.__metadata__[0] for h in hints.values()))
-        dispatcher.disable_compile()
-        return dispatcher
+    compiled = None
 
     @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return cast(R, compiled()(*args, **kwargs))
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with global_compiler_lock:
+                compiled = compiled or _compile(function)
+        return compiled(*args)
 
-    return call
+    return cast(Callable[P, R], call)
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
@@ -152,23 +165,23 @@ class _Shared:
     """The process's helper threads and BLAS limit. A forked child starts with its own."""
 
     def __init__(self) -> None:
-        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.helpers = 0
         self.lock = threading.Lock()
         self.blas_users = 0
         self.blas_limit: Any = None
 
-    def share(self, job: _Job, helpers: int) -> None:
+    def share(self, jobs: list[Callable[[], object]], helpers: int) -> None:
         with self.lock:
             while self.helpers < helpers:
                 threading.Thread(target=self._serve, name="fastrbf", daemon=True).start()
                 self.helpers += 1
-        for _ in range(helpers):
+        for job in jobs:
             self.jobs.put(job)
 
     def _serve(self) -> None:
         while True:
-            self.jobs.get().help()
+            self.jobs.get()()
 
 
 _shared = _Shared()
@@ -189,8 +202,13 @@ def parallel(work: Callable[[slice], object], count: int, cost: float) -> None:
     threads = min(thread_count(), count, int(total / _WORTH_A_THREAD))
     each = min(max(total / (8 * threads), _WORTH_A_THREAD), _LONGEST_SLICE)
     job = _Job(work, count, max(1, int(each / cost)))
-    _shared.share(job, threads - 1)
+    _shared.share([job.help] * (threads - 1), threads - 1)
     job.finish()
+
+
+def in_background(work: Callable[[], object], helpers: int) -> None:
+    """Have one of this many helpers call `work` when it is free. Nothing waits for it."""
+    _shared.share([work], helpers)
 
 
 _blas = functools.cache(ThreadpoolController)

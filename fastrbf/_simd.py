@@ -171,6 +171,57 @@ def store(_: Any, array: Any, index: Any, vec: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, i: Any) -> Any:
+    """`array[:, i]` as a wide vector, zero past the end, for a matrix with any strides."""
+    vec = VecType(array.dtype, WIDE)
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        matrix = context.make_array(array)(context, builder, args[0])
+        down, across = cgutils.unpack_tuple(builder, matrix.strides)
+        count = cgutils.unpack_tuple(builder, matrix.shape)[0]
+        start = cgutils.pointer_add(builder, matrix.data, builder.mul(args[1], across))
+        vector = context.get_value_type(vec)
+        result = cgutils.alloca_once(builder, vector)
+        whole = builder.icmp_signed(">=", count, _I64(WIDE))
+        with builder.if_else(whole) as (then, otherwise):
+            with then, builder.if_else(builder.icmp_signed("==", down, _I64(8))) as (dense, sparse):
+                with dense:
+                    pointer = builder.bitcast(start, vector.as_pointer())
+                    builder.store(builder.load(pointer, align=1), result)
+                with sparse:
+                    value = vector(None)
+                    for k in range(WIDE):
+                        entry = cgutils.pointer_add(builder, start, builder.mul(down, _I64(k)))
+                        value = builder.insert_element(value, builder.load(entry), _I32(k))
+                    builder.store(value, result)
+            with otherwise:
+                builder.store(vector(None), result)
+                with cgutils.for_range(builder, count) as loop:
+                    entry = cgutils.pointer_add(builder, start, builder.mul(down, loop.index))
+                    value = builder.insert_element(builder.load(result), builder.load(entry), loop.index)
+                    builder.store(value, result)
+        return builder.load(result)
+
+    return vec(array, types.intp), lower
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, entry: Any) -> Any:
+    """Start to fetch a wide vector, `entry` entries into the array. It may lie past the end."""
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        start = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        for line in range(0, WIDE * array.dtype.bitwidth // 8, 64):
+            builder.call(function, [builder.gep(start, [_I64(line)]), _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), lower
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     vec = _common(a, b) or VecType(types.float64, mask.lanes)
 

@@ -28,22 +28,24 @@ def greedy(P, y, criterion, steps, lam=0.0, alpha=0.0, beta=0.0, follow=None):
     With `follow` it takes those columns, so that a tie can be told from a wrong choice.
     """
     n, count = P.shape
-    W = np.vstack([P, np.sqrt(alpha) * np.eye(count)])
-    e = np.vstack([y.reshape(n, -1), np.zeros((count, y.size // n))])
+    W = np.vstack([P, np.sqrt(alpha) * np.eye(count if alpha else 0, count)])
+    e = np.pad(y.reshape(n, -1), ((0, len(W) - n), (0, 0)))
     floor = 1e-20 * (P**2).sum(axis=0)
     eta, J = np.ones(n), (e**2).sum()
     chosen, weights, rows, path, best = [], [], [], [], []
     for step in range(steps):
         kappa = (W**2).sum(axis=0)
-        scores = np.full(count, np.inf)
-        for j in set(np.flatnonzero(kappa > floor)) - set(chosen):
-            w = W[:, j]
-            g = w @ e / (kappa[j] + lam)
+        live = kappa > floor
+        live[chosen] = False
+        with np.errstate(all="ignore"):
+            g = e.T @ W / (kappa + lam)
             if criterion == "loo":
-                miss = (e - np.outer(w, g))[:n] / (eta - w[:n] ** 2 / (kappa[j] + lam))[:, None]
-                scores[j] = (miss**2).sum() / n
+                left = eta[:, None] - W[:n] ** 2 / (kappa + lam)
+                misses = ((e[:n, o, None] - W[:n] * g[o]) / left for o in range(len(g)))
+                scores = sum((miss**2).mean(axis=0) for miss in misses)
             else:
-                scores[j] = J - g @ g * (kappa[j] + lam) - beta * np.log(kappa[j])
+                scores = J - (g**2).sum(axis=0) * (kappa + lam) - beta * np.log(kappa)
+        scores = np.where(live, scores, np.inf)
         j = np.argmin(scores) if follow is None else follow[step]
         w, J = W[:, j].copy(), scores[j]
         weights.append(w @ e / (kappa[j] + lam))

@@ -21,6 +21,20 @@ def squared_distances(x: Array, tile: Array, scale: Array) -> Vec:
 
 
 @inline
+def _isotropic_distances(x: Array, tile: Array, scale: float) -> Vec:
+    """The same for one scale, with a third less work for each input."""
+    even = odd = splat_wide(0.0)
+    for k in range(1, len(x), 2):
+        a, b = load_wide(tile, (k - 1, 0)) - x[k - 1], load_wide(tile, (k, 0)) - x[k]
+        even += a * a
+        odd += b * b
+    if len(x) % 2:
+        a = load_wide(tile, (len(x) - 1, 0)) - x[len(x) - 1]
+        even += a * a
+    return (even + odd) * (scale * scale)
+
+
+@inline
 def expand(
     x: Array, tiles: Array, scale: Array, code: int, weights: Array, at: int, row: Array, out: Array
 ) -> None:
@@ -57,10 +71,16 @@ def differentiate(
 @kernel
 def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
     block = max(1, _L1_DOUBLES // (WIDE * len(scale))) if len(scale) > 8 else len(tiles)
+    isotropic = len(scale) > 16 and 1e-100 < scale[0] < 1e100
+    for k in range(len(scale)):
+        isotropic &= scale[k] == scale[0]
     for first in range(0, len(tiles), block):
         for i in range(len(X)):
             for t in range(first, min(first + block, len(tiles))):
-                u = squared_distances(X[i], tiles[t], scale)
+                if isotropic:
+                    u = _isotropic_distances(X[i], tiles[t], scale[0])
+                else:
+                    u = squared_distances(X[i], tiles[t], scale)
                 store(out, (i, t * WIDE), slope(code, u) if derivative else radial(code, u))
 
 

@@ -19,6 +19,7 @@ class DeviceScreen:
 
     def __init__(self, problem: Problem, options: Options, table: Array) -> None:
         self.count, self.table, self.penalties = problem.count, table, None
+        self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)
         width = round_up(problem.rows, WIDE) + min(terms, problem.rows)
         if isinstance(nodes := problem.columns, Columns):
@@ -55,6 +56,9 @@ class DeviceScreen:
             self.W, basis.rows, state, self.penalties, basis.loo, basis.beta, size, self.bounds
         )
         return np.pad(self.bounds.copy_to_host(), (0, self.table.shape[1] - self.count))
+
+    def close(self) -> None:
+        del self.W
 
     def refresh(self, basis: Basis, trial: Trial) -> None:
         """Columns held in double precision never go stale."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from .._checks import doubles
 from .._jit import Array
@@ -35,7 +35,7 @@ class ErrorBars:
     scale: Array
     far: Array
 
-    def _parts(self, X: Array) -> tuple[Array, Array]:
+    def _parts(self, X: Array, training: bool = False) -> tuple[Array, Array]:
         scale = scale_of(self.spread)
         design = self.nodes.at(X)(slice(None))
         near = Centers(self.symmetry.fold(X, scale)[0], scale, self.code).matrix(self.centers)
@@ -43,11 +43,15 @@ class ErrorBars:
             np.square(solve_triangular(T, A, trans="T", check_finite=False)).sum(axis=0)
             for T, A in ((self.factor, design), (self.root, near))
         )
-        return leverage, np.maximum(1 - known, 0)
+        novelty = np.maximum(1 - known, 0)
+        if training and len(self.centers):  # a centre would be novel, were it left out
+            alone = 1 / np.square(lapack.dtrtri(self.root)[0]).sum(axis=1)
+            novelty = np.where(near.max(axis=0) == 1, alone[near.argmax(axis=0)], novelty)
+        return leverage, novelty
 
     def calibrated(self, sample: Sample, errors: Array, optimism: float) -> "ErrorBars":
         """Scaled to the leave-one-out errors, given the training `errors` on the sample."""
-        leverage, novelty = self._parts(sample.X)
+        leverage, novelty = self._parts(sample.X, training=True)
         eta = np.maximum(1 - sample.weights * leverage, 1e-3)
         squares = (optimism * errors / eta[:, None]) ** 2 + sample.scatter / sample.weights[:, None]
         shape = self.noise * (1 + leverage / eta) + novelty

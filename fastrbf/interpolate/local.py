@@ -51,18 +51,21 @@ def _rank(P: Array, least: float) -> int:
 @inline
 def _solve(M: Array, solutions: Array) -> None:
     """Gaussian elimination with row exchanges. The right-hand sides follow the matrix in `M`."""
-    size = len(M)
+    size, column = len(M), solutions[0]
     for j in range(size):
-        pivot, start = j, j - j % LANES  # whole vectors: what lies left of column j is unused
-        for i in range(j + 1, size):
-            pivot = i if abs(M[i, j]) > abs(M[pivot, j]) else pivot
-        for c in range(start, M.shape[1], LANES):
-            upper, lower = load(M, (pivot, c)), load(M, (j, c))
-            store(M, (pivot, c), lower)
+        pivot, largest = j, 0.0
+        for i in range(np.uintp(j), np.uintp(size)):
+            column[i] = M[i, np.uintp(j)]
+            if abs(column[i]) > largest:
+                pivot, largest = np.intp(i), abs(column[i])
+        inverse, column[pivot] = 1.0 / column[pivot], column[j]
+        for c in range(j - j % LANES, M.shape[1], LANES):  # what lies left of column j is unused
+            upper = load(M, (pivot, c))
+            store(M, (pivot, c), load(M, (j, c)))
             store(M, (j, c), upper)
-        inverse = 1.0 / M[j, j]
-        for i in range(j + 1, size):
-            subtract(M[i, start:], M[i, j] * inverse, M[j, start:])
+            upper *= inverse
+            for i in range(np.uintp(j + 1), np.uintp(size)):
+                store(M, (i, c), load(M, (i, c)) - column[i] * upper)
     for o in range(len(solutions)):
         x = solutions[o]
         for c in range(0, len(x), LANES):

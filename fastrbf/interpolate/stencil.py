@@ -113,7 +113,17 @@ def _evaluate(
     is an axis's first node, its number of nodes, and the one being visited."""
     axes, width, outputs = len(frames), tables.shape[2], weights.shape[1]
     last, outside = axes - 1, -1
+    table, signal = tables[0], axes == 1 and outputs == 1
     for i in range(len(X)):
+        t = (X[i, 0] - frames[0, _START]) / frames[0, _STEP]
+        if signal and width <= t < len(flat) - width:  # the commonest case, kept short
+            cell, sums = int(t), splat(0.0)
+            for k in range(0, width, 2 * LANES):
+                low, high = _horner(table, 2.0 * (t - cell) - 1.0, k)
+                node = cell + 1 - width // 2 + k
+                sums += low * load(flat, node) + high * load(flat, node + LANES)
+            out[i, 0] = total(sums)
+            continue
         missing = False
         for a in range(axes):
             t, n = (X[i, a] - frames[a, _START]) / frames[a, _STEP], layout[a, _SIZE]

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import finite, numeric, require_memory
+from .._checks import doubles, finite, numeric, require_memory
 from .evidence import select
 from .problem import Options, Problem
 from .result import Selection
@@ -60,8 +60,9 @@ def forward_select(
             f"got {targets.shape}."
         )
     require_memory(4.0 * matrix.size, "Screening `P`", "Pass fewer candidates.")
+    transposed, direct = matrix.T, matrix.dtype == np.float64 and matrix.flags.aligned
     problem = Problem(
-        columns=lambda which: np.require(matrix.T[which], np.float64, "A"),
+        columns=lambda which: transposed[which] if direct else doubles(transposed[which]),
         count=count,
         targets=targets.reshape(rows, -1).T,
         ridge=None if options.alpha is None else np.full(count, options.alpha),

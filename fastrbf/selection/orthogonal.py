@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import Array, In1, In2, Index1, Out1, Out2, inline, kernel, parallel
+from .._jit import Array, In1, In2, Index1, Out1, Out2, Strided2, kernel, parallel
 from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
 from .._vectors import dot, subtract
 
@@ -41,15 +41,38 @@ def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2) -> None:
 
 
 @kernel
+def _start(columns: Strided2, which: Index1, table: In2, W: Out2) -> None:
+    """Copy the candidates at unit norm into the zeroed `W`."""
+    for b in range(len(W)):
+        scale = 1.0 / table[NORM, which[b]]
+        for i in range(columns.shape[1]):
+            W[b, i] = columns[b, i] * scale
+
+
+@kernel
 def _score(
-    W: In2, which: Index1, table: In2, state: In2, rows: int, loo: bool, beta: float, out: Out2
-) -> None:
-    """Each candidate's κ, and its score: the leave-one-out sum, or minus the criterion's fall."""
+    W: In2,
+    which: Index1,
+    table: In2,
+    state: In2,
+    rows: int,
+    loo: bool,
+    beta: float,
+    stale: In1,
+    kappas: Out1,
+    scores: Out1,
+) -> bool:
+    """Each candidate's κ, and its score: the leave-one-out sum, or minus the criterion's fall.
+
+    A dependent candidate scores infinity. Returns whether any is dependent or `stale`.
+    """
+    shrunk = False
     outputs = (len(state) - RESIDUALS) // 2
     for b in range(len(W)):
         w, j = W[b], which[b]
-        out[b, 0] = dot(w, w)
-        kappa = out[b, 0] + table[RIDGE, j]
+        kappas[b] = dot(w, w)
+        shrunk |= kappas[b] <= table[LEAST, j] or kappas[b] < stale[j]
+        kappa = kappas[b] + table[RIDGE, j]
         inverse = 1.0 / (kappa + table[LAMBDA, j])
         score = -beta * (math.log(kappa) + 2.0 * math.log(table[NORM, j]))
         for o in range(outputs):
@@ -64,7 +87,17 @@ def _score(
                 miss = (load(state, (RESIDUALS + outputs + o, i)) - along * inverse * v) / eta
                 sums += where(eta > 1e-13, miss * miss, UNSCORED)
             score += total(sums)
-        out[b, 1] = score if score < UNSCORED else UNSCORED
+        score = score if score < UNSCORED else UNSCORED
+        scores[b] = score if kappas[b] > table[LEAST, j] else np.inf
+    return shrunk
+
+
+@kernel
+def _normalize(w: In1, out: Out1) -> float:
+    norm = math.sqrt(dot(w, w))
+    for i in range(0, len(w), LANES):
+        store(out, i, load(w, i) * (1.0 / norm))
+    return norm
 
 
 @kernel
@@ -98,6 +131,7 @@ class Trial(NamedTuple):
     projections: Array
     kappa: Array
     scores: Array
+    shrunk: bool  # whether any is dependent, or stale in the screen
 
 
 def _grown(array: Array, shape: tuple[int, int]) -> Array:
@@ -142,47 +176,47 @@ class Basis:
         self.shrunk = 0.0  # the part of the penalised squared error that is due to λ
         self.volume = 0.0  # the sum of log κ
 
-    def trial(self, which: Array, columns: Array) -> Trial:
-        terms, width = len(self.chosen), self.vectors.shape[1]
-        columns = columns / self.table[NORM, which, None]
+    def _scaled(self, which: Array, columns: Array, width: int) -> Array:
         W = np.zeros((len(which), width))
-        W[:, : columns.shape[1]] = columns
-        C, out = np.zeros((len(which), len(self.vectors))), np.empty((len(which), 2))
+        _start(columns, which, self.table, W)
+        return W
+
+    def trial(self, which: Array, columns: Array, stale: Array) -> Trial:
+        terms, count = len(self.chosen), len(which)
+        W, C = self._scaled(which, columns, self.state.shape[1]), np.zeros((count, len(self.factor)))
         used = self.rows + terms * self.ridged
+        if count == 1:
+            _project(self.vectors, terms, used, W, C)
+        else:
+            cost = 0.08 * used * terms
+            parallel(lambda s: _project(self.vectors, terms, used, W[s], C[s]), count, cost)
+        kappa, scores = np.empty(count), np.empty(count)
+        fixed = self.table, self.state, self.rows, self.loo, self.beta, stale
+        return Trial(which, columns, W, C, kappa, scores, _score(W, which, *fixed, kappa, scores))
 
-        def work(s: slice) -> None:
-            _project(self.vectors, terms, used, W[s], C[s])
-            _score(W[s], which[s], self.table, self.state, self.rows, self.loo, self.beta, out[s])
-
-        parallel(work, len(which), 0.08 * used * (terms + 10))
-        return Trial(which, columns, W, C, out[:, 0], out[:, 1])
-
-    def _extends_span(self, column: Array, least: float) -> bool:
+    def _extends_span(self, which: Array, column: Array) -> bool:
         terms = len(self.chosen)
-        u, unused = np.zeros((1, self.rows)), np.zeros((1, len(self.span)))
-        u[0, : len(column)] = column
+        u, unused = self._scaled(which, column, self.rows), np.zeros((1, len(self.span)))
         _project(self.span, terms, self.rows, u, unused)
         # One pass finds the residual, provided that each group of four stays orthogonal.
         _project(self.span[terms - terms % 4 :], terms % 4, self.rows, u, unused)
-        if (left := np.square(u).sum()) <= least:
-            return False
-        self.span[terms] = u[0] / math.sqrt(left)
-        return True
+        if _normalize(u[0], self.span[terms]) ** 2 > self.table[LEAST, which[0]]:
+            return True
+        self.span[terms] = 0.0
+        return False
 
     def accept(self, trial: Trial, b: int) -> bool:
         """Add the trial's candidate `b`, unless it depends on the chosen terms."""
-        terms, j = len(self.chosen), int(trial.which[b])
-        least = self.table[LEAST, j]
-        if trial.kappa[b] <= least:
+        terms, j, one = len(self.chosen), int(trial.which[b]), slice(b, b + 1)
+        if trial.scores[b] == math.inf:
             return False
-        if self.ridged and not self._extends_span(trial.columns[b], least):
+        if self.ridged and not self._extends_span(trial.which[one], trial.columns[one]):
             return False
-        w, c = trial.vectors[b : b + 1], trial.projections[b : b + 1]
+        w, c = trial.vectors[one], trial.projections[one]
         _project(self.vectors, terms, self.rows + terms * self.ridged, w, c)  # twice is enough
         if self.ridged:
             w[0, self.rows + terms] = math.sqrt(self.table[RIDGE, j])
-        c[0, terms] = norm = math.sqrt(np.square(w).sum())
-        np.divide(w[0], norm, out=self.vectors[terms])
+        c[0, terms] = _normalize(w[0], self.vectors[terms])
         self.factor[terms] = c[0]
         self.chosen.append(j)
         self.fit_term(terms)

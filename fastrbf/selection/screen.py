@@ -14,12 +14,15 @@ from typing import Annotated, TypeAlias
 import numpy as np
 from numba import types
 
-from .._jit import Array, In2, Out1, Out2, Single2, Single3, inline, kernel, parallel
+from .._crew import Crew, next_item
+from .._jit import Array, In1, In2, Index2, Out1, Out2, Single2, Single3, Strided2, inline, kernel, parallel
 from .._simd import (
     WIDE,
     Vec,
     aligned_zeros,
     flush_subnormals,
+    gather,
+    prefetch,
     load_wide,
     restore_subnormals,
     round_up,
@@ -34,34 +37,27 @@ from ..basis.elementary import log
 from .orthogonal import ETA, LAMBDA, LATEST, NORM, RESIDUALS, RIDGE, UNSCORED, Basis, Trial
 from .problem import Problem
 
-Strided2: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "A", readonly=True)]
-
 _ROUNDING = 1e-7  # above single precision's relative error, 6e-8
 _STALE = 1e-6  # the fall in κ at which a column is stored afresh
+_AHEAD = 48  # rows fetched ahead
 _RUN = 128  # rows summed in single precision before a sum moves to double
 KAPPA, PEAK, BOUND = range(3)  # rows of `Screen.tally`; PEAK sets the size of the rounding error
 
 
 @kernel
-def _pack(columns: Strided2, lanes: Out1, panel: Single2, norms: Out1, kappa: Out1) -> None:
-    """Store up to one vector of columns at unit norm. `lanes` is zeroed scratch."""
+def _pack(columns: Strided2, panel: Single2, norms: Out1, kappa: Out1) -> None:
+    """Store up to one vector of columns at unit norm."""
     flags = flush_subnormals()
-    count, rows = columns.shape
-    sums = splat_wide(0.0)
-    for i in range(rows):
-        for k in range(count):
-            lanes[k] = columns[k, i]
-        sums += load_wide(lanes, 0) * load_wide(lanes, 0)
-    store(norms, 0, sqrt(sums))
-    scale = where(sums > 0.0, 1.0 / sqrt(sums), 0.0)
-    sums = splat_wide(0.0)
-    for i in range(rows):
-        for k in range(count):
-            lanes[k] = columns[k, i]
-        rounded = to_single(load_wide(lanes, 0) * scale)
-        store(panel, (i, 0), rounded)
-        sums += to_double(rounded) * to_double(rounded)
-    store(kappa, 0, sums)
+    sums = scale = splat_wide(0.0)
+    for storing in range(2):
+        for i in range(len(panel)):
+            entries = gather(columns, i)
+            if storing:
+                store(panel, (i, 0), to_single(entries * scale))
+                entries = to_double(to_single(entries * scale))
+            sums += entries * entries
+        store(kappa if storing else norms, 0, sums if storing else sqrt(sums))
+        scale, sums = where(sums > 0.0, 1.0 / sqrt(sums), 0.0), splat_wide(0.0)
     restore_subnormals(flags)
 
 
@@ -74,6 +70,7 @@ def _positive(x: Vec) -> Vec:
 def _double_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec, Vec]:
     c = b = splat_wide(0.0)
     for i in range(len(panel)):
+        prefetch(panel, (i + _AHEAD) * WIDE)
         w = to_double(load_wide(panel, (i, 0)))
         c += w * q[start + i]
         b += w * r[start + i]
@@ -84,21 +81,19 @@ def _double_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec,
 def _sweep_reduction(
     data: Single3,
     extra: Single3,
-    terms: int,
     state: In2,
     table: In2,
     tally: Out2,
-    residual: float,
-    beta: float,
-    first: int,
-    last: int,
-    step: int,
+    scalars: In1,
+    board: Index2,
+    member: int,
 ) -> None:
     """Bound the error reduction. The columns are only read: κ follows from a recurrence."""
     flags = flush_subnormals()
     rows = -(-data.shape[1] // WIDE) * WIDE
-    for p in range(first, last, step):
-        j = p * WIDE
+    p = next_item(board, member, -1)
+    while p >= 0:
+        j, terms, residual, beta = p * WIDE, int(scalars[0]), scalars[1], scalars[2]
         c = along = splat_wide(0.0)
         for o in range(RESIDUALS, RESIDUALS + (len(state) - RESIDUALS) // 2):
             c, b = _double_products(data[p], state[LATEST], state[o], 0)
@@ -115,6 +110,7 @@ def _sweep_reduction(
         if beta:
             fall += beta * (log(long * long + ridge) + 2.0 * log(load_wide(table, (NORM, j))))
         store(tally, (BOUND, j), 0.0 - fall)
+        p = next_item(board, member, p)
     restore_subnormals(flags)
 
 
@@ -124,6 +120,7 @@ def _single_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec,
     for run in range(0, len(panel), _RUN):
         cs = bs = ks = to_single(splat_wide(0.0))
         for i in range(run, min(run + _RUN, len(panel))):
+            prefetch(panel, (i + _AHEAD) * WIDE)
             w = load_wide(panel, (i, 0))
             cs += w * q[start + i]
             bs += w * r[start + i]
@@ -152,21 +149,19 @@ def _project_and_score(panel: Array, state: Array, o: int, c: Vec, g: Vec, inver
 def _sweep_loo(
     data: Single3,
     extra: Single3,
-    terms: int,
     state: Single2,
     table: In2,
     tally: Out2,
-    residual: float,
-    current: float,
-    first: int,
-    last: int,
-    step: int,
+    scalars: In1,
+    board: Index2,
+    member: int,
 ) -> None:
     """Project the latest term out of each column and bound its leave-one-out sum."""
     flags = flush_subnormals()
     rows, outputs = -(-data.shape[1] // WIDE) * WIDE, (len(state) - RESIDUALS) // 2
-    for p in range(first, last, step):
-        j = p * WIDE
+    p = next_item(board, member, -1)
+    while p >= 0:
+        j, terms, residual, current = p * WIDE, int(scalars[0]), scalars[1], scalars[2]
         penalty = load_wide(table, (RIDGE, j)) + load_wide(table, (LAMBDA, j)) + 1e-30
         score = share = doubt = splat_wide(0.0)
         for o in range(RESIDUALS, RESIDUALS + outputs):
@@ -188,6 +183,7 @@ def _sweep_loo(
         slack = 4.0 * doubt * (sqrt(share) + 1.0 / math.sqrt(rows)) * current
         bound = where(score < UNSCORED, score * (1.0 - 2e-6) - slack, UNSCORED)
         store(tally, (BOUND, j), where(doubt < 0.01, bound, -UNSCORED))
+        p = next_item(board, member, p)
     restore_subnormals(flags)
 
 
@@ -201,41 +197,47 @@ class Screen:
         self.extra = aligned_zeros((panels, 0, WIDE), np.float32)
         self.tally = np.zeros((3, table.shape[1]))
         self.tally[PEAK] = 1.0
+        self.stale = np.full(table.shape[1], _STALE)  # the κ under which `refresh` is due
+        self.scalars = np.zeros(3)
+        self.crew: Crew | None = None
 
         def work(part: slice) -> None:
             for p in range(part.start, part.stop):
                 lanes = slice(p * WIDE, min((p + 1) * WIDE, problem.count))
                 norms, kappa = table[NORM, lanes], self.tally[KAPPA, lanes]
-                _pack(problem.columns(lanes), np.zeros(WIDE), self.data[p], norms, kappa)
+                _pack(problem.columns(lanes), self.data[p], norms, kappa)
 
-        parallel(work, panels, 2.0 * WIDE * problem.rows)
+        parallel(work, panels, WIDE * problem.rows)
+
+    def _hire(self, basis: Basis) -> Crew:
+        """Make room for all the terms that the basis has room for."""
+        self.close()
+        panels, held = self.extra.shape[:2]
+        extra = aligned_zeros((panels, basis.state.shape[1] - basis.rows, WIDE), np.float32)
+        extra[:, :held] = self.extra
+        self.extra, self.source = extra, basis.state
+        self.state = basis.state.astype(np.float32) if basis.loo else basis.state
+        args = self.data, extra, self.state, self.table, self.tally, self.scalars
+        cost = (0.1 if basis.loo else 0.05) * len(basis.targets) * WIDE * basis.rows
+        return Crew(_sweep_loo if basis.loo else _sweep_reduction, args, panels, cost)
 
     def sweep(self, basis: Basis) -> Array:
         """Take in the basis's latest term, and return an optimistic score for every candidate."""
-        panels, held = self.extra.shape[:2]
-        terms = len(basis.chosen) * basis.ridged
-        if terms > held:
-            extra = aligned_zeros((panels, round_up(terms * 9 // 8, WIDE), WIDE), np.float32)
-            extra[:, :held] = self.extra
-            self.extra = extra
-        state = basis.state.astype(np.float32) if basis.loo else basis.state
-        sweep = _sweep_loo if basis.loo else _sweep_reduction
-        scalar = basis.loo_sum if basis.loo else basis.beta
-        args = (self.data, self.extra, terms, state, self.table, self.tally, basis.residual, scalar)
-
-        def work(part: slice) -> None:
-            # Every other sweep runs backwards, to start on the panels that are still in cache.
-            if len(basis.chosen) % 2:
-                sweep(*args, part.start, part.stop, 1)
-            else:
-                sweep(*args, panels - 1 - part.start, panels - 1 - part.stop, -1)
-
-        each = (0.15 if basis.loo else 0.06) * len(basis.targets)
-        parallel(work, panels, each * WIDE * (basis.rows + terms))
+        if self.crew is None or self.source is not basis.state:
+            self.crew = self._hire(basis)
+        elif basis.loo:
+            self.state[:] = basis.state
+        self.scalars[0], self.scalars[1] = len(basis.chosen) * basis.ridged, basis.residual
+        self.scalars[2] = basis.loo_sum if basis.loo else basis.beta
+        self.crew.run()
         return self.tally[BOUND]
 
+    def close(self) -> None:
+        if self.crew is not None:
+            self.crew.dismiss()
+
     def refresh(self, basis: Basis, trial: Trial) -> None:
-        stale = trial.kappa < _STALE * self.tally[PEAK, trial.which]
+        stale = trial.kappa < self.stale[trial.which]
         if stale.any():
             which, rounded = trial.which[stale], trial.vectors[stale].astype(np.float32)
             panel, lane = np.divmod(which, WIDE)
@@ -244,3 +246,4 @@ class Screen:
             self.extra[panel, :terms, lane] = rounded[:, basis.rows : basis.rows + terms]
             kappa = np.square(rounded, dtype=np.float64).sum(axis=1)
             self.tally[KAPPA, which] = self.tally[PEAK, which] = kappa
+            self.stale[which] = _STALE * kappa

@@ -60,8 +60,11 @@ class Search:
         self.basis = Basis(targets, self.table, self.criterion == "loo", beta)
         self.path: list[float] = []
         self.forced = self.kept = 0
-        self.stop_reason = self._run()
-        del self.screen
+        try:
+            self.stop_reason = self._run()
+        finally:
+            self.screen.close()
+            del self.screen
 
     def _screen(self) -> Any:
         if self.problem.device == "cpu":
@@ -108,36 +111,35 @@ class Search:
         return (value + self.problem.floor / self.unit / self.unit) * math.exp(price * terms)
 
     def _trial(self, which: Array) -> Trial:
-        return self.basis.trial(which, self.problem.columns(which))
+        return self.basis.trial(which, self.problem.columns(which), self.screen.stale)
 
     def _add_best(self) -> bool:
         """Score candidates exactly, best bound first, until no bound beats the best score."""
-        bounds = self.screen.sweep(self.basis)[: len(self.closed)]
-        bounds[self.closed] = np.inf
+        bounds = self.screen.sweep(self.basis)
+        np.putmask(bounds, self.closed, np.inf)
         while bounds[first := bounds.argmin()] < np.inf:
             which, scored = np.array([first]), []
-            best: tuple[float, int, Trial, int] | None = None
-            while len(which):
+            score, winner = math.inf, first
+            while True:
                 trial = self._trial(which)
-                self.screen.refresh(self.basis, trial)
-                if (dependent := trial.kappa <= self.table[LEAST, which]).any():
-                    self.closed[which[dependent]] = True
-                    trial.scores[dependent] = np.inf
-                b = int(trial.scores.argmin())
-                if best is None or (trial.scores[b], which[b]) < best[:2]:
-                    best = (trial.scores[b], which[b], trial, b)
                 scored.append((which, trial.scores))
+                if trial.shrunk:
+                    self.screen.refresh(self.basis, trial)
+                    self.closed[which[trial.scores == np.inf]] = True
+                b = trial.scores.argmin()
+                if (trial.scores[b], which[b]) <= (score, winner):
+                    score, winner, best = trial.scores[b], which[b], (trial, int(b))
                 bounds[which] = np.inf
-                which = (bounds < best[0]).nonzero()[0]
+                if not len(which := (bounds < score).nonzero()[0]):
+                    break
                 if len(which) > _BATCH:
                     which = np.sort(which[bounds[which].argpartition(_BATCH)[:_BATCH]])
-            assert best is not None
-            self.closed[best[1]] = True
-            if self.basis.accept(*best[2:]):
+            self.closed[winner] = True
+            if self.basis.accept(*best):
                 return True
             for which, scores in scored:
                 bounds[which] = scores
-            bounds[best[1]] = np.inf
+            bounds[winner] = np.inf
         return False
 
     def _run(self) -> str:

@@ -1,0 +1,100 @@
+"""One short loop, repeated many times on several threads.
+
+Waking a thread takes as long as a small sweep of the selection. So between rounds the helpers wait
+inside the kernel, for up to about a millisecond. The caller takes whatever they leave, and never
+depends on their being there.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from ._jit import Array, in_background, inline, thread_count
+
+# The board has a cache line for each row: first the shared one, then one for each member.
+_UNFINISHED, _ITEMS, _BACKWARDS, _DISMISSED = range(4)
+_LEFT = 0
+_PATIENCE = 10**6  # looks at the board
+_WORTH_A_MEMBER = 8e3  # ns
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def apply(_: Any, row: Any, column: Any, value: Any) -> Any:
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            entry = builder.gep(context.make_array(row)(context, builder, args[0]).data, [args[1]])
+            if operation == "load":
+                return builder.load_atomic(entry, "acquire", 8)
+            return builder.atomic_rmw(operation, entry, args[2], "acq_rel")
+
+        return types.intp(row, types.intp, types.intp), lower
+
+    return apply
+
+
+_read, _add, _set = map(_atomic, ("load", "add", "xchg"))
+
+
+@inline
+def next_item(board: Array, member: int, finished: int) -> int:
+    """Report the item `finished`, or -1 at first; return the next, or -1 when it is time to go.
+
+    Member 0 starts a round, and leaves when it is complete. Each member takes the same items in
+    every round, in alternate directions, so as to start on what is still in its cache.
+    """
+    shared, members = board[0], len(board) - 1
+    items = shared[_ITEMS]
+    if finished >= 0:
+        _add(shared, _UNFINISHED, -1)
+    elif member == 0:
+        shared[_BACKWARDS] ^= 1
+        _set(shared, _UNFINISHED, items)
+        for m in range(members):
+            _set(board[1 + m], _LEFT, (m + 1) * items // members - m * items // members)
+    m, looks = member, 0
+    while True:
+        left = _add(board[1 + m], _LEFT, -1) if _read(board[1 + m], _LEFT, 0) > 0 else 0
+        if left > 0:
+            if shared[_BACKWARDS]:
+                return m * items // members + left - 1
+            return (m + 1) * items // members - left
+        m, looks = m + 1 if m + 1 < members else 0, looks + 1
+        if member == 0:
+            if _read(shared, _UNFINISHED, 0) == 0:
+                return -1
+        elif looks > _PATIENCE or _read(shared, _DISMISSED, 0):
+            return -1
+
+
+class Crew:
+    """Runs `loop(*args, board, member)`, a kernel that takes its items from `next_item`.
+
+    The arguments are arrays, whose contents may change between rounds. `cost` is rough nanoseconds
+    for each item.
+    """
+
+    def __init__(self, loop: Callable[..., None], args: tuple, items: int, cost: float) -> None:
+        self.loop, self.args = loop, args
+        members = max(1, min(thread_count(), items, int(items * cost / _WORTH_A_MEMBER)))
+        self.board = np.zeros((1 + members, 16), np.intp)
+        self.board[0, _ITEMS] = items
+        self.absent = list(range(1, members))
+
+    def _serve(self, member: int) -> None:
+        try:
+            self.loop(*self.args, self.board, member)
+        finally:
+            self.absent.append(member)
+
+    def run(self) -> None:
+        """One round."""
+        while self.absent:
+            in_background(partial(self._serve, self.absent.pop()), len(self.board) - 2)
+        self.loop(*self.args, self.board, 0)
+
+    def dismiss(self) -> None:
+        self.board[0, _DISMISSED] = 1
