@@ -101,6 +101,12 @@ def number(value: Any, name: str, *, positive: bool = False, keyword: str = "") 
     return float(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+    return bool(value)
+
+
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 

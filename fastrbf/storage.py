@@ -26,7 +26,7 @@ _PARAMETERS = (
 )
 _FITTED = (
     f"{_PARAMETERS} n_features_in_ feature_names_in_? centers_ coef_ intercept_ linear_coef_ "
-    "spread_ selection_ _network _error_bars _flat"
+    "spread_ selection_ _network _error_bars _flat _weights _places _radial"
 )
 # The format: each type's module and fields, of which those marked ? may be absent. A change to a
 # type's name or fields needs a new FORMAT_VERSION, and a migration in `load`.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import choice, integer, is_auto, number, numeric, require_finite, widths
+from .._checks import choice, flag, integer, is_auto, number, numeric, require_finite, widths
 from .._jit import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
@@ -26,12 +26,6 @@ def _generator(state: Any) -> np.random.Generator:
     if not isinstance(state, np.random.Generator | None):
         integer(state, "random_state")
     return np.random.default_rng(state)
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, numbers.Integral | np.bool_):
-        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
-    return bool(value)
 
 
 def refuse_masked(**arrays: Any) -> None:
@@ -104,12 +98,12 @@ class RBFEstimator(BaseEstimator):
             boundary=self.boundary,
             geometric=method == "geometric",
             tau=number(self.boundary_tau, "boundary_tau", positive=True, keyword="auto"),
-            intercept=_flag(self.fit_intercept, "fit_intercept"),
-            linear=_flag(self.linear, "linear"),
+            intercept=flag(self.fit_intercept, "fit_intercept"),
+            linear=flag(self.linear, "linear"),
             max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
             device=checked_device(self.device),
             rng=_generator(self.random_state),
-            verbose=_flag(self.verbose, "verbose"),
+            verbose=flag(self.verbose, "verbose"),
             options=Options.checked(**self.get_params(deep=False)),
         )
 
@@ -133,13 +127,22 @@ class RBFEstimator(BaseEstimator):
                     f"`sample_weight` must have shape {y.shape[:1]}; got {weights.shape}."
                 )
         fit = Fit(Rows(X, y[:, None] if y.ndim == 1 else y, weights), settings)
-        self._network, self._error_bars, self._flat = fit.network, fit.error_bars, y.ndim == 1
-        one = 0 if self._flat else slice(None)
-        self.centers_, self.spread_, self.coef_ = fit.centers, fit.spread.copy(), fit.coef[:, one]
-        self.selection_ = replace(fit.selection, coef=fit.selection.coef[:, one])
-        intercept, slopes = fit.network.affine_part()
-        self.intercept_, self.linear_coef_ = intercept[one], slopes.T[:, one]
+        self._error_bars, self._flat = fit.error_bars, y.ndim == 1
+        self._weights, self._places, self.selection_ = fit.weights, fit.places, fit.selection
+        self.centers_, self.spread_ = fit.centers, fit.spread.copy()
+        self._radial = fit.selection.indices < len(y)
+        self._move_weights(0.0)
         return self
+
+    def _move_weights(self, change: Array | float) -> None:
+        """Add to the weights of the chosen nodes, and set everything that follows from them."""
+        self._weights = self._weights + change
+        self._network = self._error_bars.nodes.combine(self._weights)
+        one = 0 if self._flat else slice(None)
+        coef = self._weights.T[self._places, one]
+        self.selection_, self.coef_ = replace(self.selection_, coef=coef), coef[self._radial]
+        intercept, slopes = self._network.affine_part()
+        self.intercept_, self.linear_coef_ = intercept[one], slopes.T[:, one]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_network" in self.__dict__

@@ -11,7 +11,6 @@ from .._checks import doubles, require_memory
 from .._jit import Array, serial_blas
 from ..basis.centers import Centers, scale_of
 from ..priors.boundary import checked_boundary
-from ..priors.network import Network
 from ..priors.nodes import PlainNodes
 from ..priors.symmetry import Symmetry
 from ..selection.evidence import select
@@ -196,8 +195,8 @@ class Fit:
         weights[:, places] = coef.T
         weights[:, : self.forced] += self.level
         nodes = self.nodes.take(which)
-        self.network: Network = nodes.combine(weights)
-        self.knowledge.verify(self.network, self.sample)
+        network = nodes.combine(weights)
+        self.knowledge.verify(network, self.sample)
 
         centers, root, penalty = self._prior(which)
         factor = np.zeros((len(chosen), len(which)), order="F")
@@ -212,12 +211,13 @@ class Fit:
         # A search on noisy targets flatters its leave-one-out error, by about its share of rows.
         rows = len(self.rows) if self.pooled else len(self.sample)
         optimism = 1.0 if denoised else 1 + len(chosen) / rows
-        self.error_bars = bars.calibrated(few, few.Y - self.network(few.X), optimism)
+        self.error_bars = bars.calibrated(few, few.Y - network(few.X), optimism)
 
         radial = chosen >= len(self.inputs)
-        self.centers, self.coef = self.pool.X[chosen[radial] - len(self.inputs)], coef[radial]
+        self.centers = self.pool.X[chosen[radial] - len(self.inputs)]
         numbers = np.concatenate([len(self.rows) + self.inputs, self.pool.rows])
         shown = slice(int((chosen < self.forced).sum()), None)
+        self.weights, self.places = weights, places[shown]
         self.selection = replace(
             selection,
             indices=numbers[chosen[shown]],

@@ -1,7 +1,7 @@
 """Nonlinear autoregressive models with inputs, for system identification."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import finite, integer
+from .._checks import finite, flag, integer, is_auto
 from .._jit import Array
+from .free_run import Stretch, tune_for_free_run
 from .regressor import RBFRegressor
 
 _DIVERGED = 1e3  # training ranges beyond the training data
@@ -75,6 +76,9 @@ class NARX(BaseEstimator):
         Each at least 1.
     u_lags : list of int
         They may include 0.
+    free_run : bool or "auto"
+        Whether to tune the weights for `simulate` after the one-step fit. It takes an
+        `RBFRegressor` and one output. "auto" does so with the default estimator only.
 
     Attributes
     ----------
@@ -83,11 +87,17 @@ class NARX(BaseEstimator):
     """
 
     def __init__(
-        self, estimator: Any = None, *, y_lags: Sequence[int], u_lags: Sequence[int]
+        self,
+        estimator: Any = None,
+        *,
+        y_lags: Sequence[int],
+        u_lags: Sequence[int],
+        free_run: bool | Literal["auto"] = "auto",
     ) -> None:
         self.estimator = estimator
         self.y_lags = y_lags
         self.u_lags = u_lags
+        self.free_run = free_run
 
     def _regressors(self, u: Array, y: Array, start: int, stop: int) -> Array:
         lagged = [(y, lag) for lag in self._y_lags] + [(u, lag) for lag in self._u_lags]
@@ -118,13 +128,26 @@ class NARX(BaseEstimator):
         records = self._records(u, y, (None, None))
         self._channels = [signal.shape[1] for signal in records[0]]
         self._flat = np.ndim(y[0] if _several(y) else y) == 1
-        X = np.concatenate([self._regressors(u, y, first, len(y)) for u, y in records])
+        parts = [self._regressors(u, y, first, len(y)) for u, y in records]
         Y = np.concatenate([y[first:] for _, y in records])
         self._middle = Y.mean(axis=0)
         self._reach = _DIVERGED * (np.ptp(Y, axis=0) + 1e-9 * np.abs(self._middle))
         estimator = RBFRegressor(linear=True) if self.estimator is None else clone(self.estimator)
-        self.estimator_ = estimator.fit(X, Y[:, 0] if Y.shape[1] == 1 else Y)
+        tunable = type(estimator) is RBFRegressor and Y.shape[1] == 1
+        tune = self.estimator is None if is_auto(self.free_run) else flag(self.free_run, "free_run")
+        if tune and not tunable and not is_auto(self.free_run):
+            raise ValueError("free_run=True needs an `RBFRegressor` as `estimator`, and one output.")
+        self.estimator_ = estimator.fit(np.concatenate(parts), Y[:, 0] if Y.shape[1] == 1 else Y)
+        if tune and tunable and self._y_lags:
+            measured = [Stretch(X, y[:, 0]) for X, (_, y) in zip(parts, records, strict=True)]
+            tune_for_free_run(self.estimator_, measured, self._feedback())
         return self
+
+    def _feedback(self) -> Array:
+        """For each regressor that is an output: its column, and how many numbers back it lies."""
+        outputs = self._channels[1]
+        back = [lag * outputs - o for lag in self._y_lags for o in range(outputs)]
+        return np.array(list(enumerate(back)), np.intp).reshape(-1, 2)
 
     def predict(self, u: Any, y: Any) -> Any:
         """One step ahead, as long as `y`. The first `max_lag_` values are copied from `y`."""
@@ -158,14 +181,12 @@ class NARX(BaseEstimator):
         y = np.zeros((len(u), outputs))
         y[: len(given)] = given
         result = y[:, 0] if self._flat else y
-        back = [lag * outputs - o for lag in self._y_lags for o in range(outputs)]
-        feedback = np.array(list(enumerate(back)), np.intp).reshape(-1, 2)
         compiled = type(self.estimator_) is RBFRegressor
         for start in range(len(given), len(u), stride := _STRIDE if compiled else 1):
             stop = min(start + stride, len(u))
             X = self._regressors(u, y, start, stop)
             if compiled:
-                self.estimator_._network.free_run(X, y[:stop], feedback)
+                self.estimator_._network.free_run(X, y[:stop], self._feedback())
             else:
                 y[start] = self.estimator_.predict(X)[0]
             within = (np.abs(y[start:stop] - self._middle) <= self._reach).all(axis=1)

@@ -1,0 +1,89 @@
+"""Weights tuned for the free run, by Gauss-Newton on the simulation error.
+
+Noise on the measured outputs that feed back biases a one-step fit, and a free run amplifies that.
+The objective is the sum of the free-run and one-step squared errors, each relative to its size at
+the start, so the one-step fit gives way only where that pays. Every fourth stretch of the data is
+held out, and a step is kept only if it helps there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._jit import Array, In2, Index2, Out2, kernel
+from .._vectors import subtract
+from ..priors.network import Network
+from .regressor import RBFRegressor
+
+_LONGEST, _SHORTEST = 1000, 50  # steps in a stretch
+_MOST_WORK = 1e10  # steps times terms squared
+_LEAST_GAIN = 0.02
+
+
+@kernel
+def _propagate(S: Out2, slopes: In2, feedback: Index2) -> None:
+    """Turn each step's nodes into its output's sensitivity to the weights."""
+    for t in range(len(S)):
+        for k in range(len(feedback)):
+            if feedback[k, 1] <= t:
+                subtract(S[t], -slopes[t, feedback[k, 0]], S[t - feedback[k, 1]])
+
+
+class Stretch(NamedTuple):
+    """Measured regressors, and the outputs at those steps after those that start the run."""
+
+    X: Array
+    y: Array
+
+    def run(self, network: Network, feedback: Array) -> tuple[Array, Array]:
+        """The regressors that a free run sees, and its errors."""
+        X, y = self.X.copy(), self.y.copy()
+        network.free_run(X, y, feedback)
+        return X, (self.y - y)[-len(X) :]
+
+
+def tune_for_free_run(model: RBFRegressor, records: list[Stretch], feedback: Array) -> None:
+    nodes, factor, weights = model._error_bars.nodes, model._error_bars.factor, model._weights
+    length = min(_LONGEST, sum(len(record.X) for record in records) // 8)
+    if length < _SHORTEST or not len(factor):
+        return
+    stretches = [
+        Stretch(X[t : t + length], y[t : t + length + len(y) - len(X)])
+        for X, y in records
+        for t in range(0, len(X), length)
+    ]
+    stretches = stretches[:: 1 + int(len(stretches) * length * len(factor) ** 2 / _MOST_WORK)]
+    training, held_out = [s for i, s in enumerate(stretches) if i % 4 != 3], stretches[3::4]
+
+    def error(network: Network, part: list[Stretch]) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = sum(np.square(s.run(network, feedback)[1]).sum() for s in part)
+        return float(np.nan_to_num(squares, nan=np.inf, posinf=np.inf))
+
+    network = model._network
+    one_step = sum(np.square(y[-len(X) :] - network(X)[:, 0]).sum() for X, y in records)
+    start, best = error(network, training), error(network, held_out)
+    if not (0 < start < np.inf and one_step > 0):
+        return
+    # In the coordinates `factor @ (change of weights)`, the one-step error grows as their square.
+    moved, stiffness = np.zeros(len(factor)), start / one_step
+    for _ in range(10):
+        normal, pull = stiffness * np.eye(len(factor)), -stiffness * moved
+        for stretch in training:
+            X, errors = stretch.run(network, feedback)
+            S = np.array(solve_triangular(factor, nodes.at(X)(slice(None)), trans="T").T, order="C")
+            _propagate(S, network.gradient(X)[:, 0], feedback)
+            normal, pull = normal + S.T @ S, pull + S.T @ errors
+        if not np.isfinite(normal).all():
+            break
+        step = np.linalg.lstsq(normal, pull)[0]
+        for share in 1.0, 0.5, 0.25:
+            trial = nodes.combine(weights + solve_triangular(factor, moved + share * step))
+            score = error(trial, held_out)
+            if score < best * (1 - _LEAST_GAIN) and error(trial, training) < start:
+                network, best, moved = trial, score, moved + share * step
+                break
+        else:
+            break
+    model._move_weights(solve_triangular(factor, moved)[None])
