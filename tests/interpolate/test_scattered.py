@@ -1,0 +1,148 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.linalg import LinAlgError
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import interpolate
+from scipy.stats.qmc import Halton
+
+from fastrbf import RBFInterpolator, basis_matrix
+from tests import reference
+
+KERNELS = [name for name in reference.RADIAL if not name.startswith("matern")]
+NEIGHBORS = pytest.mark.parametrize("neighbors", [None, 25])
+
+
+def smooth(x):
+    return np.sin(4 * x[:, 0]) * np.cos(3 * x[:, 1])
+
+
+@pytest.fixture
+def data(rng):
+    y = Halton(2, scramble=False).random(90)
+    return y, smooth(y), rng.random((60, 2))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("neighbors", [None, 20, 45])
+@pytest.mark.parametrize("degree", [None, -1, 3])
+@pytest.mark.parametrize("smoothing", [0, np.linspace(0, 0.1, 90)])
+def test_matches_scipy(kernel, neighbors, degree, smoothing, data):
+    y, d, x = data
+    d = np.stack([d, 1j * d + y[:, 0]], axis=1)[:, None]
+    args = y, d, neighbors, smoothing, kernel, 7.0, degree
+    assert_allclose(RBFInterpolator(*args)(x), interpolate.RBFInterpolator(*args)(x), atol=1e-8)
+
+
+@pytest.mark.parametrize("smoothing", [np.tile([0, 1e13], 45), -0.3])
+def test_smoothing_that_defeats_cholesky(smoothing, data):
+    y, d, x = data
+    expected = interpolate.RBFInterpolator(y, d, smoothing=smoothing)(x)
+    assert_allclose(RBFInterpolator(y, d, smoothing=smoothing)(x), expected, atol=1e-8)
+
+
+def test_many_outputs(data, rng):
+    (y, _, x), d = data, rng.normal(size=(90, 40))
+    assert_allclose(RBFInterpolator(y, d)(x), interpolate.RBFInterpolator(y, d)(x), atol=1e-8)
+
+
+@NEIGHBORS
+@pytest.mark.parametrize("kernel", reference.RADIAL)
+def test_gradient(kernel, neighbors, data):
+    y, d, x = data
+    model = RBFInterpolator(y, np.outer(d, [1, 2j]), neighbors, kernel=kernel, epsilon=6, degree=2)
+    assert_allclose(model.gradient(x), reference.gradient(model, x), atol=1e-6)
+    assert np.isfinite(model.gradient(y)).all()
+
+
+@NEIGHBORS
+@pytest.mark.parametrize(
+    "options", [{}, {"smoothing": 0.01}, {"degree": -1}, {"kernel": "gaussian", "epsilon": 7}]
+)
+def test_loo_residuals_are_those_of_real_refits(options, neighbors, data):
+    y, d, _ = data
+    others = [np.arange(90) != i for i in range(90)]
+    refits = [interpolate.RBFInterpolator(y[k], d[k], neighbors, **options)(y[~k])[0] for k in others]
+    model = pickle.loads(pickle.dumps(RBFInterpolator(y, d, neighbors, **options)))
+    assert_allclose(model.loo_residuals(), d - refits, atol=1e-8)
+
+
+@NEIGHBORS
+@pytest.mark.parametrize("kernel", ["gaussian", "multiquadric", "thin_plate_spline"])
+@pytest.mark.parametrize("units", [1e-4, 1e5])
+def test_auto_is_near_the_best_by_hand(kernel, neighbors, units, rng):
+    y, x = rng.random((2, 200, 2))
+    d = smooth(y) + 0.1 * rng.normal(size=200)
+
+    def error(epsilon, smoothing):
+        model = RBFInterpolator(units * y, d, neighbors, smoothing, kernel, epsilon)
+        return reference.rmse(model(units * x), smooth(x))
+
+    by_hand = min(error(e / units, s) for e in (1, 2, 4) for s in 10.0 ** np.arange(-3, 1))
+    assert error("auto", "auto") < 1.3 * by_hand
+
+
+@NEIGHBORS
+def test_auto_epsilon_on_exact_data(neighbors, data):
+    y, d, x = data
+    model = RBFInterpolator(y, d, neighbors, kernel="gaussian", epsilon="auto")
+    assert reference.rmse(model(x), smooth(x)) < 2e-3
+    assert_allclose(model(y), d, atol=1e-7)
+
+
+def test_weights_and_new_values(data, monkeypatch):
+    y, d, x = data
+    model = RBFInterpolator(y, d, kernel="gaussian", epsilon=8, degree=-1)
+    assert_allclose(basis_matrix(x, y, spread=0.5**0.5 / 8) @ model.weights, before := model(x))
+    expected = RBFInterpolator(y, y, kernel="gaussian", epsilon=8, degree=-1)(x)
+    monkeypatch.setattr("scipy.linalg.lapack.dpotrf", None)
+    assert_array_equal(model.with_values(y)(x), expected)
+    assert_array_equal(model(x), before)
+
+
+@NEIGHBORS
+def test_repeated_points(neighbors, data):
+    (y, d, x), rows = data, np.r_[:90, 3, 3, 40]
+    twice = RBFInterpolator(y[rows], d[rows], neighbors)
+    assert_array_equal(twice(x), RBFInterpolator(y, d, neighbors)(x))
+    assert twice.loo_residuals()[3] == twice.loo_residuals()[91]
+    other = d[rows] + (np.arange(93) == 92)
+    with pytest.raises(LinAlgError, match="rows 40 and 92"):
+        RBFInterpolator(y[rows], other, neighbors)
+    for smoothing in 0.01, "auto":
+        assert d[40] < RBFInterpolator(y[rows], other, neighbors, smoothing)(y[[40]])[0] < d[40] + 1
+
+
+@NEIGHBORS
+@pytest.mark.parametrize(("shift", "dtype"), [(0, float), (1.7e9, float), (0, np.float32)])
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_points_on_a_line(shift, dtype, slope, neighbors, rng):
+    t = rng.random(50)
+    y = (np.column_stack([t, slope * t + 0.1]) + shift).astype(dtype)
+    with pytest.raises(LinAlgError, match=r"full column rank \(2/3\)"):
+        RBFInterpolator(y, t, neighbors)(y)
+
+
+@NEIGHBORS
+def test_a_solve_that_misses_its_data(neighbors, rng):
+    y = np.arange(54.0)[:, None]
+    with pytest.raises(LinAlgError, match=r"misses.*spread of 4.*Try"):
+        RBFInterpolator(y, rng.normal(size=54), neighbors, 0, "gaussian", 0.5**0.5 / 4)(y)
+
+
+@NEIGHBORS
+def test_shifts_levels_and_missing_queries(neighbors, data):
+    y, d, x = data
+    y, x = y + 1.7e9 - 1.7e9, x + 1.7e9 - 1.7e9
+    x[3, 1] = np.nan
+    expected = RBFInterpolator(y, d, neighbors)(x)
+    assert np.flatnonzero(np.isnan(expected)).tolist() == [3]
+    assert_allclose(RBFInterpolator(y + 1.7e9, d + 1e7, neighbors)(x + 1.7e9) - 1e7, expected, atol=1e-6)
+    assert_allclose(RBFInterpolator(y, 0 * d + 5, neighbors)(x[:3]), 5)
+    assert RBFInterpolator(y, d, neighbors)(x[:0]).shape == (0,)
+
+
+def test_a_system_beyond_memory_is_refused(rng):
+    with pytest.raises(MemoryError, match=r"8,000.0 GB.*`neighbors`.*`RBFRegressor`"):
+        RBFInterpolator(rng.random((10**6, 2)), np.zeros(10**6))

@@ -1,0 +1,43 @@
+"""One small model of each kind, and all that it can answer. The saved fixtures came from these."""
+
+import numpy as np
+import pandas as pd
+
+import fastrbf as f
+
+_angles = np.arange(1.0, 41)
+X = np.column_stack([np.sin(_angles), np.cos(2.3 * _angles)])
+Y = np.sin(2 * X[:, 0]) + 0.05 * np.sin(7.7 * _angles)
+FRAME, AXIS = pd.DataFrame(X, columns=["a", "b"]), np.linspace(-1, 1, 5)
+KNOWN = {"symmetry": f.Symmetry.odd(2), "boundary": ([[1, 1]], [0.9]), "linear": True}
+
+MODELS = {
+    "regressor": lambda: f.RBFRegressor(**KNOWN).fit(FRAME, Y),
+    "geometric": lambda: f.RBFRegressor(
+        boundary=(X[:2], X[:2]), boundary_method="geometric", n_terms=4
+    ).fit(X, X),
+    "classifier": lambda: f.RBFClassifier().fit(X, np.where(Y > 0, "up", "down").astype(object)),
+    "narx": lambda: f.NARX(f.RBFRegressor(n_terms=3), y_lags=[1], u_lags=range(2)).fit(X, Y),
+    "grid": lambda: f.GridInterpolator((AXIS, AXIS), Y[:25].reshape(5, 5) * 1j),
+    "scattered": lambda: f.RBFInterpolator(X[np.r_[:40, 0]], Y[np.r_[:40, 0]]),
+    "neighbours": lambda: f.RBFInterpolator(X, X, 12, 0.1, "gaussian", 2),
+    "selection": lambda: f.forward_select(X, Y),
+}
+
+
+def answers(model):
+    at = 0.9 * X
+    if isinstance(model, f.RBFRegressor):
+        at = 0.9 * FRAME if hasattr(model, "feature_names_in_") else at
+        parts = *model.predict(at, True), model.gradient(at), model.coef_, model.selection_.path
+    elif isinstance(model, f.RBFClassifier):
+        parts = model.decision_function(at), model.predict(at) == "up"
+    elif isinstance(model, f.NARX):
+        parts = model.simulate(at, Y[:2]), model.predict(at, Y)
+    elif isinstance(model, f.GridInterpolator):
+        parts = model(at), model(at, nu=(1, 0)), model.weights, model.condition_number
+    elif isinstance(model, f.RBFInterpolator):
+        parts = model(at), model.gradient(at), model.loo_residuals(), model.with_values(model.y)(at)
+    else:
+        parts = model.indices, model.coef, model.lambdas
+    return np.concatenate([np.ravel(part) for part in parts])

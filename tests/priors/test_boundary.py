@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastrbf import RBFRegressor, Symmetry
+from scripts.greybox_tables import table_2
+from scripts.problems import PAPER
+from tests import reference
+
+METHODS = ["smooth", "geometric"]
+
+
+def ring(count):
+    angle = 2 * np.pi * np.arange(count) / count
+    return np.column_stack([np.cos(angle), np.sin(angle)])
+
+
+def truth(X):
+    return np.cos(2 * np.hypot(*X.T)) * (X[:, 0] ** 3 - 3 * X[:, 0] * X[:, 1] ** 2) + 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_nodes_are_as_defined(method, rng):
+    X, B, values = rng.uniform(-1, 1, (80, 2)), ring(5), rng.normal(size=5)
+    y, k = truth(X), lambda A: reference.basis(A, B, 0.1**0.5)
+    if method == "geometric":
+        P = reference.basis(X, X, 0.4)
+        P *= np.linalg.norm(X[:, None] - B, axis=2).prod(axis=1, keepdims=True) ** (1 / 5)
+    else:
+        P = reference.basis(X, X, 0.4) - k(X) @ np.linalg.solve(k(B), reference.basis(B, X, 0.4))
+    offset = k(X) @ np.linalg.solve(k(B), values)
+    indices, coef, *_ = reference.greedy(P, y - offset, "loo", 12, lam=1e-3)
+    known = {"boundary": (B, values), "boundary_method": method, "boundary_tau": 0.2}
+    model = RBFRegressor(spread=0.4, n_terms=12, regularization=1e-3, **known, **PAPER).fit(X, y)
+    assert_allclose(model.predict(X), P[:, indices] @ coef + offset, atol=1e-10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("symmetry", [None, Symmetry.rotation(2, 3) & Symmetry.mirror(2, 1)])
+@pytest.mark.parametrize("options", [{}, {"kernel": "cubic"}, {"max_candidates": 100}])
+def test_values_hold_with_every_other_option(method, symmetry, options, rng):
+    (X, Q), B = rng.uniform(-0.7, 0.7, (2, 300, 2)), ring(14)
+    model = RBFRegressor(
+        boundary=(B, truth(B)), boundary_method=method, symmetry=symmetry, linear=True, **options
+    ).fit(X, truth(X) + 0.01 * rng.normal(size=300))
+    assert_allclose(model.predict(B), truth(B), atol=1e-6)
+    assert reference.rmse(model.predict(Q), truth(Q)) < 0.02
+    assert_allclose(model.gradient(Q), reference.gradient(model.predict, Q, 1e-5), atol=2e-3)
+    if symmetry:
+        turned = B @ symmetry.transforms[0].T
+        assert_allclose(model.predict(turned), truth(B), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_rough_values_several_outputs_and_odd_units(method, rng):
+    X, B, units = rng.uniform(-0.7, 0.7, (200, 2)), ring(60), np.array([1e5, 1e-2])
+    values = np.column_stack([rng.normal(size=60), 1e6 * truth(B)])
+    Y = np.column_stack([X[:, 0], 1e6 * truth(X)]) + [0.01, 1e4] * rng.normal(size=(200, 2))
+    model = RBFRegressor(boundary=(B * units, values), boundary_method=method).fit(X * units, Y)
+    assert_allclose(model.predict(B * units) / [1, 1e6], values / [1, 1e6], atol=1e-6)
+
+
+def test_the_model_predicts_what_the_selection_fitted(rng):
+    """The ill-conditioned kernel through the points must act alike on the nodes and the model."""
+    X, B = rng.uniform(-0.7, 0.7, (300, 2)), ring(100)
+    y = truth(X) + 0.01 * rng.normal(size=300)
+    options = {"spread": 0.5, "alpha": 1e-12, "criterion": "err", "regularization": 0}
+    model = RBFRegressor(boundary=(B, truth(B)), **options).fit(X, y)
+    error = np.square(model.predict(X) - y).sum() + 1e-12 * np.square(model.coef_).sum()
+    assert error == pytest.approx(model.selection_.path[-1], rel=1e-3)
+
+
+def test_table_2():
+    rows = table_2()
+    paper, default = rows["BVC-RBF"], rows["defaults"]
+    assert paper["inside"] <= 1.82e-5 and paper["at the points"] <= 5.1e-11
+    assert default["inside"] <= 7e-6 and default["at the points"] <= 1e-12
+    assert default["midway"] <= 1e-10
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"boundary": ([[1, 1], [0, 1], [1, 1]], [1, 2, 3])}, "each other: rows 0 and 2"),
+        ({"boundary": ([[1, 1], [-1, -1]], [1, 1]), "symmetry": "odd"}, "the symmetry"),
+        ({"boundary": ([[0, 0]], [1]), "symmetry": "odd"}, "the symmetry"),
+        ({"boundary": ([[0, 0]], [1, 2])}, r"`boundary\[1\]`"),
+        ({"boundary": ([[0, 0]], [np.nan])}, r"`boundary\[1\]`"),
+        ({"boundary": ([0, 0], [1])}, r"`boundary\[0\]`"),
+        ({"boundary": np.ones((2, 2))}, "pair"),
+        ({"boundary": (ring(6000), 0)}, "5000"),
+        ({"boundary": (ring(80), np.arange(80) % 2), "boundary_tau": 9}, "`boundary_tau`"),
+    ],
+)
+def test_errors(options, message, rng):
+    with pytest.raises(ValueError, match=message):
+        RBFRegressor(**options).fit(rng.normal(size=(20, 2)), rng.normal(size=20))

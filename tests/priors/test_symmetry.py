@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastrbf import RBFRegressor, Symmetry
+from scripts.greybox_tables import table_1
+from scripts.problems import PAPER
+from tests import reference
+
+GROUPS = {
+    "odd": (Symmetry.odd(3), 2),
+    "even about a point": (Symmetry.even(3, [0.3, -0.2, 0.1]), 2),
+    "mirror": (Symmetry.mirror(3, 1, sign=-1, origin=0.25), 2),
+    "swaps": (Symmetry.swap(3, 0, 1) & Symmetry.swap(3, 1, 2), 6),
+    "rotation": (Symmetry.rotation(3, 5, (0, 2), origin=[0.1, 0, 0.2]), 5),
+    "alternating rotation": (Symmetry.rotation(3, 6, sign=-1) & Symmetry.mirror(3, 2), 12),
+    "swap of units": (Symmetry([[0, 2, 0], [0.5, 0, 0], [0, 0, 1]], 1), 2),
+}
+
+
+def symmetrized(group, X):
+    """A smooth function with the group's symmetry."""
+    images = [(X - group.origin) @ G.T for G in group.elements]
+    values = [np.sin(2 * x[:, 0] + 1) * np.cos(x[:, 1] - x[:, 2] + 0.5) for x in images]
+    return group.element_signs @ values / group.order
+
+
+@pytest.mark.parametrize("name", GROUPS)
+@pytest.mark.parametrize("spread", ["auto", [0.8, 1.0, 1.3]])
+def test_models_have_the_symmetry_and_fit(name, spread, rng):
+    (group, order), (X, Q) = GROUPS[name], rng.uniform(-1, 1, (2, 300, 3))
+    assert group.order == order
+    y = symmetrized(group, X) + 0.01 * rng.normal(size=300)
+    model = RBFRegressor(symmetry=group, spread=spread, linear=True).fit(X, y)
+    rounding = 1e-14 * (1 + np.abs(model.coef_).sum())
+    for G, sign in zip(group.transforms, group.signs, strict=True):
+        moved = group.origin + (Q - group.origin) @ G.T
+        assert_allclose(model.predict(moved), sign * model.predict(Q), atol=rounding)
+    assert reference.rmse(model.predict(Q), symmetrized(group, Q)) < 0.015
+    assert_allclose(model.gradient(Q), reference.gradient(model.predict, Q, 1e-4), atol=1e-5)
+
+
+@pytest.mark.parametrize(("symmetry", "sign"), [("odd", -1), ("even", 1)])
+def test_the_nodes_are_the_papers(symmetry, sign, rng):
+    X = rng.uniform(-2, 2, (120, 2))
+    y = np.sin(X[:, 0] + (sign > 0) * np.pi / 2) + 0.05 * rng.normal(size=120)
+    P = reference.basis(X, X, 0.7) + sign * reference.basis(X, -X, 0.7)
+    indices, coef, *_ = reference.greedy(P, y, "loo", 10)
+    model = RBFRegressor(spread=0.7, symmetry=symmetry, n_terms=10, regularization=0, **PAPER)
+    assert_allclose(model.fit(X, y).centers_, X[indices])
+    assert_allclose(model.coef_, coef)
+
+
+def test_mirror_images_and_fixed_points_are_not_chosen(rng):
+    X = 0.1 + np.arange(-7, 8)[:, None] / 7
+    model = RBFRegressor(spread=0.1, symmetry=Symmetry.odd(1, 0.1), n_terms=15, **PAPER)
+    offsets = np.abs(model.fit(X, rng.normal(size=15)).centers_[:, 0] - 0.1)
+    assert_allclose(np.sort(offsets), np.arange(1, 8) / 7)
+
+
+def test_data_given_with_their_mirror_images_do_not_overfit(rng):
+    X, Q = rng.uniform(-2, 2, (2, 150, 1))
+    y = np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=150)
+    model = RBFRegressor(symmetry="odd").fit(np.vstack([X, -X]), np.append(y, -y))
+    assert reference.rmse(model.predict(Q), np.sin(2 * Q[:, 0])) < 0.06
+
+
+def test_table_1():
+    rows = table_1()
+    assert rows["RBF"]["terms"] <= 105 and rows["RBF"]["MME"] <= 0.0294
+    assert rows["SRBF"]["terms"] <= 68 and rows["SRBF"]["MME"] <= 0.0093
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Symmetry([[1, 1], [0, 1]], 1), "finite group"),
+        (lambda: Symmetry(2 * np.eye(2), 1), "finite group"),
+        (lambda: Symmetry([[0.5, -0.866], [0.866, 0.5]], 1), "finite group"),
+        (lambda: Symmetry.rotation(2, 3, sign=-1), "contradict"),
+        (lambda: Symmetry(-np.eye(2), 2), "`signs`"),
+        (lambda: Symmetry(np.ones((2, 3)), 1), "`transforms`"),
+        (lambda: Symmetry.odd(2, [1, 2, 3]), "`origin`"),
+        (lambda: Symmetry.odd(2) & Symmetry.even(2, 1), "`origin`"),
+        (lambda: Symmetry.swap(2, 0, 2), "axes"),
+        (lambda: RBFRegressor(symmetry=Symmetry.odd(3)).fit(np.eye(2), [0, 1]), "3 inputs"),
+        (lambda: RBFRegressor(symmetry="round").fit(np.eye(2), [0, 1]), "`symmetry`"),
+    ],
+)
+def test_errors(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

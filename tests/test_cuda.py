@@ -1,0 +1,86 @@
+"""The GPU path against the processor's. With no GPU, these run in Numba's CUDA simulator."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastrbf import RBFInterpolator, RBFRegressor, Symmetry
+from fastrbf.cuda import checked_device
+from tests import reference
+
+
+def available():
+    try:
+        return bool(checked_device("cuda"))
+    except RuntimeError:
+        return False
+
+
+on_device = pytest.mark.skipif(not available(), reason="run by test_in_the_simulator")
+KNOWN = {"boundary": ([[1, 0.5], [0, 1]], [0.5, 0.2]), "symmetry": Symmetry.odd(2), "linear": True}
+
+
+@pytest.mark.skipif(available(), reason="the tests run directly")
+def test_in_the_simulator(run_python):
+    code = f"import pytest; raise SystemExit(pytest.main(['-q', '-k', 'on_device', {__file__!r}]))"
+    summary = run_python(code, NUMBA_ENABLE_CUDASIM="1").splitlines()[-1]
+    assert "passed" in summary and "skipped" not in summary
+
+
+@pytest.mark.skipif("NUMBA_ENABLE_CUDASIM" in os.environ, reason="the simulator is a GPU")
+def test_no_gpu_is_an_error(run_python):
+    code = """
+        import numpy as np, pytest, fastrbf
+        X, y = np.eye(4, 2), np.arange(4.0)
+        moved = fastrbf.RBFRegressor().fit(X, y).set_params(device="cuda")
+        for call in (
+            lambda: fastrbf.RBFRegressor(device="cuda").fit(X, y),
+            lambda: fastrbf.RBFInterpolator(X[:3], y[:3], device="cuda"),
+            lambda: moved.predict(X),
+        ):
+            with pytest.raises(RuntimeError, match="device='cuda' needs"):
+                call()
+        print("refused")
+    """
+    assert run_python(code, CUDA_VISIBLE_DEVICES="") == "refused"
+
+
+@on_device
+@pytest.mark.parametrize("criterion", ["loo", "err", "d-optimality"])
+@pytest.mark.parametrize("alpha", [0, 0.01])
+def test_selection_on_device_is_the_plain_algorithm(criterion, alpha, rng):
+    X, Y = rng.uniform(-1, 1, (21, 2)), rng.normal(size=(21, 2))
+    Y /= Y.std(axis=0)
+    beta = 0.5 * (criterion == "d-optimality")
+    options = {"spread": 0.5, "n_terms": 5, "regularization": 0.001, "fit_intercept": False}
+    model = RBFRegressor(device="cuda", criterion=criterion, alpha=alpha, beta=beta, **options)
+    P = reference.basis(X, X, 0.5)
+    indices, coef, *_ = reference.greedy(P, Y, criterion, 5, 0.001, alpha, beta)
+    assert_array_equal(model.fit(X, Y).selection_.indices, indices)
+    assert_allclose(model.predict(X), P[:, indices] @ coef, atol=1e-12)
+
+
+@on_device
+@pytest.mark.parametrize(
+    "options", [{}, KNOWN, KNOWN | {"boundary_method": "geometric"}, {"max_candidates": 12}]
+)
+def test_prior_knowledge_on_device(options, rng):
+    X, weights = rng.uniform(-1, 1, (20, 2)), rng.uniform(1, 3, 20)
+    y = np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=20)
+    cpu, gpu = (
+        RBFRegressor(device=device, n_terms=4, **options).fit(X, y, weights)
+        for device in ("cpu", "cuda")
+    )
+    assert_array_equal(gpu.selection_.indices, cpu.selection_.indices)
+    assert_allclose(gpu.predict(X), cpu.predict(X), atol=1e-7)
+
+
+@on_device
+@pytest.mark.parametrize("kernel", reference.RADIAL)
+def test_interpolation_on_device(kernel, rng):
+    y, d = rng.random((15, 2)), rng.normal(size=(15, 2))
+    x = np.vstack([y[:2], rng.random((6, 2)), [np.nan, 0]])
+    cpu, gpu = (RBFInterpolator(y, d, kernel=kernel, epsilon=4, device=on) for on in ("cpu", "cuda"))
+    assert_allclose(gpu(x), cpu(x), atol=1e-9)

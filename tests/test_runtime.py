@@ -1,0 +1,130 @@
+"""Importing, threads, forks, the disk cache and Ctrl-C."""
+
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastrbf
+from fastrbf._jit import parallel
+
+
+def test_importing_compiles_nothing_and_loads_no_extras(run_python):
+    code = """
+        import sys
+        from numba.core import event
+        with event.install_recorder("numba:compile") as compiled:
+            import fastrbf
+            fastrbf.GridInterpolator, fastrbf.RBFInterpolator, fastrbf.forward_select, fastrbf.load
+            assert "sklearn" not in sys.modules
+            from fastrbf import *
+        assert not compiled.buffer
+        print([name for name in ("numba.cuda", "dask", "matplotlib") if name in sys.modules])
+    """
+    assert run_python(code) == "[]"
+
+
+@pytest.mark.parametrize("layer", ["workqueue", "omp", "default"])
+def test_forks_and_threads_on_any_threading_layer(layer, run_python):
+    code = """
+        import multiprocessing
+        from concurrent.futures import ThreadPoolExecutor
+        import numba, numpy as np, fastrbf
+
+        try:
+            numba.set_num_threads(3)  # starts Numba's own layer
+        except ValueError:
+            pass  # this machine lacks it
+        X = np.random.default_rng(0).random((900, 2))
+
+        def work(_):
+            P = fastrbf.basis_matrix(X, spread=0.2)
+            return fastrbf.forward_select(P, np.sin(9 * X[:, 0]), n_terms=30).coef
+
+        expected = work(0)
+        with ThreadPoolExecutor(4) as threads:
+            results = list(threads.map(work, range(8)))
+        with multiprocessing.get_context("fork").Pool(2) as processes:
+            results += processes.map(work, range(4))
+        print(sum(np.array_equal(result, expected) for result in results))
+    """
+    assert run_python(code, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="3") == "12"
+
+
+def test_thread_limits_are_honoured(run_python):
+    code = """
+        import threading, numba, numpy as np, fastrbf
+        X = np.random.default_rng(0).random((1500, 2))
+        for limit in {}:
+            if limit:
+                numba.set_num_threads(limit)
+            fastrbf.forward_select(fastrbf.basis_matrix(X, spread=0.2), X[:, 0], n_terms=5)
+            print(threading.active_count(), end=" ")
+    """
+    assert run_python(code.format([0]), NUMBA_NUM_THREADS="1") == "1"
+    assert run_python(code.format([1, 2, 4]), NUMBA_NUM_THREADS="4") == "1 2 4"
+
+
+def test_parallel_covers_each_item_once_and_passes_errors_on():
+    visits = np.zeros(10_001, int)
+    parallel(lambda part: np.add(visits[part], 1, out=visits[part]), len(visits), 1e4)
+    assert (visits == 1).all()
+    with pytest.raises(ZeroDivisionError):
+        parallel(lambda part: threading.Event().wait(0.002) or 1 / (part.stop - 100), 100, 1e6)
+
+
+COUNT_COMPILES = """
+    from numba.core import event
+    import fastrbf
+    with event.install_recorder("numba:compile") as compiled:
+        print(fastrbf.basis_matrix([[0]], spread=1)[0, 0], bool(compiled.buffer))
+"""
+
+
+@pytest.fixture
+def package_copy(tmp_path):
+    source, skip = Path(fastrbf.__file__).parent, shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(source, tmp_path / "fastrbf", ignore=skip)
+
+
+def test_the_cache_serves_until_any_callee_changes(package_copy, run_python):
+    def run():
+        return run_python(COUNT_COMPILES, cwd=package_copy.parent, NUMBA_CACHE_DIR="")
+
+    assert (run(), run()) == ("1.0 True", "1.0 False")
+    callee = package_copy / "basis" / "elementary.py"
+    callee.write_text(callee.read_text("utf-8").replace("+ r) + 1.0", "+ r) + 2.0"), "utf-8")
+    assert run() == "2.0 True"
+
+
+def test_nowhere_to_write_a_cache(package_copy, run_python):
+    blocked = package_copy / "basis" / "__pycache__"
+    blocked.touch()  # a file in the folder's place stops even root
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    for _ in range(2):
+        assert run_python(COUNT_COMPILES, cwd=package_copy.parent, **homes) == "1.0 True"
+
+
+def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
+    code = """
+        import _thread, threading, numpy as np, fastrbf
+        from fastrbf.selection.orthogonal import Basis
+
+        X = np.random.default_rng(0).random((3000, 8))
+        model, accept, terms = fastrbf.RBFRegressor(spread=0.3, alpha=0, n_terms=2500), Basis.accept, []
+
+        def counting(*args):
+            terms.append(1)
+            if len(terms) == 50:
+                threading.Thread(target=_thread.interrupt_main).start()
+            return accept(*args)
+
+        Basis.accept = counting
+        try:
+            model.fit(X, X[:, 0])
+        except KeyboardInterrupt:
+            print(len(terms) < 500, len(model.set_params(n_terms=7).fit(X, X[:, 0]).centers_))
+    """
+    assert run_python(code) == "True 7"

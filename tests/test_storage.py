@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+
+from fastrbf import NARX, RBFRegressor, load, save
+from tests.models import FRAME, MODELS, X, Y, answers
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(MODELS["regressor"](), tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_is_the_same(name, path):
+    model = MODELS[name]()
+    save(model, path)
+    loaded = load(path)
+    assert_array_equal(answers(loaded), answers(model))
+    assert vars(loaded).keys() == vars(model).keys()
+    assert [p.name for p in path.parent.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_files_of_format_1_still_open(name):
+    expected = np.load(FORMAT_1 / "answers.npz")[name]
+    assert_allclose(answers(load(FORMAT_1 / f"{name}.npz")), expected, rtol=1e-7, atol=1e-9)
+
+
+def test_a_loaded_model_can_be_refitted(path):
+    assert_array_equal(answers(clone(load(path)).fit(FRAME, Y)), answers(load(path)))
+
+
+def test_truncated_and_damaged_files(path):
+    whole, expected = path.read_bytes(), answers(load(path))
+    for cut in range(0, len(whole), 997):
+        path.write_bytes(whole[:cut])
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            load(path)
+    for at in range(0, len(whole), 61):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 255]) + whole[at + 1 :])
+        try:
+            assert_array_equal(answers(load(path)), expected)  # a byte that nothing reads
+        except ValueError as error:
+            assert "truncated or damaged" in str(error)
+
+
+def test_foreign_edited_and_newer_files(path):
+    arrays = dict(np.load(path, allow_pickle=False))
+    for contents, message in [
+        ({"x": X}, "not a fastrbf model"),
+        (arrays | {"model.centers_": X}, "checksum"),
+        (arrays | {"model.centers_": np.array([print])}, "not a fastrbf model"),
+        (arrays | {"format_version": 2}, "version 2.*Upgrade"),
+    ]:
+        with path.open("wb") as file:
+            np.savez(file, **contents)
+        with pytest.raises(ValueError, match=message):
+            load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="not fitted"):
+        save(RBFRegressor(), path)
+    for foreign in Ridge(), NARX(Ridge(), y_lags=[1], u_lags=[0]).fit(X, Y):
+        with pytest.raises(TypeError, match="Ridge"):
+            save(foreign, path)
+
+    def full(file, **_):
+        file.write(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(np, "savez", full)
+    with pytest.raises(OSError, match="disk full"):
+        save(MODELS["grid"](), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
