@@ -24,7 +24,11 @@ KNOWN = {"boundary": ([[1, 0.5], [0, 1]], [0.5, 0.2]), "symmetry": Symmetry.odd(
 
 @pytest.mark.skipif(available(), reason="the tests run directly")
 def test_in_the_simulator(run_python):
-    code = f"import pytest; raise SystemExit(pytest.main(['-q', '-k', 'on_device', {__file__!r}]))"
+    code = f"""
+        import sys, pytest
+        sys.setswitchinterval(1e-5)  # the simulator waits for its threads in a busy loop
+        sys.exit(pytest.main(["-q", "-k", "on_device", {__file__!r}]))
+    """
     summary = run_python(code, NUMBA_ENABLE_CUDASIM="1").splitlines()[-1]
     assert "passed" in summary and "skipped" not in summary
 

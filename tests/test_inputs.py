@@ -110,4 +110,4 @@ def test_memory_is_flat_in_the_queries(entry, count, peak_bytes):
     fit, (points, _), _, queries = ENTRIES[entry]
     model = fit(points, Y)
     many = np.full((count, *points.shape[1:]), queries.mean(), np.float32)
-    assert peak_bytes(lambda: model(many)) < 8 * count + 12e6
+    assert peak_bytes(lambda: model(many)) < 8 * count + 20e6

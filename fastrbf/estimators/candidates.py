@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 
 from .._jit import Array
 from ..basis.centers import Centers, scale_of
-from ..basis.kernels import MATERN52, is_definite
+from ..basis.kernels import GAUSSIAN, MATERN52, MULTIQUADRIC, is_definite
 from ..priors.boundary import (
     Boundary,
     GeometricNodes,
@@ -25,7 +25,7 @@ _MOST_MISS = 1e-4  # of the targets' size: a model further than this from a know
 
 def covariance_code(code: int) -> int:
     """The kernel of the Gaussian process that goes with nodes of this kernel."""
-    return code if is_definite(code) else MATERN52
+    return code if is_definite(code) else GAUSSIAN if code == MULTIQUADRIC else MATERN52
 
 
 def affine_terms(

@@ -13,7 +13,7 @@ from .._jit import Array, parallel
 from ..priors.boundary import Boundary
 from ..priors.nodes import PlainNodes
 from ..priors.symmetry import SymmetricNodes, Symmetry
-from .sample import Sample
+from .sample import Observations, Sample
 from .summary import stacked
 
 _BOUNDARY_WEIGHT = 100.0  # how many rows a known value is worth
@@ -40,9 +40,9 @@ def _covariance(plain: PlainNodes, symmetry: Symmetry, X: Array, K: Array) -> No
 
 
 def denoised_rows(
-    sample: Sample, plain: PlainNodes, symmetry: Symmetry, boundary: Boundary | None, noise: float
+    sample: Sample, seen: Observations, plain: PlainNodes, symmetry: Symmetry, boundary: Boundary | None, noise: float
 ) -> tuple[Array, Array]:
-    """The process's mean at each point of the sample, and its leave-one-out errors there."""
+    """The process's mean at each observation, and its leave-one-out error there."""
     X, Y, weights = sample.X, sample.Y, sample.weights
     if boundary is not None:
         X, Y = np.concatenate([X, boundary.points]), np.concatenate([Y, boundary.values])
@@ -58,8 +58,10 @@ def denoised_rows(
     level = np.average(sample.Y, axis=0, weights=sample.weights) * symmetry.element_signs.mean()
     solved = lapack.dpotrs(factor, Y - level, lower=True)[0]
     inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    errors = solved / np.einsum("ij,ij->j", inverse, inverse)[:, None]
-    return (Y - diagonal[:, None] * solved)[: len(sample)], errors[: len(sample)]
+    eta = (diagonal * np.einsum("ij,ij->j", inverse, inverse))[seen.point]
+    residuals, means = (diagonal[:, None] * solved)[seen.point], sample.Y[seen.point]
+    share = seen.weights / sample.weights[seen.point]
+    return means - residuals, (seen.Y - means + residuals) / (1 - share + share * eta)[:, None]
 
 
 def denoised_summary(R: Array, penalty: Array, rows: int) -> tuple[Array, float]:

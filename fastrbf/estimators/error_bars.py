@@ -8,10 +8,13 @@ from scipy.linalg import lapack, solve_triangular
 from .._checks import doubles
 from .._jit import Array
 from ..basis.centers import Centers, scale_of
+from ..priors.network import Network
 from ..priors.nodes import Nodes
 from ..priors.symmetry import Symmetry
-from .sample import Sample, deviations
+from .sample import Observations, Sample, deviations
+from .summary import upper_root
 
+_MOST_ANCHORS = 100
 _PIECE = 2**20  # entries of a design matrix held at once
 
 
@@ -35,7 +38,8 @@ class ErrorBars:
     scale: Array
     far: Array
 
-    def _parts(self, X: Array, training: bool = False) -> tuple[Array, Array]:
+    def _parts(self, X: Array, lone: Array | None = None) -> tuple[Array, Array]:
+        """`lone` marks training rows that are the only observation at their point."""
         scale = scale_of(self.spread)
         design = self.nodes.at(X)(slice(None))
         near = Centers(self.symmetry.fold(X, scale)[0], scale, self.code).matrix(self.centers)
@@ -44,23 +48,34 @@ class ErrorBars:
             for T, A in ((self.factor, design), (self.root, near))
         )
         novelty = np.maximum(1 - known, 0)
-        if training and len(self.centers):  # a centre would be novel, were it left out
+        if lone is not None and len(self.centers):  # a centre would be novel, were it left out
             alone = 1 / np.square(lapack.dtrtri(self.root)[0]).sum(axis=1)
-            novelty = np.where(near.max(axis=0) == 1, alone[near.argmax(axis=0)], novelty)
+            novelty = np.where(lone & (near.max(axis=0) == 1), alone[near.argmax(axis=0)], novelty)
         return leverage, novelty
 
-    def calibrated(self, sample: Sample, errors: Array, optimism: float) -> "ErrorBars":
-        """Scaled to the leave-one-out errors, given the training `errors` on the sample."""
-        leverage, novelty = self._parts(sample.X, training=True)
-        eta = np.maximum(1 - sample.weights * leverage, 1e-3)
-        squares = (optimism * errors / eta[:, None]) ** 2 + sample.scatter / sample.weights[:, None]
-        shape = self.noise * (1 + leverage / eta) + novelty
-        ratios, share = squares / shape[:, None], min(0.95 * (1 + 1 / len(sample)), 1.0)
+    def anchored(self, X: Array) -> "ErrorBars":
+        """With the training points that the centres leave most novel added to them."""
+        novelty, scale = self._parts(X)[1], scale_of(self.spread)
+        most = np.argsort(-novelty)[: min(_MOST_ANCHORS, np.count_nonzero(novelty > 0.1))]
+        if not len(self.centers) or not len(most):
+            return self
+        centers = np.concatenate([self.centers, self.symmetry.fold(X[most], scale)[0]])
+        root = upper_root(Centers(centers, scale, self.code).matrix(centers))
+        return replace(self, centers=centers, root=root)
+
+    def calibrated(
+        self, sample: Sample, seen: Observations, network: Network, optimism: float
+    ) -> "ErrorBars":
+        """Scaled to the network's leave-one-out errors, times `optimism`, on these observations."""
+        X, weights = sample.X[seen.point], seen.weights
+        leverage, novelty = self._parts(X, sample.repeats[seen.point] == 0)
+        eta = np.maximum(1 - weights * leverage, 1e-3)
+        squares = (optimism * (seen.Y - network(X)) / eta[:, None]) ** 2
+        ratios = squares / (self.noise * (1 + leverage / eta) + novelty)[:, None]
         # Real errors have heavy tails, so the scale is the one at which ±1.96 covers 95% of them.
-        cover = np.quantile(ratios, share, axis=0, weights=sample.weights, method="inverted_cdf")
-        mean = np.average(ratios, axis=0, weights=sample.weights)
-        scale = np.where(sample.repeats.sum() > len(sample) or len(sample) < 20, mean, cover / 1.96**2)
-        return replace(self, scale=scale, far=np.maximum(deviations(sample.Y) ** 2 - scale, 0))
+        share = min(0.95 * (1 + 1 / len(X)), 1.0)
+        scale = np.quantile(ratios, share, axis=0, weights=weights, method="inverted_cdf") / 1.96**2
+        return replace(self, scale=scale, far=np.maximum(deviations(seen.Y) ** 2 - scale, 0))
 
     def __call__(self, X: Array) -> Array:
         out, step = np.empty((len(X), len(self.scale))), max(1, _PIECE // (len(self.factor) + 32))

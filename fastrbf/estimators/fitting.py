@@ -21,7 +21,7 @@ from .denoise import denoised_rows, denoised_summary
 from .error_bars import ErrorBars
 from .narrowing import narrowed
 from .rows import Rows
-from .sample import Sample, covering, deviations, merged
+from .sample import Observations, covering, deviations, merged
 from .summary import Summarizer, stacked, upper_root
 from .widths import input_scales, learn
 
@@ -89,7 +89,7 @@ class Fit:
             # A row's mirror image is its twin, and would mislead the tuning as a repeat does.
             keys, signs = symmetry.fold(X, self._fold_scale)
             keys = np.round((keys - keys[0]) / (np.ptp(keys, axis=0) + 1e-100) * 2.0**36)
-        self.sample = merged(X, Y, weights, numbers, keys, signs)
+        self.sample, self.seen = merged(X, Y, weights, numbers, keys, signs)
         self.pooled = not whole or len(self.sample) > limit
         size = min(settings.max_candidates or _POOL if self.pooled else limit, len(self.sample))
         require_memory(
@@ -152,18 +152,19 @@ class Fit:
 
     def _row_problem(self) -> Problem:
         sample, symmetry, known = self.sample, self.settings.symmetry, self.knowledge.boundary
-        Y, floor, roots = sample.Y, None, np.sqrt(sample.weights)
+        X, Y, floor = sample.X[self.seen.point], self.seen.Y, None
+        roots = np.sqrt(self.seen.weights)
         rows = len(sample) + (0 if known is None else len(known.points))
-        if self.settings.options.alpha is None and len(sample) > 2 and rows <= _MOST_DENOISED:
+        if self.settings.options.alpha is None and len(X) > 2 and rows <= _MOST_DENOISED:
             affine, middle, _ = affine_terms(sample.X, symmetry, True, self.settings.linear)
             process = PlainNodes(affine, middle, sample.X, self.spread, self.process_code)
             with serial_blas() if rows < 1500 else nullcontext():
-                Y, errors = denoised_rows(sample, process, symmetry, known, self.noise)
-            floor = float(sample.weights @ np.square(errors / self.units).sum(axis=1)) / len(Y)
+                Y, errors = denoised_rows(sample, self.seen, process, symmetry, known, self.noise)
+            floor = float(np.square(errors * roots[:, None] / self.units).sum()) / len(Y)
         with serial_blas():
-            columns = self.nodes.at(sample.X).times(roots)
-        targets = (Y - self.baseline(sample.X)) / self.units * roots[:, None]
-        return self._problem(columns, targets, len(sample), floor=floor)
+            columns = self.nodes.at(X).times(roots)
+        targets = (Y - self.baseline(X)) / self.units * roots[:, None]
+        return self._problem(columns, targets, len(X), floor=floor)
 
     def _summary_problem(self) -> Problem:
         count, auto = len(self.sizes), self.settings.options.alpha is None
@@ -207,11 +208,13 @@ class Fit:
             nodes, factor, symmetry, centers, self.spread, self.process_code, root, self.noise,
             scale=unset, far=unset,
         )  # fmt: skip
-        few = self.sample[self.settings.rng.permutation(len(self.sample))[:_CALIBRATION_ROWS]]
+        few = self.settings.rng.permutation(len(self.seen.Y))[:_CALIBRATION_ROWS]
+        seen = Observations(*(array[few] for array in self.seen))
         # A search on noisy targets flatters its leave-one-out error, by about its share of rows.
-        rows = len(self.rows) if self.pooled else len(self.sample)
+        rows = len(self.rows) if self.pooled else len(self.seen.Y)
         optimism = 1.0 if denoised else 1 + len(chosen) / rows
-        self.error_bars = bars.calibrated(few, few.Y - network(few.X), optimism)
+        bars = bars.anchored(self.sample.X[np.unique(seen.point)])
+        self.error_bars = bars.calibrated(self.sample, seen, network, optimism)
 
         radial = chosen >= len(self.inputs)
         self.centers = self.pool.X[chosen[radial] - len(self.inputs)]

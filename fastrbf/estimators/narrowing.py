@@ -22,7 +22,9 @@ def _score(sample: Sample, spread: Array, noise: float, code: int) -> float:
     design = Centers(sample.X, scale, code).matrix(centers)
     design *= roots
     prior = noise * Centers(centers, scale, code).matrix(centers)
-    root = upper_root(blas.dsyrk(1.0, design.T, 1.0, prior.T, trans=1))
+    gram = blas.dsyrk(1.0, design.T, trans=1)
+    prior += np.diag(1e-12 * gram.diagonal())  # so that rounding is not counted as freedom
+    root = upper_root(gram + prior)
     targets = sample.Y * roots[:, None]
     explained = solve_triangular(root, design @ targets, trans="T")
     error = np.square(targets - design.T @ solve_triangular(root, explained)).sum()

@@ -1,6 +1,7 @@
 """The rows that a fit holds in memory, with repeated points merged."""
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,11 +32,19 @@ class Sample:
         return Sample(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
+class Observations(NamedTuple):
+    """The distinct values seen at a sample's points. `point` says at which."""
+
+    point: Array
+    Y: Array
+    weights: Array
+
+
 def _starts(sorted_rows: Array) -> Array:
     return np.flatnonzero(np.append(True, (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)))
 
 
-def merged(X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array) -> Sample:
+def merged(X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array) -> tuple[Sample, Observations]:
     """Merge rows with equal `keys`. `signs * Y` is comparable within such a group."""
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(table.T[::-1])
@@ -47,14 +56,15 @@ def merged(X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: 
     starts = _starts(keys[order])
     counts = np.diff(starts, append=len(order))
     weights = weights / weights.max()
-    weights *= len(starts) / weights.sum()
+    weights *= len(weights) / weights.sum()
     totals, first = np.add.reduceat(weights, starts), order[starts]
     offsets = Y - np.repeat(Y[starts], counts, axis=0)
     mean = np.add.reduceat(weights[:, None] * offsets, starts) / totals[:, None]
     offsets -= np.repeat(mean, counts, axis=0)
     scatter = np.add.reduceat(weights[:, None] * offsets**2, starts)
-    Y = (Y[starts] + mean) * signs[first, None]
-    return Sample(X[first], Y, totals, scatter, counts - 1, rows[first])
+    point, turn = np.repeat(np.arange(len(starts)), counts), signs[first, None]
+    sample = Sample(X[first], (Y[starts] + mean) * turn, totals, scatter, counts - 1, rows[first])
+    return sample, Observations(point, Y * turn[point], weights)
 
 
 def deviations(A: Array) -> Array:

@@ -39,7 +39,8 @@ def forward_select(
     regularization : "evidence" or float
         The λ on the orthogonal weights: learnt for each term, or fixed. 0 is plain OLS.
     beta : "auto" or float
-        The weight of D-optimality. "auto" is 1e-5 of the mean square of `y`.
+        The weight of D-optimality. "auto" is 1e-5 of the mean square of `y`, and stops as "err"
+        does.
     alpha : "auto" or float
         A ridge on the weights of the columns. "auto" is 1e-8 of each column's squared norm.
     n_terms : int, optional

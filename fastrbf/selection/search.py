@@ -54,8 +54,10 @@ class Search:
             self.criterion = "gcv"
         beta = 0.0
         if self.criterion == "d-optimality":
-            auto = options.beta is None
-            beta = _AUTO_BETA / self.observations if auto else (options.beta or 0) / self.unit**2
+            given = options.beta
+            beta = _AUTO_BETA / self.observations if given is None else given / self.unit / self.unit
+        # D-optimality stops well only with a weight that was chosen for the noise at hand.
+        self.own_rule = self.criterion == "d-optimality" and options.beta is not None
         targets = doubles(problem.targets / self.unit)
         self.basis = Basis(targets, self.table, self.criterion == "loo", beta)
         self.path: list[float] = []
@@ -103,8 +105,10 @@ class Search:
 
     def _merit(self, terms: int) -> float:
         """What stopping watches: an estimate of the error on new rows, or D-optimality's J."""
-        value = self._gcv(terms) if self.criterion == "err" else self._value(terms)
-        if self.problem.floor is None or self.criterion == "d-optimality":
+        if self.own_rule:
+            return self._value(terms)
+        value = self._value(terms) if self.criterion == "loo" else self._gcv(terms)
+        if self.problem.floor is None:
             return value
         # Every term helps to fit denoised targets, so each must pay for itself.
         price = max(_PRICE / self.observations, _LEAST_PRICE)
@@ -152,7 +156,7 @@ class Search:
                     self.path.append(self._value(len(basis.chosen)))
         self.kept = self.forced = terms = len(basis.chosen)
         gain = min(_LEAST_GAIN, 10.0 / self.observations) if options.patience else 0.0
-        if self.criterion == "d-optimality" or self.problem.floor is not None:
+        if self.own_rule or self.problem.floor is not None:
             gain = 0.0
         self.merit = self._merit(terms)
         while True:

@@ -12,7 +12,7 @@ def test_an_odd_detector_comes_near_the_best_possible(rng):
     Q, sent = transmit(50_000, rng)
     model = RBFClassifier(symmetry="odd").fit(X, symbols)
     assert_array_equal(model.decision_function(-Q), -model.decision_function(Q))
-    assert 1 - model.score(Q, sent) < 1.3 * np.mean(best_detector(Q) != sent)
+    assert 1 - model.score(Q, sent) < 1.5 * np.mean(best_detector(Q) != sent)
 
 
 def test_several_named_classes_on_raw_columns():

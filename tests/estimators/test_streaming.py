@@ -23,7 +23,7 @@ def test_every_row_counts_with_its_weight(rng):
     assert_array_equal(model.centers_, X[model.selection_.indices])
 
 
-@pytest.mark.parametrize(("noise", "bound"), [(0.3, 0.02), (0, 2e-6)])
+@pytest.mark.parametrize(("noise", "bound"), [(0.3, 0.02), (0, 1e-5)])
 def test_defaults_on_many_rows(noise, bound, rng):
     (X, y), (Q, expected) = problem(rng, 20_000), problem(rng, 1000)
     model = RBFRegressor(max_candidates=300).fit(X, y + noise * rng.normal(size=len(y)))

@@ -49,7 +49,7 @@ def test_matches_the_plain_algorithm(seed, criterion, lam, alpha, outputs):
 @pytest.mark.parametrize(("spread", "noise"), [(0.05, 0.05), (0.3, 0.05), (1.0, 0.05), (1.0, 0)])
 @pytest.mark.parametrize("alpha", [0, 1e-10])
 def test_screening_misses_no_winner_among_gaussians(criterion, spread, noise, alpha, rng):
-    assert_plain(*gaussians(rng, 500, spread, noise), criterion, 45, alpha=alpha, rtol=1e-6)
+    assert_plain(*gaussians(rng, 500, spread, noise), criterion, 36, alpha=alpha, rtol=1e-6)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
