@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .basis.matrices import basis_matrix as basis_matrix
     from .basis.matrices import distance_matrix as distance_matrix
-    from .selection.api import forward_select as forward_select
-    from .selection.result import Selection as Selection
-    from .estimators.regressor import RBFRegressor as RBFRegressor
     from .estimators.classifier import RBFClassifier as RBFClassifier
     from .estimators.narx import NARX as NARX
     from .estimators.narx import DivergenceError as DivergenceError
-    from .priors.symmetry import Symmetry as Symmetry
-    from .toeplitz.operator import Toeplitz as Toeplitz
-    from .toeplitz.operator import solve_toeplitz as solve_toeplitz
+    from .estimators.regressor import RBFRegressor as RBFRegressor
     from .interpolate.grid import GridInterpolator as GridInterpolator
     from .interpolate.scattered import RBFInterpolator as RBFInterpolator
-    from .storage import save as save
-    from .storage import load as load
-    from .plotting import plot_path as plot_path
     from .plotting import plot_fit as plot_fit
+    from .plotting import plot_path as plot_path
+    from .priors.symmetry import Symmetry as Symmetry
+    from .selection.api import forward_select as forward_select
+    from .selection.result import Selection as Selection
+    from .storage import load as load
+    from .storage import save as save
+    from .toeplitz.operator import Toeplitz as Toeplitz
+    from .toeplitz.operator import solve_toeplitz as solve_toeplitz
 
 __version__ = "0.1.0"
 

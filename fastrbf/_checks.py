@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ._jit import Array
 
 
-def numeric(value: ArrayLike, name: str, *, allow_complex: bool = False) -> Array:
+def numeric(value: Any, name: str, *, allow_complex: bool = False) -> Array:
     """`value` as an array of numbers, in its own dtype and layout. Masked entries become NaN."""
     try:
         array = np.asarray(value)

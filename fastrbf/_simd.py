@@ -198,7 +198,9 @@ def gather(_: Any, array: Any, i: Any) -> Any:
                 builder.store(vector(None), result)
                 with cgutils.for_range(builder, count) as loop:
                     entry = cgutils.pointer_add(builder, start, builder.mul(down, loop.index))
-                    value = builder.insert_element(builder.load(result), builder.load(entry), loop.index)
+                    value = builder.insert_element(
+                        builder.load(result), builder.load(entry), loop.index
+                    )
                     builder.store(value, result)
         return builder.load(result)
 

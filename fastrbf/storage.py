@@ -17,7 +17,16 @@ from ._jit import Array
 FORMAT_VERSION = 1
 
 # How zipfile, NumPy and json complain of bytes that are not what they should be.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    KeyError,
+    TypeError,
+    ValueError,
+)
 
 _PARAMETERS = (
     "spread kernel symmetry boundary boundary_method boundary_tau fit_intercept linear "

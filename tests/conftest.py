@@ -27,7 +27,9 @@ def run_python():
     def run(code, cwd=ROOT, **variables):
         command = [sys.executable, "-c", textwrap.dedent(code)]
         env = os.environ | variables
-        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 

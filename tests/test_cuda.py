@@ -86,5 +86,7 @@ def test_prior_knowledge_on_device(options, rng):
 def test_interpolation_on_device(kernel, rng):
     y, d = rng.random((15, 2)), rng.normal(size=(15, 2))
     x = np.vstack([y[:2], rng.random((6, 2)), [np.nan, 0]])
-    cpu, gpu = (RBFInterpolator(y, d, kernel=kernel, epsilon=4, device=on) for on in ("cpu", "cuda"))
+    cpu, gpu = (
+        RBFInterpolator(y, d, kernel=kernel, epsilon=4, device=on) for on in ("cpu", "cuda")
+    )
     assert_allclose(gpu(x), cpu(x), atol=1e-9)

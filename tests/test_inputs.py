@@ -13,6 +13,10 @@ X, Y, Q = (_rng.integers(0, 256, shape).astype(float) for shape in [(40, 3), 40,
 AXIS, COLUMN = np.arange(200.0, 0, -5), np.pad([250.0, 90, 20], (0, 37))
 
 
+def fixed(result):
+    return lambda _: result
+
+
 def narx(u, y):
     model = f.NARX(y_lags=[1], u_lags=[0]).fit(u, y)
     return lambda q: model.simulate(q, Y[:1])
@@ -20,9 +24,9 @@ def narx(u, y):
 
 # Each entry: a fit that returns a function of queries, its two arguments, their names, the queries.
 ENTRIES = {
-    "distance": (lambda a, b: lambda _, D=f.distance_matrix(a, b): D, (X, Q), "X Y", Q),
-    "basis": (lambda a, b: lambda _, P=f.basis_matrix(a, b, spread=99): P, (X, Q), "X centers", Q),
-    "select": (lambda a, b: lambda _, s=f.forward_select(a, b): s.coef, (X, Y), "P y", Q),
+    "distance": (lambda a, b: fixed(f.distance_matrix(a, b)), (X, Q), "X Y", Q),
+    "basis": (lambda a, b: fixed(f.basis_matrix(a, b, spread=99)), (X, Q), "X centers", Q),
+    "select": (lambda a, b: fixed(f.forward_select(a, b).coef), (X, Y), "P y", Q),
     "regressor": (lambda a, b: f.RBFRegressor(n_terms=5).fit(a, b).predict, (X, Y), "X y", Q),
     "classifier": (
         lambda a, b: f.RBFClassifier(n_terms=5).fit(a, b).decision_function,
@@ -31,7 +35,7 @@ ENTRIES = {
         Q,
     ),
     "narx": (narx, (X, Y), "u y", Q),
-    "toeplitz": (lambda a, b: lambda _, x=f.solve_toeplitz(a, b): x, (COLUMN, X), "c b", Q),
+    "toeplitz": (lambda a, b: fixed(f.solve_toeplitz(a, b)), (COLUMN, X), "c b", Q),
     "grid": (f.GridInterpolator, (AXIS, X), "points values", 5 + Q % 190),
     "scattered": (f.RBFInterpolator, (X, Y), "y d", Q),
     "neighbours": (lambda a, b: f.RBFInterpolator(a, b, 15), (X, Y), "y d", Q),
@@ -104,7 +108,8 @@ def test_a_masked_query_is_missing(entry):
 
 
 @pytest.mark.parametrize(
-    ("entry", "count"), [("regressor", 10**7), ("grid", 10**7), ("scattered", 10**7), ("neighbours", 4 * 10**5)]
+    ("entry", "count"),
+    [("regressor", 10**7), ("grid", 10**7), ("scattered", 10**7), ("neighbours", 4 * 10**5)],
 )
 def test_memory_is_flat_in_the_queries(entry, count, peak_bytes):
     fit, (points, _), _, queries = ENTRIES[entry]

@@ -113,7 +113,8 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
         from fastrbf.selection.orthogonal import Basis
 
         X = np.random.default_rng(0).random((3000, 8))
-        model, accept, terms = fastrbf.RBFRegressor(spread=0.3, alpha=0, n_terms=2500), Basis.accept, []
+        model = fastrbf.RBFRegressor(spread=0.3, alpha=0, n_terms=2500)
+        accept, terms = Basis.accept, []
 
         def counting(*args):
             terms.append(1)

@@ -1,7 +1,6 @@
 """What the regressor and the classifier share: parameters, checks and the fitted network."""
 
 import functools
-import numbers
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -148,16 +147,17 @@ class RBFEstimator(BaseEstimator):
         return "_network" in self.__dict__
 
     def _queries(self, X: Any) -> Any:
-        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and len(X)
-        if plain and self.__sklearn_is_fitted__() and "feature_names_in_" not in self.__dict__:
-            # scikit-learn's checks take ten times as long as a short prediction.
-            if X.shape[1] == self.n_features_in_:
-                require_finite(X, "X")
-                return X
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size
+        nameless = self.__sklearn_is_fitted__() and "feature_names_in_" not in self.__dict__
+        if plain and nameless and X.shape[1:] == (self.n_features_in_,):
+            require_finite(X, "X")  # scikit-learn's checks take far longer than a short prediction
+            return X
         check_is_fitted(self)
         refuse_masked(X=X)
         if is_dask(X):
-            return validate_data(self, _known_shape(X, "X", (2,)), reset=False, skip_check_array=True)
+            return validate_data(
+                self, _known_shape(X, "X", (2,)), reset=False, skip_check_array=True
+            )
         return validate_data(self, X, reset=False)
 
     def _apply(self, function: Any, X: Any, *trailing: int) -> Any:

@@ -1,6 +1,6 @@
 """Sparse RBF classification."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +44,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""
         scores = self.decision_function(X)
-        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        best: Any = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         if is_dask(best):
             return best.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
         return self.classes_[best]

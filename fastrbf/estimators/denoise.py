@@ -40,7 +40,12 @@ def _covariance(plain: PlainNodes, symmetry: Symmetry, X: Array, K: Array) -> No
 
 
 def denoised_rows(
-    sample: Sample, seen: Observations, plain: PlainNodes, symmetry: Symmetry, boundary: Boundary | None, noise: float
+    sample: Sample,
+    seen: Observations,
+    plain: PlainNodes,
+    symmetry: Symmetry,
+    boundary: Boundary | None,
+    noise: float,
 ) -> tuple[Array, Array]:
     """The process's mean at each observation, and its leave-one-out error there."""
     X, Y, weights = sample.X, sample.Y, sample.weights

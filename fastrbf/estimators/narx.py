@@ -106,7 +106,9 @@ class NARX(BaseEstimator):
     def _records(self, u: Any, y: Any, channels: Sequence[Any]) -> list[tuple[Array, Array]]:
         us, ys = (u, y) if _several(y) else ([u], [y])
         if len(us) != len(ys):
-            raise ValueError(f"`u` has {len(us)} records and `y` has {len(ys)}. Give them in pairs.")
+            raise ValueError(
+                f"`u` has {len(us)} records and `y` has {len(ys)}. Give them in pairs."
+            )
         records = []
         for given in zip(us, ys, strict=True):
             inputs, outputs = map(_signal, given, "uy", channels)
@@ -121,7 +123,10 @@ class NARX(BaseEstimator):
 
     def fit(self, u: Any, y: Any) -> Self:
         """Fit the one-step predictor to one record or several."""
-        self._y_lags, self._u_lags = _lags(self.y_lags, "y_lags", 1), _lags(self.u_lags, "u_lags", 0)
+        self._y_lags, self._u_lags = (
+            _lags(self.y_lags, "y_lags", 1),
+            _lags(self.u_lags, "u_lags", 0),
+        )
         if not self._y_lags + self._u_lags:
             raise ValueError("`y_lags` and `u_lags` are both empty. Give at least one lag.")
         self.max_lag_ = first = max(self._y_lags + self._u_lags)
@@ -136,7 +141,9 @@ class NARX(BaseEstimator):
         tunable = type(estimator) is RBFRegressor and Y.shape[1] == 1
         tune = self.estimator is None if is_auto(self.free_run) else flag(self.free_run, "free_run")
         if tune and not tunable and not is_auto(self.free_run):
-            raise ValueError("free_run=True needs an `RBFRegressor` as `estimator`, and one output.")
+            raise ValueError(
+                "free_run=True needs an `RBFRegressor` as `estimator`, and one output."
+            )
         self.estimator_ = estimator.fit(np.concatenate(parts), Y[:, 0] if Y.shape[1] == 1 else Y)
         if tune and tunable and self._y_lags:
             measured = [Stretch(X, y[:, 0]) for X, (_, y) in zip(parts, records, strict=True)]

@@ -44,7 +44,9 @@ def _starts(sorted_rows: Array) -> Array:
     return np.flatnonzero(np.append(True, (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)))
 
 
-def merged(X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array) -> tuple[Sample, Observations]:
+def merged(
+    X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array
+) -> tuple[Sample, Observations]:
     """Merge rows with equal `keys`. `signs * Y` is comparable within such a group."""
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(table.T[::-1])

@@ -69,7 +69,7 @@ class Summarizer:
                 matrix = blas.dsyrk(1.0, piece.T, 1.0, matrix, trans=1, overwrite_c=True)
             else:
                 matrix = stacked(matrix, piece.T, triangular=False)
-        return Summary(matrix, np.count_nonzero(weights), float(weights.sum()))
+        return Summary(matrix, int(np.count_nonzero(weights)), float(weights.sum()))
 
     def merge(self, a: Summary, b: Summary) -> Summary:
         both = a.matrix + b.matrix if self.gram else stacked(a.matrix.copy("F"), b.matrix.copy("F"))

@@ -113,7 +113,7 @@ class _Likelihood:
                 if left:
                     gradient, hessian = best.derivatives()
             else:
-                damping = 4 * damping + abs(gradient @ step) / (step @ step)
+                damping = 4 * damping + float(abs(gradient @ step) / (step @ step))
         return loss, now
 
 

@@ -28,7 +28,9 @@ class Axis(NamedTuple):
 def uniform_axis(points: ArrayLike, name: str) -> Axis:
     x = numeric(points, name)
     if x.ndim != 1 or len(x) < 2:
-        raise ValueError(f"`{name}` must be a vector of 2 or more coordinates; got shape {x.shape}.")
+        raise ValueError(
+            f"`{name}` must be a vector of 2 or more coordinates; got shape {x.shape}."
+        )
     require_finite(x, name)
     start, stop = float(x[0]), float(x[-1])
     step = (stop - start) / (len(x) - 1)

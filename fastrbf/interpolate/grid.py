@@ -71,8 +71,8 @@ class GridInterpolator:
         self.relative_spread = number(relative_spread, "relative_spread") or 0.0
         if not _NARROWEST <= self.relative_spread <= _WIDEST:
             raise ValueError(
-                f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; got "
-                f"{relative_spread}. Try the default, 0.9."
+                f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; "
+                f"got {relative_spread}. Try the default, 0.9."
             )
         self.bounds_error = bool(bounds_error)
         self.fill_value = None if fill_value is None else float(fill_value)
@@ -105,8 +105,8 @@ class GridInterpolator:
     def _solve(self, samples: Array) -> None:
         spread, weights = self.relative_spread, self._weights
         too_wide = LinAlgError(
-            f"`relative_spread` = {spread:g} is too wide: the system is so ill-conditioned that the "
-            "interpolant would miss its own data. Try a smaller spread, such as the default 0.9."
+            f"`relative_spread` = {spread:g} is too wide: the system is so ill-conditioned that "
+            "the interpolant would miss its own data. Try a smaller one, such as the default 0.9."
         )
         try:
             for a, ends in enumerate(self._ends):  # the matrix is a Kronecker product
@@ -150,7 +150,9 @@ class GridInterpolator:
     def _evaluate(self, axes: Any, ends: Any, orders: Any, X: Array, weights: Array) -> Array:
         """NaN out of bounds, unless that is an error or extrapolated."""
         bounded = self.bounds_error or self.fill_value is not None
-        out, outside = Stencil(axes, self.relative_spread, ends, orders, bounded).evaluate(X, weights)
+        out, outside = Stencil(axes, self.relative_spread, ends, orders, bounded).evaluate(
+            X, weights
+        )
         if self.bounds_error and outside is not None:
             limits = [sorted([a.start, a.start + a.step * (a.size - 1)]) for a in axes]
             raise ValueError(
@@ -184,10 +186,14 @@ class GridInterpolator:
         if X.shape[-1:] != (count,):
             raise ValueError(f"`xi` must have shape (..., {count}); got {X.shape}.")
         weights = self._weights.reshape(-1, self._weights.shape[-1])
-        out = self._evaluate(self._axes, self._ends, self._orders(nu), X.reshape(-1, count), weights)
+        out = self._evaluate(
+            self._axes, self._ends, self._orders(nu), X.reshape(-1, count), weights
+        )
         return self._finish(out, X.shape[:-1], np.moveaxis(X, -1, 0))
 
-    def resample(self, points: ArrayLike | Sequence[ArrayLike], nu: int | Sequence[int] = 0) -> Array:
+    def resample(
+        self, points: ArrayLike | Sequence[ArrayLike], nu: int | Sequence[int] = 0
+    ) -> Array:
         """Values on the grid of `points`, one axis at a time, which is far faster than a call.
 
         `points` is a vector or a tuple of them, as in the constructor, but need not be uniform.

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from .._checks import doubles, require_memory
 from .._jit import Array, In1, In2, Index1, Index2, Out2, Out3, inline, kernel, parallel
-from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total
+from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store
 from .._vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
@@ -53,7 +53,7 @@ def _solve(M: Array, solutions: Array) -> None:
     """Gaussian elimination with row exchanges. The right-hand sides follow the matrix in `M`."""
     size, column = len(M), solutions[0]
     for j in range(size):
-        pivot, largest = j, 0.0
+        pivot, largest = np.intp(j), 0.0
         for i in range(np.uintp(j), np.uintp(size)):
             column[i] = M[i, np.uintp(j)]
             if abs(column[i]) > largest:
@@ -186,7 +186,7 @@ class Local:
 
         def work(rows: slice) -> None:
             x = doubles(X[rows])
-            known = np.isfinite(x).all(axis=1)
+            known = np.asarray(np.isfinite(x).all(axis=1))
             own = None if leave_out is None else leave_out[rows]
             near = self._near(np.where(known[:, None], x, 0.0), own)
             near = np.sort(near, axis=1).astype(np.intp, order="C")

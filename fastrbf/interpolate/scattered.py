@@ -79,7 +79,7 @@ class RBFInterpolator:
         The values in use.
     """
 
-    __class_getitem__: Any = classmethod(GenericAlias)  # type: ignore[arg-type]
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     def __init__(
         self,
@@ -106,9 +106,11 @@ class RBFInterpolator:
         code = kernel_code(self.kernel)
         if epsilon is None and self.kernel not in _SCALE_FREE:
             raise ValueError(
-                f"`epsilon` must be specified for the {self.kernel} kernel. Pass a number or 'auto'."
+                f"`epsilon` must be specified for the {self.kernel} kernel: a number, or 'auto'."
             )
-        width = 1.0 if epsilon is None or is_auto(epsilon) else abs(finite(epsilon, "epsilon").item())
+        width = (
+            1.0 if epsilon is None or is_auto(epsilon) else abs(finite(epsilon, "epsilon").item())
+        )
         number(width, "epsilon", positive=True)
         diagonal = np.zeros(()) if is_auto(smoothing) else finite(smoothing, "smoothing")
         if diagonal.shape not in ((), (count,)):
@@ -132,7 +134,9 @@ class RBFInterpolator:
             )
         if local and self.device == "cuda":
             raise ValueError("device='cuda' evaluates dense interpolants only. Drop `neighbors`.")
-        precision = max(float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps), 2**-52)
+        precision = max(
+            float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps), 2**-52
+        )
         powers = monomial_powers(inputs, degree)
         system = System(self.y[kept], diagonal[kept], code, width, powers, precision)
         shapes = is_auto(epsilon) and self.kernel not in _SCALE_FREE

@@ -56,7 +56,9 @@ def _polynomials(spread: float, ends: int, nu: int) -> Array:
     series = np.pad(chebyshev.chebder(series, nu, scl=2), ((0, nu), (0, 0)))[: degree + 1]
     if nu and ends != ZERO and spread >= 0.5:  # a constant's derivative is zero to the last digit
         series[:, _reach(spread)] -= series.sum(axis=1)
-    powers = [np.pad(chebyshev.cheb2poly(row), (0, degree))[: degree + 1] for row in np.eye(degree + 1)]
+    powers = [
+        np.pad(chebyshev.cheb2poly(row), (0, degree))[: degree + 1] for row in np.eye(degree + 1)
+    ]
     return (np.transpose(powers) @ series)[::-1]
 
 

@@ -15,7 +15,9 @@ class ValueLayout(NamedTuple):
 
     def restore(self, columns: Array, leading: tuple[int, ...]) -> Array:
         """The inverse of `as_columns`, for a C-contiguous array."""
-        return (columns.view(np.complex128) if self.complex else columns).reshape(leading + self.shape)
+        return (columns.view(np.complex128) if self.complex else columns).reshape(
+            leading + self.shape
+        )
 
 
 def as_columns(values: Array, axes: int, name: str) -> tuple[Array, ValueLayout]:

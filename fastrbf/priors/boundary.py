@@ -31,7 +31,10 @@ def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> B
     """The estimators' `boundary` argument, with the values that the symmetry implies."""
     if not isinstance(boundary, tuple | list) or len(boundary) != 2:
         raise ValueError("`boundary` must be a pair (points, values).")
-    given, values = points(boundary[0], "boundary[0]", X.shape[1]), finite(boundary[1], "boundary[1]")
+    given, values = (
+        points(boundary[0], "boundary[0]", X.shape[1]),
+        finite(boundary[1], "boundary[1]"),
+    )
     count, outputs = len(given), Y.shape[1]
     if not 0 < count <= MAX_POINTS:
         raise ValueError(f"`boundary` must have 1 to {MAX_POINTS} points; got {count}.")

@@ -63,7 +63,10 @@ class Symmetry:
     def __init__(
         self, transforms: ArrayLike, signs: ArrayLike, origin: ArrayLike | None = None
     ) -> None:
-        matrices, given = np.array(finite(transforms, "transforms"), ndmin=3), finite(signs, "signs")
+        matrices, given = (
+            np.array(finite(transforms, "transforms"), ndmin=3),
+            finite(signs, "signs"),
+        )
         if matrices.ndim != 3 or matrices.shape[1] != matrices.shape[2] or not matrices.size:
             raise ValueError(f"`transforms` must be square matrices; got shape {matrices.shape}.")
         count, inputs = matrices.shape[:2]
@@ -118,7 +121,7 @@ class Symmetry:
         sign: int = 1,
         origin: ArrayLike | None = None,
     ) -> "Symmetry":
-        """Turning by `1 / order` of a circle in the `plane` of two inputs multiplies f by `sign`."""
+        """`1 / order` of a turn in the `plane` of two inputs multiplies f by `sign`."""
         axes, matrix = _axes(inputs, *plane), np.eye(inputs)
         turn = np.exp(2j * np.pi / integer(order, "order", 1))
         matrix[np.ix_(axes, axes)] = [[turn.real, -turn.imag], [turn.imag, turn.real]]

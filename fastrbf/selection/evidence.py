@@ -46,7 +46,7 @@ def select(problem: Problem, options: Options) -> Selection:
     if options.regularization is not None:
         return Search(problem, options).result()
     selection, merit = _round(problem, options, None)
-    # A fixed size leaves nothing to drop, and denoised targets have no noise to weigh terms against.
+    # A fixed size leaves nothing to drop, and denoised targets have no noise to judge terms by.
     for _ in range(0 if options.n_terms or problem.floor is not None else _MOST_ROUNDS):
         if not len(chosen := selection.indices):
             break

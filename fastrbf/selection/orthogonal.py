@@ -144,11 +144,12 @@ class Basis:
     """The factorisation of the chosen columns, and the fit that it gives.
 
     `state` holds the latest term, the leave-one-out weights η, the residuals (orthogonal to every
-    term) and the errors (which keep what λ shrank away).
+    term) and the errors (which keep what λ shrank away). η starts at `eta`: above 1,
+    a row is only partly left out.
     """
 
-    def __init__(self, targets: Array, table: Array, loo: bool, beta: float) -> None:
-        self.targets, self.table, self.loo, self.beta = targets, table, loo, beta
+    def __init__(self, targets: Array, table: Array, loo: bool, beta: float, eta: float) -> None:
+        self.targets, self.table, self.loo, self.beta, self.eta = targets, table, loo, beta, eta
         self.rows = round_up(targets.shape[1], WIDE)
         self.ridged = bool(table[RIDGE].any())
         self.chosen: list[int] = []
@@ -170,9 +171,10 @@ class Basis:
     def rewind(self) -> None:
         """Forget the fit and keep the terms, so that `fit_term` can repeat it with other λ."""
         self.state[:] = 0.0
-        self.state[ETA] = 1.0
+        self.state[ETA] = self.eta
         self.state[RESIDUALS:, : self.targets.shape[1]] = np.tile(self.targets, (2, 1))
-        self.residual = self.loo_sum = float(np.square(self.targets).sum())
+        self.residual = float(np.square(self.targets).sum())
+        self.loo_sum = self.residual / self.eta**2
         self.shrunk = 0.0  # the part of the penalised squared error that is due to λ
         self.volume = 0.0  # the sum of log κ
 
@@ -183,7 +185,10 @@ class Basis:
 
     def trial(self, which: Array, columns: Array, stale: Array) -> Trial:
         terms, count = len(self.chosen), len(which)
-        W, C = self._scaled(which, columns, self.state.shape[1]), np.zeros((count, len(self.factor)))
+        W, C = (
+            self._scaled(which, columns, self.state.shape[1]),
+            np.zeros((count, len(self.factor))),
+        )
         used = self.rows + terms * self.ridged
         if count == 1:
             _project(self.vectors, terms, used, W, C)

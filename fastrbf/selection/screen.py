@@ -9,23 +9,33 @@ the ridge rows.
 """
 
 import math
-from typing import Annotated, TypeAlias
 
 import numpy as np
-from numba import types
 
 from .._crew import Crew, next_item
-from .._jit import Array, In1, In2, Index2, Out1, Out2, Single2, Single3, Strided2, inline, kernel, parallel
+from .._jit import (
+    Array,
+    In1,
+    In2,
+    Index2,
+    Out1,
+    Out2,
+    Single2,
+    Single3,
+    Strided2,
+    inline,
+    kernel,
+    parallel,
+)
 from .._simd import (
     WIDE,
     Vec,
     aligned_zeros,
     flush_subnormals,
     gather,
-    prefetch,
     load_wide,
+    prefetch,
     restore_subnormals,
-    round_up,
     splat_wide,
     sqrt,
     store,

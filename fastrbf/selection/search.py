@@ -21,6 +21,8 @@ _DEPENDENT = 1e-10  # of a column's norm: with less than this outside the span, 
 _LEAST_GAIN = 1e-3
 _PRICE = 0.25  # a term must cut the expected error by this share, over the number of rows
 _LEAST_PRICE = 1e-5
+# A denoised target is trusted a little, or isolated rows would never be fitted.
+_DENOISED_ETA = 1.05
 _EXACT = 1e-28  # the share of the targets' squared norm that is rounding
 _BATCH = 32
 
@@ -55,11 +57,14 @@ class Search:
         beta = 0.0
         if self.criterion == "d-optimality":
             given = options.beta
-            beta = _AUTO_BETA / self.observations if given is None else given / self.unit / self.unit
+            beta = (
+                _AUTO_BETA / self.observations if given is None else given / self.unit / self.unit
+            )
         # D-optimality stops well only with a weight that was chosen for the noise at hand.
         self.own_rule = self.criterion == "d-optimality" and options.beta is not None
         targets = doubles(problem.targets / self.unit)
-        self.basis = Basis(targets, self.table, self.criterion == "loo", beta)
+        eta = 1.0 if problem.floor is None else _DENOISED_ETA
+        self.basis = Basis(targets, self.table, self.criterion == "loo", beta, eta)
         self.path: list[float] = []
         self.forced = self.kept = 0
         try:
@@ -93,7 +98,7 @@ class Search:
         """The criterion, for targets of unit norm."""
         basis = self.basis
         if self.criterion == "loo":
-            return basis.loo_sum / self.observations
+            return basis.loo_sum * basis.eta**2 / self.observations
         if self.criterion == "gcv":
             return self._gcv(terms)
         return basis.residual + basis.shrunk - basis.beta * basis.volume

@@ -9,16 +9,12 @@ import numpy as np
 from .._checks import doubles, require_memory
 from .._jit import Array, In1, In2, Out1, Out2, kernel, parallel
 from .._simd import (
-    LANES,
     WIDE,
     flush_subnormals,
-    load,
     load_wide,
     restore_subnormals,
-    splat,
     splat_wide,
     store,
-    total,
 )
 from .._vectors import dot, subtract
 from .errors import LEAST_PIVOT, not_definite

@@ -144,7 +144,9 @@ class Toeplitz(LinearOperator):
             Z = factor.solve(R)
             fit, before = np.einsum("ij,ij->i", R, Z), fit
             steps = Z + np.nan_to_num(fit / before)[:, None] * steps
-            length = np.einsum("ij,ij->i", R, steps) / np.einsum("ij,ij->i", steps, self._product(steps))
+            length = np.einsum("ij,ij->i", R, steps) / np.einsum(
+                "ij,ij->i", steps, self._product(steps)
+            )
             X = X + np.nan_to_num(length)[:, None] * steps
             R, now = check(X)
             stalled = 0 if now.max() < errors.max() / 2 else stalled + 1

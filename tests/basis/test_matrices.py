@@ -80,5 +80,5 @@ def test_errors_name_the_argument(options, message):
 
 
 def test_a_matrix_beyond_memory_is_refused():
-    with pytest.raises(MemoryError, match="8,000.0 GB"):
+    with pytest.raises(MemoryError, match=r"8,000\.0 GB"):
         distance_matrix(np.zeros((10**6, 1)))

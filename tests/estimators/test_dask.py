@@ -24,7 +24,8 @@ def data(rng):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"alpha": 1e-8, "spread": 0.7, "symmetry": "even", "boundary": ([[1, 1, 1]], 0)}]
+    "options",
+    [{}, {"alpha": 1e-8, "spread": 0.7, "symmetry": "even", "boundary": ([[1, 1, 1]], 0)}],
 )
 def test_a_cluster_fits_as_one_machine_does(options, client, data, rng):
     (X, y), weights = data, rng.integers(0, 3, 100_000)

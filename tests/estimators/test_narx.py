@@ -58,7 +58,9 @@ def test_no_lag_crosses_between_records_and_channels_keep_their_places(rng):
         assert_allclose(model.predict(us, ys)[1], ys[1], atol=tolerance)
 
 
-@pytest.mark.parametrize("estimator", [RBFRegressor(linear=True, n_terms=2, alpha=0), LinearRegression()])
+@pytest.mark.parametrize(
+    "estimator", [RBFRegressor(linear=True, n_terms=2, alpha=0), LinearRegression()]
+)
 def test_a_run_that_diverges_says_so(estimator, rng):
     u, y = rng.normal(size=40), np.ones(40)
     for t in range(1, 40):

@@ -141,7 +141,9 @@ def test_a_constant_column_is_ignored(data):
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 4])
-@pytest.mark.parametrize("options", [{}, {"symmetry": "odd"}, {"fit_intercept": False}, {"alpha": 0}])
+@pytest.mark.parametrize(
+    "options", [{}, {"symmetry": "odd"}, {"fit_intercept": False}, {"alpha": 0}]
+)
 def test_very_few_rows(rows, options, data):
     X, y, Q = data
     mean, std = RBFRegressor(**options).fit(X[:rows], y[:rows]).predict(Q, return_std=True)
@@ -173,7 +175,7 @@ def test_error_bars_cover_and_widen(options, data, rng):
 
 
 def test_pipelines_searches_frames_and_pickle(data):
-    X, y, Q = data
+    X, y, _ = data
     frame = pd.DataFrame(X, columns=["a", "b"])
     grid = {"rbfregressor__max_terms": [1, 40]}
     search = GridSearchCV(make_pipeline(StandardScaler(), RBFRegressor()), grid, cv=2, n_jobs=2)
@@ -221,7 +223,9 @@ def test_errors_name_the_parameter(options, data):
         RBFRegressor(**options).fit(*data[:2])
 
 
-@pytest.mark.parametrize("weights", [-np.ones(300), np.zeros(300), np.ones(5), np.full(300, np.nan)])
+@pytest.mark.parametrize(
+    "weights", [-np.ones(300), np.zeros(300), np.ones(5), np.full(300, np.nan)]
+)
 def test_bad_weights(weights, data):
     with pytest.raises(ValueError, match="`sample_weight`"):
         RBFRegressor().fit(*data[:2], weights)

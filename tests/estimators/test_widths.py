@@ -12,7 +12,9 @@ from tests import reference
 def test_the_likelihoods_gradient(kernel, rng):
     X = np.repeat(rng.normal(size=(30, 3)), rng.integers(1, 3, 30), axis=0)
     n = len(X)
-    sample = merged(X, rng.normal(size=(n, 2)), rng.uniform(1, 2, n), np.arange(n), X, np.ones(n))[0]
+    sample = merged(X, rng.normal(size=(n, 2)), rng.uniform(1, 2, n), np.arange(n), X, np.ones(n))[
+        0
+    ]
     likelihood = _Likelihood(sample, kernel_code(kernel), np.eye(3)[[0, 1, 0, 2]], -9, 9)
     at = np.array([0.2, -0.3, -1.0])
     expected = reference.gradient(lambda p: np.array([likelihood.at(p[0]).loss]), at[None])

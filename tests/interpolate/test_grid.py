@@ -41,7 +41,9 @@ def test_the_papers_network(n, spread, rng):
 )
 def test_no_worse_than_a_cubic_spline(f, n):
     x, at = np.linspace(0, 9.54, n), np.linspace(0, 9.54, 20_011)
-    error, spline = (np.abs(make(x, f(x))(at) - f(at)).max() for make in (GridInterpolator, CubicSpline))
+    error, spline = (
+        np.abs(make(x, f(x))(at) - f(at)).max() for make in (GridInterpolator, CubicSpline)
+    )
     assert error <= max(spline, 1e-7 * np.ptp(f(at)))
 
 
@@ -53,7 +55,11 @@ def test_noisy_series_come_out_as_with_a_spline(rng):
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([2, 3, 4, 5, 16, 17, 40]), st.sampled_from(ENDS)), min_size=1, max_size=3),
+    st.lists(
+        st.tuples(st.sampled_from([2, 3, 4, 5, 16, 17, 40]), st.sampled_from(ENDS)),
+        min_size=1,
+        max_size=3,
+    ),
     st.sampled_from([0.1, 0.3, 0.5, 0.9, 1.0]),
     st.sampled_from([(), (1,), (2, 5)]),
 )

@@ -63,7 +63,9 @@ def test_gradient(kernel, neighbors, data):
 def test_loo_residuals_are_those_of_real_refits(options, neighbors, data):
     y, d, _ = data
     others = [np.arange(90) != i for i in range(90)]
-    refits = [interpolate.RBFInterpolator(y[k], d[k], neighbors, **options)(y[~k])[0] for k in others]
+    refits = [
+        interpolate.RBFInterpolator(y[k], d[k], neighbors, **options)(y[~k])[0] for k in others
+    ]
     model = pickle.loads(pickle.dumps(RBFInterpolator(y, d, neighbors, **options)))
     assert_allclose(model.loo_residuals(), d - refits, atol=1e-8)
 
@@ -138,7 +140,9 @@ def test_shifts_levels_and_missing_queries(neighbors, data):
     x[3, 1] = np.nan
     expected = RBFInterpolator(y, d, neighbors)(x)
     assert np.flatnonzero(np.isnan(expected)).tolist() == [3]
-    assert_allclose(RBFInterpolator(y + 1.7e9, d + 1e7, neighbors)(x + 1.7e9) - 1e7, expected, atol=1e-6)
+    assert_allclose(
+        RBFInterpolator(y + 1.7e9, d + 1e7, neighbors)(x + 1.7e9) - 1e7, expected, atol=1e-6
+    )
     assert_allclose(RBFInterpolator(y, 0 * d + 5, neighbors)(x[:3]), 5)
     assert RBFInterpolator(y, d, neighbors)(x[:0]).shape == (0,)
 

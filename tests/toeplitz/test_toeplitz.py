@@ -55,7 +55,8 @@ def test_any_autocovariance_matches_lapack(n, seed, method, sides):
 @pytest.mark.parametrize("name", ["gaussian", "fractional", "autoregressive"])
 def test_large_determinant_and_condition_number(name):
     A = Toeplitz(c := COLUMNS[name](3100))
-    assert A.logdet() == pytest.approx(np.linalg.slogdet(T := linalg.toeplitz(c))[1])
+    T = linalg.toeplitz(c)
+    assert A.logdet() == pytest.approx(np.linalg.slogdet(T)[1])
     inverse = np.linalg.inv(T)
     for p in 1, "fro":
         assert A.cond(p) == pytest.approx(np.linalg.norm(T, p) * np.linalg.norm(inverse, p))

@@ -1,0 +1,86 @@
+import numpy as np
+
+from .common import Timed, noisy, odd_function, public, rmse, sizes
+
+EDGE = np.column_stack([np.ones(15), np.linspace(-1, 1, 15)])
+KNOWN = {"boundary": (EDGE, odd_function(EDGE))}
+PRIORS = {
+    "none": {},
+    "odd": {"symmetry": "odd"},
+    "smooth": KNOWN,
+    "geometric": KNOWN | {"boundary_method": "geometric"},
+    "both": KNOWN | {"symmetry": "odd"},
+}
+
+
+class Regressor(Timed):
+    params = [sizes(200, 2000), list(PRIORS)]
+    param_names = ["rows", "prior"]
+
+    def setup(self, rows, prior):
+        self.X, self.y = noisy(rows)
+        self.model = public("RBFRegressor")(**PRIORS[prior]).fit(self.X[:40], self.y[:40])
+
+
+class Fit(Regressor):
+    def time_fit(self, *_):
+        self.model.fit(self.X, self.y)
+
+    def peakmem_fit(self, *_):
+        self.model.fit(self.X, self.y)
+
+
+class Predict(Regressor):
+    def setup(self, rows, prior):
+        super().setup(rows, prior)
+        self.queries = 0.99 * noisy(50 * rows)[0]
+        self.model.fit(self.X, self.y).predict(self.queries[:2])
+
+    def time_predict(self, *_):
+        self.model.predict(self.queries)
+
+    def time_one_row(self, *_):
+        self.model.predict(self.queries[:1])
+
+    def track_error(self, *_):
+        return rmse(self.model.predict(self.queries), odd_function(self.queries))
+
+    def track_centres(self, *_):
+        return len(self.model.centers_)
+
+    track_error.unit, track_centres.unit = "RMSE", "centres"
+
+
+class Streaming(Fit):
+    params = sizes(20_000, 200_000)
+    param_names = ["rows"]
+
+    def setup(self, rows):
+        self.X, self.y = noisy(rows, 6)
+        self.model = public("RBFRegressor")(spread=1.0, max_candidates=300)
+        self.model.fit(self.X[:400], self.y[:400])
+
+    def track_error(self, _):
+        return rmse(self.model.fit(self.X, self.y).predict(self.X), odd_function(self.X))
+
+    track_error.unit = "RMSE"
+
+
+class FreeRun(Timed):
+    params = sizes(5000, 50_000)
+    param_names = ["steps"]
+
+    def setup(self, steps):
+        self.u, self.y = noisy(steps)[0][:, 0], np.zeros(steps)
+        for t in range(1, steps):
+            self.y[t] = 0.8 * np.sin(self.y[t - 1]) + self.u[t]
+        self.model = public("NARX")(y_lags=[1], u_lags=[0]).fit(self.u[:400], self.y[:400])
+        self.model.simulate(self.u[:3], self.y[:1])
+
+    def time_simulate(self, _):
+        self.model.simulate(self.u, self.y[:1])
+
+    def track_error(self, _):
+        return rmse(self.model.simulate(self.u, self.y[:1]), self.y)
+
+    track_error.unit = "RMSE"

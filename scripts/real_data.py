@@ -1,0 +1,135 @@
+"""Default options on public data sets, beside the peers. `docs/accuracy.md` lists the files."""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import root_mean_squared_error as rmse
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+
+from fastrbf import NARX, GridInterpolator, RBFClassifier, RBFRegressor
+from scripts.report import best_time, print_table
+
+
+def split(table, seed):
+    order = np.random.default_rng(seed).permutation(len(table))
+    train, test = np.split(table[order], [int(0.8 * len(table))])
+    return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
+
+
+def timed_fit(model, *data):
+    time.sleep(0.2)  # until the last contender's BLAS threads stop spinning
+    return best_time(lambda: model.fit(*data), 1e-9)
+
+
+def one_split(X, y, Q, expected):
+    scale = StandardScaler().fit(X)
+    Z, R = scale.transform(X), scale.transform(Q)
+    kernel = ConstantKernel() * RBF(np.ones(X.shape[1])) + WhiteKernel(0.1)
+    grid = {"alpha": np.logspace(-6, 0, 4), "gamma": np.logspace(-2, 0.5, 6)}
+    ridge = GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=3).fit(Z, y - y.mean())
+    theirs, process = timed_fit(GaussianProcessRegressor(kernel, normalize_y=True), Z, y)
+    ours, model = timed_fit(RBFRegressor(), X, y)
+    mean, std = model.predict(Q, return_std=True)
+    error = rmse(mean, expected)
+    return {
+        "RMSE": error,
+        "÷ GP": error / rmse(process.predict(R), expected),
+        "÷ KernelRidge": error / rmse(ridge.predict(R) + y.mean(), expected),
+        "centres ÷ rows": len(model.centers_) / len(X),
+        "95% cover": np.mean(np.abs(mean - expected) <= 1.96 * std),
+        "fit, × GP": theirs / ours,
+        "predict, × GP": best_time(lambda: process.predict(R))[0]
+        / best_time(lambda: model.predict(Q))[0],
+    }
+
+
+def small(read):
+    RBFRegressor().fit(*split(read("yacht"), 0)[:2]).predict(read("yacht")[:, :-1])  # compiles
+    rows, everything = {}, []
+    for name in "airfoil", "concrete", "yacht", "energy":
+        results = [one_split(*split(read(name), seed)) for seed in range(5)]
+        everything += results
+        columns = {key: [result[key] for result in results] for key in results[0]}
+        rows[name] = {
+            k: f"{np.mean(v):.3g} ({min(v):.3g}–{max(v):.3g})" for k, v in columns.items()
+        }
+    print_table("Five splits: the mean, and the range", rows)
+    ratio = np.exp(np.mean([np.log(result["÷ GP"]) for result in everything]))
+    print(f"\nGeometric mean of RMSE ÷ GP: {ratio:.3f}")
+    print(f"Median of centres ÷ rows: {np.median([r['centres ÷ rows'] for r in everything]):.3f}")
+
+
+def large(read):
+    rows = {}
+    for name in "power_plant", "kin8nm":
+        X, y, Q, expected = split(read(name), 0)
+        seconds, model = timed_fit(RBFRegressor(), X, y)
+        error = rmse(model.predict(Q), expected)
+        rows[name] = {
+            "RMSE or error rate": error,
+            "centres": len(model.centers_),
+            "seconds": seconds,
+        }
+    train, test = read("ripley_train"), read("ripley_test")
+    model = RBFClassifier().fit(train[:, :-1], train[:, -1])
+    wrong = 1 - model.score(test[:, :-1], test[:, -1])
+    rows["ripley"] = {"RMSE or error rate": wrong, "centres": len(model.centers_)}
+    print_table("One split", rows)
+
+
+def free_runs(read):
+    def error(model, u, y):
+        return rmse(model.simulate(u, y[:50])[50:], y[50:])
+
+    box, rows = read("silverbox"), {}
+    kinds = {
+        "default": {},
+        "one-step fit": {"free_run": False},
+        "linear": {"estimator": LinearRegression()},
+    }
+    for kind, count in [*((kind, 10_000) for kind in kinds), ("default", 65_062)]:
+        model = NARX(y_lags=[1, 2], u_lags=[0, 1, 2], **kinds[kind])
+        model.fit(*box[40_650 : 40_650 + count].T)
+        tests = {"multisine": box[105_712:127_400], "arrow": box[100:40_575]}
+        rows[f"{kind}, {count:,}"] = {k: 1e3 * error(model, *v.T) for k, v in tests.items()}
+    print_table("Silverbox, free-run RMSE in mV", rows)
+    tanks, rows = read("cascaded_tanks").T, {}
+    for kind, options in kinds.items():
+        model = NARX(y_lags=[1, 2, 3], u_lags=[1, 2, 3], **options).fit(*tanks[:2])
+        rows[kind] = {"test record": error(model, *tanks[2:])}
+    print_table("Cascaded tanks, free-run RMSE in V", rows)
+
+
+def series(read):
+    rows = {}
+    wanted = {"gas_furnace": (0, 1), "sunspots_yearly": (1,), "co2_weekly": (2,)}
+    for name, columns in (wanted | {"cascaded_tanks": (0, 1, 2, 3), "silverbox": (0, 1)}).items():
+        ratios = []
+        for y in read(name).T[list(columns)]:
+            y = max(np.split(y, np.flatnonzero(np.isnan(y))), key=len)  # the longest without a gap
+            y = y[np.isfinite(y)]
+            x = np.arange(len(y) - 1 + len(y) % 2)
+            fits = (make(x[::2], y[x[::2]]) for make in (GridInterpolator, CubicSpline))
+            ours, spline = (rmse(fit(x[1::2]), y[x[1::2]]) for fit in fits)
+            ratios.append(f"{ours / spline:.3f}")
+        rows[name] = {"each column": ", ".join(ratios)}
+    print_table("Every second sample dropped: GridInterpolator's RMSE ÷ CubicSpline's", rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds the CSV files")
+    folder = parser.parse_args().folder
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for part in small, large, free_runs, series:
+        part(lambda name: np.genfromtxt(folder / f"{name}.csv", delimiter=",", skip_header=1))
