@@ -36,12 +36,11 @@ def _update(a: Out1) -> None:
 
 def on_threads(call):
     """Seconds on one thread and on two."""
-    times = []
-    for threads in 1, 2:
+    times = np.full(2, np.inf)
+    for threads in [1, 2] * 8:  # in turn, so that a busy spell of the machine hits both
         numba.set_num_threads(threads)
-        call()
-        times.append(best_time(call, 1.5)[0])
-    return np.array(times)
+        times[threads - 1] = min(times[threads - 1], best_time(call, 0.25)[0])
+    return times
 
 
 def ceilings():

@@ -55,7 +55,7 @@ def study(title, column, solvers, ax):
             sizes, times, ":" if name == "auto" else "o-", ms=3, label=f"{name}, {exponent:.1f}"
         )
     ax.set(title=title, xlabel="N", ylabel="seconds")
-    ax.legend(title="solver, exponent")
+    ax.legend(title="solver, exponent", loc="lower right", fontsize="small", ncols=2)
     print_table(f"{title}: milliseconds at each N; the exponent is of the last three", rows)
 
 

@@ -35,6 +35,8 @@ def refuse_masked(**arrays: Any) -> None:
 
 
 def _known_shape(array: Any, name: str, ndims: tuple[int, ...]) -> Any:
+    if not hasattr(array, "dtype") or hasattr(array, "to_dask_array"):
+        raise ValueError(f"`{name}` is a Dask frame. Pass `{name}.to_dask_array(lengths=True)`.")
     if array.ndim not in ndims or array.dtype.kind not in "biuf":
         raise ValueError(
             f"`{name}` must be a real array with {' or '.join(map(str, ndims))} axes; got shape "

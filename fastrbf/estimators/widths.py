@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from .._jit import Array
@@ -18,6 +19,7 @@ _WIDTHS = (math.log(1e-4), math.log(1e4))  # in standard deviations of the input
 _NOISE = (math.log(1e-12), math.log(1e3))  # as a share of the signal's variance
 _PRIOR = 0.05  # precision of the log widths: it decides only what the data cannot
 _STARTS = ((0.1, 0.03), (0.4, 0.1), (1.0, 1e-2), (3.0, 1e-4))  # width over √inputs, and noise
+_DETAIL = ((0.04, 0.1), (0.01, 0.1), (0.0025, 0.1))
 _STAGES = ((150, 25), (400, 12), (1000, 12))  # rows, and the most evaluations on them
 _MOST_OUTPUTS = 8
 
@@ -36,7 +38,7 @@ class _Likelihood:
 
     sample: Sample
     code: int
-    ties: Array  # (inputs + 1, parameters): which parameter each width, and the noise, takes
+    ties: Any  # (inputs + 1, parameters): which parameter each width, and the noise, takes
     low: Array
     high: Array
 
@@ -104,7 +106,7 @@ class _Likelihood:
                 step[free] = -np.linalg.solve(damped, gradient[free])
                 if np.abs(step).max() <= 2:
                     break
-                damping *= 2
+                damping *= 4
             if -gradient @ step < 0.2:
                 break
             best = self.at(np.clip(now + step, self.low, self.high))
@@ -119,7 +121,8 @@ class _Likelihood:
 
 def input_scales(X: Array, labels: Array) -> Array:
     """Standard deviations, shared by inputs with one label."""
-    each = deviations(X)
+    each, most = deviations(X), np.ptp(np.quantile(X, [0.05, 0.95], axis=0), axis=0)
+    each = np.where(most > 0, np.minimum(each, most), each)  # a few wild rows must not set it
     return np.array([each[labels == label].max() for label in labels])
 
 
@@ -153,13 +156,19 @@ def learn(
 
     shared = np.unique(labels[used] * (spread is None), return_inverse=True)[1]
     count = shared.max() + 1
-    ties = np.eye(count + 1)[np.append(shared, count)]
+    ties = sparse.eye_array(count + 1, format="csr")[np.append(shared, count)]
     bounds = np.array([_WIDTHS if spread is None else (0.0, 0.0)] * count + [_NOISE])
-    starts = [np.log([width * math.sqrt(Z.shape[1])] * count + [noise]) for width, noise in _STARTS]
+
+    def start(guess: tuple[float, float]) -> Array:
+        return np.log([guess[0] * math.sqrt(Z.shape[1])] * count + [guess[1]])
+
+    starts = list(map(start, _STARTS))
     if spread is not None:  # the noise alone needs little
         starts, sample = starts[-2:], sample[: _STAGES[1][0]]
     for rows, evaluations in _STAGES:
         likelihood = _Likelihood(sample[:rows], code, ties, *bounds.T)
+        if len(starts) == 1 and spread is None:  # more rows can show detail that looked like noise
+            starts = [min([*starts, *map(start, _DETAIL)], key=lambda s: likelihood.at(s).loss)]
         found = sorted((likelihood.minimize(s, evaluations) for s in starts), key=lambda f: f[0])
         starts = [found[0][1]]
         on_stage()

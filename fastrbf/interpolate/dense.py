@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack, svd
 
 from .._checks import doubles, require_memory
+from .._cholesky import cholesky_in_place
 from .._jit import Array
 from ..basis.centers import Centers
 from .system import MOST_MISS, System, rank_error, value_ranges
@@ -33,7 +34,7 @@ class _Projected:
             self.gamma = abs(np.trace(A) - np.trace(inner)) / (n - terms) if n > terms else 1.0
             V = self.AQ - blas.dgemm(0.5, Q, inner + self.gamma * np.eye(terms))
             A = blas.dsyr2k(-1.0, Q, V, 1.0, A, lower=True, overwrite_c=True)
-        self.factor, self.failed = lapack.dpotrf(A, lower=True, overwrite_a=True, clean=False)
+        self.factor, self.failed = A, not cholesky_in_place(A)
 
     def solve(self, D: Array) -> tuple[Array, Array]:
         along = np.einsum("nt,no->to", self.Q, D)

@@ -49,7 +49,7 @@ from .problem import Problem
 
 _ROUNDING = 1e-7  # above single precision's relative error, 6e-8
 _STALE = 1e-6  # the fall in κ at which a column is stored afresh
-_AHEAD = 48  # rows fetched ahead
+_AHEAD = 128  # rows fetched ahead
 _RUN = 128  # rows summed in single precision before a sum moves to double
 KAPPA, PEAK, BOUND = range(3)  # rows of `Screen.tally`; PEAK sets the size of the rounding error
 

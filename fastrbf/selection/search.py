@@ -51,6 +51,7 @@ class Search:
         peak = float(np.abs(problem.targets).max()) or 1.0
         self.unit = peak * math.sqrt(np.square(problem.targets / peak).sum()) or 1.0
         self.observations = problem.observations or problem.rows
+        self.floor = (problem.floor or 0.0) / self.unit / self.unit
         self.criterion = options.criterion
         if self.criterion == "loo" and problem.observations:
             self.criterion = "gcv"
@@ -98,7 +99,7 @@ class Search:
         """The criterion, for targets of unit norm."""
         basis = self.basis
         if self.criterion == "loo":
-            return basis.loo_sum * basis.eta**2 / self.observations
+            return basis.loo_sum * basis.eta**2 / self.observations + self.floor
         if self.criterion == "gcv":
             return self._gcv(terms)
         return basis.residual + basis.shrunk - basis.beta * basis.volume
@@ -106,7 +107,7 @@ class Search:
     def _gcv(self, terms: int) -> float:
         free = 1.0 - terms / self.observations
         error = (self.basis.residual + self.basis.shrunk) / self.observations
-        return error / free**2 if free > 0 else math.inf
+        return error / free**2 + self.floor if free > 0 else math.inf
 
     def _merit(self, terms: int) -> float:
         """What stopping watches: an estimate of the error on new rows, or D-optimality's J."""
@@ -116,8 +117,7 @@ class Search:
         if self.problem.floor is None:
             return value
         # Every term helps to fit denoised targets, so each must pay for itself.
-        price = max(_PRICE / self.observations, _LEAST_PRICE)
-        return (value + self.problem.floor / self.unit / self.unit) * math.exp(price * terms)
+        return value * math.exp(max(_PRICE / self.observations, _LEAST_PRICE) * terms)
 
     def _trial(self, which: Array) -> Trial:
         return self.basis.trial(which, self.problem.columns(which), self.screen.stale)

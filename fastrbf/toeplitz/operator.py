@@ -20,7 +20,7 @@ from .superfast import superfast
 METHODS = ("auto", "levinson", "banded", "superfast")
 _GOAL, _PROMISE = 5e-15, 5e-14  # backward errors; the second leaves a margin under 1e-13
 _SUPERFAST_FROM = 3000  # see `scripts/toeplitz_scaling.py` for the crossovers
-_WIDEST_BAND = 256
+_WIDEST_BAND = 1024
 _WIDEST_PRODUCT = 64
 _LARGEST_FALLBACK = 2**26  # entries of a Cholesky factor
 _PIECE = 2**21  # entries of the right-hand sides solved at once

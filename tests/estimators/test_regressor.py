@@ -229,3 +229,17 @@ def test_errors_name_the_parameter(options, data):
 def test_bad_weights(weights, data):
     with pytest.raises(ValueError, match="`sample_weight`"):
         RBFRegressor().fit(*data[:2], weights)
+
+
+@pytest.mark.parametrize("periods", [20, 80, 150])
+def test_detail_that_a_few_rows_would_take_for_noise(periods, rng):
+    X = rng.uniform(0, 2 * np.pi * periods, (1500, 1))
+    model = RBFRegressor().fit(X, np.sin(X[:, 0]) + 0.1 * rng.normal(size=1500))
+    assert rmse(model.predict(X), np.sin(X[:, 0])) < 0.1
+
+
+@pytest.mark.parametrize("wild", [-999, 1e6])
+def test_a_wild_row_does_not_set_the_widths(wild, data):
+    X, y, Q = data
+    X[0, 0] = X[1, 1] = wild
+    assert rmse(RBFRegressor().fit(X, y).predict(Q), truth(Q)) < 0.05
