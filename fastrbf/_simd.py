@@ -33,9 +33,13 @@ _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    return aligned(np.zeros, shape, dtype)
+
+
+def aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = allocate(size + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 

@@ -46,6 +46,7 @@ def alone(model, n):
 
 
 def on_dask(model, n):
+    import dask
     import dask.array as da
     from distributed import Client, LocalCluster
 
@@ -53,7 +54,9 @@ def on_dask(model, n):
     expected = model.fit(X, y).predict(X[:50_000])
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
-        lazy = [da.from_array(a, chunks=100_000).persist() for a in (X, y)]
+        made = dask.delayed(data, nout=2)(n, 0)
+        arrays = map(da.from_delayed, made, (X.shape, y.shape), (float, float))
+        lazy = [array.rechunk({0: 100_000}).persist() for array in arrays]
         gap = np.abs(model.fit(*lazy).predict(X[:50_000]) - expected).max() / np.ptp(y)
     print(f"\nDask, two workers, {n:,} rows: predictions differ by {gap:.1e} of the range")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._checks import doubles
 from .._jit import Array, In1, In2, In3, Out1, Out2, Out3, inline, kernel, parallel
-from .._simd import WIDE, Vec, aligned_zeros, load_wide, round_up, splat_wide, store, total
+from .._simd import WIDE, Vec, aligned, aligned_zeros, load_wide, round_up, splat_wide, store, total
 from .kernels import radial, slope
 
 _L1_DOUBLES = 4096
@@ -125,7 +125,7 @@ class Centers:
 
     def matrix(self, X: Array, out: Array | None = None, derivative: bool = False) -> Array:
         """The nodes at `X` or, with `derivative`, their slopes in the squared distance."""
-        result = np.empty((len(X), len(self))) if out is None else out
+        result = aligned(np.empty, (len(X), len(self))) if out is None else out
 
         def work(rows: slice) -> None:
             _fill(doubles(X[rows]), self.tiles, self.scale, self.code, derivative, result[rows])

@@ -39,7 +39,11 @@ class _Projected:
     def solve(self, D: Array) -> tuple[Array, Array]:
         along = np.einsum("nt,no->to", self.Q, D)
         rest = D - np.einsum("nt,to->no", self.Q, along)
-        W = lapack.dpotrs(self.factor, rest, lower=True)[0]
+        if D.shape[1] == 1:  # several times faster than LAPACK's route for many columns
+            halfway = blas.dtrsv(self.factor, rest[:, 0], lower=True)
+            W = blas.dtrsv(self.factor, halfway, lower=True, trans=True)[:, None]
+        else:
+            W = lapack.dpotrs(self.factor, rest, lower=True)[0]
         return W, along - np.einsum("nt,no->to", self.AQ, W)
 
     def inverse_diagonal(self) -> Array:

@@ -1,6 +1,7 @@
 """An interpolant through each query's nearest points."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,6 +13,8 @@ from .._vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
 from .system import MOST_MISS, System, rank_error, value_ranges
+
+_PIECE = 2**17  # queries put in order at a time
 
 
 @inline
@@ -155,6 +158,15 @@ def _interpolate(
     return -1, terms, 0.0
 
 
+def _nearby_rows(X: Array) -> Iterator[Array]:
+    """The finite rows, in blocks. Near queries come together, to share caches and systems."""
+    for start in range(0, len(X), _PIECE):
+        x = doubles(X[start : start + _PIECE])
+        known = np.flatnonzero(np.isfinite(x).all(axis=1))
+        cells = KDTree(x[known], 64, balanced_tree=False, compact_nodes=False)
+        yield start + known[cells.indices]
+
+
 class Local:
     def __init__(
         self, system: System, neighbors: int, tree: KDTree | None = None, miss: float = MOST_MISS
@@ -179,35 +191,34 @@ class Local:
         `leave_out` names one point for each query to do without.
         """
         system, (inputs, outputs) = self.system, (X.shape[1], values.shape[1])
-        out = np.empty((len(X), outputs, inputs if slopes else 1))
+        out = np.full((len(X), outputs, inputs if slopes else 1), np.nan)
         size, ranges = self.neighbors + len(system.powers), value_ranges(values)
         width = round_up(size + outputs, LANES)
+        fixed: tuple
         fixed = system.points, values, system.smoothing, ranges, system.powers, system.scale
+        fixed += system.code, system.precision, self.most_miss, slopes
 
-        def work(rows: slice) -> None:
-            x = doubles(X[rows])
-            known = np.asarray(np.isfinite(x).all(axis=1))
-            own = None if leave_out is None else leave_out[rows]
-            near = self._near(np.where(known[:, None], x, 0.0), own)
+        def work(rows: Array) -> None:
+            x, part = doubles(X[rows]), np.full((len(rows), *out.shape[1:]), np.nan)
+            near = self._near(x, None if leave_out is None else leave_out[rows])
             near = np.sort(near, axis=1).astype(np.intp, order="C")
-            known &= near[:, -1] < len(values)  # the tree finds nothing where distances overflow
             order = np.argsort((near * near).sum(axis=1))  # equal neighbourhoods come together
+            order = order[near[order, -1] < len(values)]  # none are found where distances overflow
             scratch = (
                 aligned_zeros((-(-self.neighbors // WIDE), inputs, WIDE)),
                 np.empty((2, inputs)),
                 aligned_zeros((2, size, width)),
                 aligned_zeros((outputs, width)),
             )
-            out[rows] = np.nan
-            failed, rank, miss = _interpolate(
-                x, order[known[order]], near, *fixed, system.code, system.precision,
-                self.most_miss, slopes, *scratch, out[rows],
-            )  # fmt: skip
+            failed, rank, miss = _interpolate(x, order, near, *fixed, *scratch, part)
+            out[rows] = part
             if failed >= 0:
                 where = f" for the {self.neighbors} `neighbors` of {x[failed].tolist()}"
                 if rank < len(system.powers):
                     raise rank_error(rank, len(system.powers), where)
                 raise system.miss_error(miss, where)
 
-        parallel(work, len(X), 2000 + size**2 * (2 + 0.03 * size))
+        for rows in _nearby_rows(X):
+            cost = 2000 + size**2 * (2 + 0.03 * size)
+            parallel(lambda part, rows=rows: work(rows[part]), len(rows), cost)  # type: ignore
         return out

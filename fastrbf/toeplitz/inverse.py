@@ -80,7 +80,7 @@ class Inverse:
         """For right-hand sides in rows."""
         sides, n = B.shape
         if prefer_dense(n, sides):
-            return B @ self._dense
+            return (self._dense @ B.T).T  # in the order that callers hold their columns
         halfway = fft.irfft(self._spectra.conj() * fft.rfft(B, self._size), self._size)[..., :n]
         plus, minus = self._spectra * fft.rfft(halfway, self._size)
         return fft.irfft(plus - minus, self._size)[:, :n]

@@ -90,7 +90,7 @@ class Toeplitz(LinearOperator):
         if self._band <= min(_WIDEST_PRODUCT, len(self.c) // 8):
             return band_product(self._column, X)
         if prefer_dense(len(self.c), len(X)):
-            return X @ self._dense
+            return (self._dense @ X.T).T
         size, spectrum = self._spectrum
         return fft.irfft(fft.rfft(X, size) * spectrum, size)[:, : len(self.c)]
 
@@ -126,14 +126,17 @@ class Toeplitz(LinearOperator):
                 self._factors[method] = Inverse(*recursion(self._padded()))
         return self._factors[method]
 
-    def _refined(self, factor: Banded | Inverse, B: Array, sizes: Array) -> tuple[Array, float]:
+    def _refined(self, route: str, B: Array, sizes: Array) -> tuple[Array, float]:
         """Solutions in rows, and their worst backward error."""
 
         def check(X: Array) -> tuple[Array, Array]:
-            R = self._product(X)
+            reach, R = self._norm * _peaks(X), self._product(X)
+            if (reach > sizes / np.finfo(float).eps).any():
+                raise singular("its condition number is above 4e15, so no digit of x is sure")
             np.subtract(B, R, out=R)
-            return R, _peaks(R) / (self._norm * _peaks(X) + sizes + 1e-300)
+            return R, _peaks(R) / (reach + sizes + 1e-300)
 
+        factor = self._factor(route)
         X = factor.solve(B)
         R, errors = check(X)
         if errors.max() <= _GOAL:
@@ -142,11 +145,9 @@ class Toeplitz(LinearOperator):
         best, steps, fit, stalled = X.copy(), np.zeros_like(X), np.ones(len(X)), 0
         while stalled < 8 and errors.max() > _GOAL:
             Z = factor.solve(R)
-            fit, before = np.einsum("ij,ij->i", R, Z), fit
+            fit, before = np.vecdot(R, Z), fit
             steps = Z + np.nan_to_num(fit / before)[:, None] * steps
-            length = np.einsum("ij,ij->i", R, steps) / np.einsum(
-                "ij,ij->i", steps, self._product(steps)
-            )
+            length = np.vecdot(R, steps) / np.vecdot(steps, self._product(steps))
             X = X + np.nan_to_num(length)[:, None] * steps
             R, now = check(X)
             stalled = 0 if now.max() < errors.max() / 2 else stalled + 1
@@ -163,14 +164,12 @@ class Toeplitz(LinearOperator):
             return self._solve_rows(B / units, method) * units
         route = self._route() if method == "auto" else method
         with np.errstate(all="ignore"):
-            X, error = self._refined(self._factor(route), B, sizes)
+            X, error = self._refined(route, B, sizes)
             affordable = len(self.c) * self._band <= _LARGEST_FALLBACK
             if not error <= _PROMISE and method == "auto" and affordable:
-                X, error = self._refined(self._factor("banded"), B, sizes)  # backward stable
+                X, error = self._refined("banded", B, sizes)  # backward stable at any band
         if not error <= _PROMISE:
             raise singular(f"the {route} solve stops at a backward error of {error:.1e}")
-        if (self._norm * _peaks(X) > sizes / np.finfo(float).eps).any():
-            raise singular("its condition number is above 4e15, so no digit of a solution is sure")
         return X
 
     def solve(self, b: ArrayLike, method: str = "auto") -> Array:

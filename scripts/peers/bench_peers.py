@@ -1,44 +1,50 @@
 """Times every case with pytest-benchmark. `python -m scripts.peers` runs it."""
 
+import functools
+import math
 import os
 import time
-from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+from scripts.report import best_time
+
 from .cases import CASES
 
-SECONDS = 1.0  # for each contender, beyond its first two calls
-MOST_PEERS = 2
+SECONDS = 0.5  # for each contender in each pass
+PASSES = 4  # the contenders take turns, so that a busy spell of the machine hits them all
+THREADS = sorted({1, os.cpu_count()})
+ROUNDS = {}
 
 
-@pytest.fixture(scope="module", params=CASES)
-def case(request):
-    work = CASES[request.param]()
-    return SimpleNamespace(name=request.param, work=work, answer=work.ours())
+def turns():
+    for name in CASES:
+        for turn in range(PASSES):
+            yield name, turn, None
+            yield from ((name, turn, threads) for threads in THREADS)
 
 
-def measure(benchmark, case, name, call):
-    benchmark.extra_info.update(case=case.name, contender=name)
-    time.sleep(0.3)  # until the last contender's BLAS threads stop spinning
-    start = time.perf_counter()
-    call()
-    each = time.perf_counter() - start
-    rounds = max(2, min(int(SECONDS / each), 2000))
-    return benchmark.pedantic(call, rounds=rounds)
+@functools.lru_cache(maxsize=1)
+def prepared(name):
+    """The work, our answer, and the peer that is fastest at it."""
+    work, times = CASES[name](), {}
+    for peer, call in work.peers.items():
+        for threads in THREADS if len(work.peers) > 1 else []:
+            with threadpool_limits(threads):
+                times[peer] = min(times.get(peer, math.inf), best_time(call, 1.0)[0])
+    return work, work.ours(), min(work.peers, key=lambda peer: times.get(peer, 0))
 
 
-def test_ours(benchmark, case):
-    result = measure(benchmark, case, "fastrbf", case.work.ours)
-    assert type(result) is type(case.answer)
-
-
-@pytest.mark.parametrize("threads", sorted({1, os.cpu_count()}))
-@pytest.mark.parametrize("number", range(MOST_PEERS))
-def test_peer(benchmark, case, number, threads):
-    if number >= len(case.work.peers):
-        pytest.skip("this case has fewer peers")
-    name, call = list(case.work.peers.items())[number]
+@pytest.mark.parametrize(("name", "turn", "threads"), list(turns()))
+def test_case(benchmark, name, turn, threads):
+    """Ours where `threads` is None, and otherwise the peer with that many BLAS threads."""
+    work, answer, peer = prepared(name)
+    call = work.peers[peer] if threads else work.ours
+    benchmark.extra_info.update(case=name, contender=peer if threads else "fastrbf")
+    time.sleep(0.2)  # until the last contender's BLAS threads stop spinning
     with threadpool_limits(threads):
-        assert case.work.agree(case.answer, measure(benchmark, case, name, call))
+        if turn == 0:
+            ROUNDS[threads] = max(1, min(int(SECONDS / best_time(call, 0.1)[0]), 2000))
+        result = benchmark.pedantic(call, rounds=ROUNDS.get(threads, 1))
+    assert not threads or work.agree(answer, result)
