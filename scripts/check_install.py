@@ -14,7 +14,6 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-NOBODY = 65534
 
 
 def run(*command, **options):
@@ -29,12 +28,12 @@ def check(folder, requirements):
     example = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0]
     env = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
 
-    # Permissions don't bind root, so root drops its rights once the interpreter is loaded.
-    drop = f"import os; os.geteuid() or os.setuid({NOBODY})\n"
+    # Permissions bind root only once it gives up the right to override them.
+    drop = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override"]
     locked = {"HOME": str(folder / "env"), "XDG_CACHE_HOME": str(folder / "env")}
     run("chmod", "-R", "a-w,a+rX", folder)
     try:
-        run(python, "-c", drop + example, cwd=folder, env=env | locked)
+        run(*drop, python, "-c", example, cwd=folder, env=env | locked)
     finally:
         run("chmod", "-R", "u+w", folder)
     if list(folder.rglob("*.nbi")):
