@@ -109,7 +109,7 @@ def test_nowhere_to_write_a_cache(package_copy, run_python):
 
 def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
     code = """
-        import _thread, threading, numpy as np, fastrbf
+        import _thread, signal, threading, numpy as np, fastrbf
         from fastrbf.selection.orthogonal import Basis
 
         X = np.random.default_rng(0).random((3000, 8))
@@ -123,6 +123,7 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
             return accept(*args)
 
         Basis.accept = counting
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
         try:
             model.fit(X, X[:, 0])
         except KeyboardInterrupt:

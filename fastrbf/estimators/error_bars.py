@@ -1,5 +1,6 @@
 """The standard deviation of a new observation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from .sample import Observations, Sample, deviations
 from .summary import upper_root
 
 _MOST_ANCHORS = 100
-_PIECE = 2**20  # entries of a design matrix held at once
+_PIECE = 2**18  # entries of a design matrix held at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +39,21 @@ class ErrorBars:
     scale: Array
     far: Array
 
-    def _parts(self, X: Array, lone: Array | None = None) -> tuple[Array, Array]:
-        """`lone` marks training rows that are the only observation at their point."""
-        scale = scale_of(self.spread)
-        design = self.nodes.at(X)(slice(None))
-        near = Centers(self.symmetry.fold(X, scale)[0], scale, self.code).matrix(self.centers)
-        leverage, known = (
-            np.square(solve_triangular(T, A, trans="T", check_finite=False)).sum(axis=0)
-            for T, A in ((self.factor, design), (self.root, near))
-        )
-        novelty = np.maximum(1 - known, 0)
-        if lone is not None and len(self.centers):  # a centre would be novel, were it left out
-            alone = 1 / np.square(lapack.dtrtri(self.root)[0]).sum(axis=1)
-            novelty = np.where(lone & (near.max(axis=0) == 1), alone[near.argmax(axis=0)], novelty)
-        return leverage, novelty
+    def _pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """For a few rows at a time: leverage, novelty, and the centre that each is, or -1."""
+        scale, step = scale_of(self.spread), max(64, _PIECE // (len(self.factor) + 32))
+        for start in range(0, len(X), step):
+            x = doubles(X[start : start + step])
+            near = Centers(self.symmetry.fold(x, scale)[0], scale, self.code).matrix(self.centers)
+            leverage, known = (
+                np.square(solve_triangular(T, A, trans="T", check_finite=False)).sum(axis=0)
+                for T, A in ((self.factor, self.nodes.at(x)(slice(None))), (self.root, near))
+            )
+            own = np.vstack([np.zeros(len(x), bool), near == 1]).argmax(axis=0) - 1
+            yield slice(start, start + step), leverage, np.maximum(1 - known, 0), own
+
+    def _parts(self, X: Array) -> list[Array]:
+        return [np.concatenate(part) for part in list(zip(*self._pieces(X), strict=True))[1:]]
 
     def anchored(self, X: Array) -> "ErrorBars":
         """With the training points that the centres leave most novel added to them."""
@@ -68,7 +70,10 @@ class ErrorBars:
     ) -> "ErrorBars":
         """Scaled to the network's leave-one-out errors, times `optimism`, on these observations."""
         X, weights = sample.X[seen.point], seen.weights
-        leverage, novelty = self._parts(X, sample.repeats[seen.point] == 0)
+        leverage, novelty, own = self._parts(X)
+        if len(self.centers):  # a centre that was seen once would be novel, were it left out
+            alone = 1 / np.square(lapack.dtrtri(self.root)[0]).sum(axis=1)
+            novelty = np.where((own >= 0) & (sample.repeats[seen.point] == 0), alone[own], novelty)
         eta = np.maximum(1 - weights * leverage, 1e-3)
         squares = (optimism * (seen.Y - network(X)) / eta[:, None]) ** 2
         ratios = squares / (self.noise * (1 + leverage / eta) + novelty)[:, None]
@@ -78,9 +83,8 @@ class ErrorBars:
         return replace(self, scale=scale, far=np.maximum(deviations(seen.Y) ** 2 - scale, 0))
 
     def __call__(self, X: Array) -> Array:
-        out, step = np.empty((len(X), len(self.scale))), max(1, _PIECE // (len(self.factor) + 32))
-        for start in range(0, len(X), step):
-            leverage, novelty = self._parts(doubles(X[start : start + step]))
+        out = np.empty((len(X), len(self.scale)))
+        for rows, leverage, novelty, _ in self._pieces(X):
             variance = np.outer(self.noise * (1 + leverage) + novelty, self.scale)
-            out[start : start + step] = np.sqrt(variance + np.outer(novelty**2, self.far))
+            out[rows] = np.sqrt(variance + np.outer(novelty**2, self.far))
         return out

@@ -109,6 +109,7 @@ class _Likelihood:
                 damping *= 4
             if -gradient @ step < 0.2:
                 break
+            del best  # it holds a factorisation
             best = self.at(np.clip(now + step, self.low, self.high))
             if best.loss < loss:
                 now, loss, damping = best.parameters, best.loss, max(damping / 4, 0.01)

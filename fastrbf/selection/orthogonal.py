@@ -13,14 +13,18 @@ from .._jit import Array, In1, In2, Index1, Out1, Out2, Strided2, kernel, parall
 from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
 from .._vectors import dot, subtract
 
+_BLOCK = 128  # terms stored together; the basis grows by blocks, so it is never copied
 UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone
 NORM, LEAST, RIDGE, LAMBDA = range(4)  # rows of the table of candidates; κ must exceed LEAST
 LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
 
 
 @kernel
-def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2) -> None:
-    """Modified Gram-Schmidt on each row of `W`, four terms a pass; `C` gains the projections."""
+def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2, first: int) -> None:
+    """Modified Gram-Schmidt on each row of `W`, four terms a pass.
+
+    `C` gains the projections, from its column `first` on.
+    """
     for t in range(0, terms, 4):
         for b in range(len(W)):
             s0 = s1 = s2 = s3 = splat(0.0)
@@ -34,10 +38,10 @@ def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2) -> None:
             for i in range(0, width, LANES):
                 w = load(W, (b, i)) - c0 * load(Q, (t, i)) - c1 * load(Q, (t + 1, i))
                 store(W, (b, i), w - c2 * load(Q, (t + 2, i)) - c3 * load(Q, (t + 3, i)))
-            C[b, t] += c0
-            C[b, t + 1] += c1
-            C[b, t + 2] += c2
-            C[b, t + 3] += c3
+            C[b, first + t] += c0
+            C[b, first + t + 1] += c1
+            C[b, first + t + 2] += c2
+            C[b, first + t + 3] += c3
 
 
 @kernel
@@ -112,7 +116,7 @@ def _advance(q: In1, shrink: float, rows: int, state: Out2, weights: Out1) -> tu
     for o in range(outputs):
         residual, error = state[RESIDUALS + o], state[RESIDUALS + outputs + o]
         weights[o] = dot(q, residual)
-        subtract(residual, weights[o], q)
+        subtract(residual[: len(q)], weights[o], q)
         subtract(error[:rows], shrink * weights[o], q)
         left += dot(residual, residual)
         for i in range(0, rows, LANES):
@@ -153,17 +157,18 @@ class Basis:
         self.rows = round_up(targets.shape[1], WIDE)
         self.ridged = bool(table[RIDGE].any())
         self.chosen: list[int] = []
-        self.vectors = self.span = self.factor = self.weights = np.zeros((0, 0))
-        self.state = np.zeros((0, 0))
+        self.vectors: list[Array] = []
+        self.span: list[Array] = []
+        self.factor = self.weights = self.state = np.zeros((0, 0))
         self._grow()
         self.rewind()
 
     def _grow(self) -> None:
-        room = round_up(max(128, len(self.vectors) * 5 // 4), WIDE)
+        room = len(self.factor) + _BLOCK
         width = self.rows + room * self.ridged
-        self.vectors = _grown(self.vectors, (room, width))
+        self.vectors.append(aligned_zeros((_BLOCK, width)))
         # A ridge makes all columns independent, so dependence is judged on the data rows alone.
-        self.span = _grown(self.span, (room, self.rows * self.ridged))
+        self.span.append(aligned_zeros((_BLOCK, self.rows * self.ridged)))
         self.factor = _grown(self.factor, (room, room))
         self.weights = _grown(self.weights, (room, len(self.targets)))
         self.state = _grown(self.state, (RESIDUALS + 2 * len(self.targets), width))
@@ -183,31 +188,34 @@ class Basis:
         _start(columns, which, self.table, W)
         return W
 
+    def _orthogonalize(self, blocks: list[Array], W: Array, C: Array) -> None:
+        terms = len(self.chosen)
+        for first, block in zip(range(0, terms, _BLOCK), blocks, strict=False):
+            used = min(self.rows + terms, block.shape[1])
+            _project(block, min(_BLOCK, terms - first), used, W, C, first)
+
     def trial(self, which: Array, columns: Array, stale: Array) -> Trial:
-        terms, count = len(self.chosen), len(which)
-        W, C = (
-            self._scaled(which, columns, self.state.shape[1]),
-            np.zeros((count, len(self.factor))),
-        )
-        used = self.rows + terms * self.ridged
+        count = len(which)
+        W = self._scaled(which, columns, self.state.shape[1])
+        C = np.zeros((count, len(self.factor)))
         if count == 1:
-            _project(self.vectors, terms, used, W, C)
+            self._orthogonalize(self.vectors, W, C)
         else:
-            cost = 0.08 * used * terms
-            parallel(lambda s: _project(self.vectors, terms, used, W[s], C[s]), count, cost)
+            cost = 0.08 * W.shape[1] * len(self.chosen)
+            parallel(lambda s: self._orthogonalize(self.vectors, W[s], C[s]), count, cost)
         kappa, scores = np.empty(count), np.empty(count)
         fixed = self.table, self.state, self.rows, self.loo, self.beta, stale
         return Trial(which, columns, W, C, kappa, scores, _score(W, which, *fixed, kappa, scores))
 
     def _extends_span(self, which: Array, column: Array) -> bool:
-        terms = len(self.chosen)
-        u, unused = self._scaled(which, column, self.rows), np.zeros((1, len(self.span)))
-        _project(self.span, terms, self.rows, u, unused)
+        block, row = self.span[-1], len(self.chosen) % _BLOCK
+        u, unused = self._scaled(which, column, self.rows), np.zeros((1, len(self.factor)))
+        self._orthogonalize(self.span, u, unused)
         # One pass finds the residual, provided that each group of four stays orthogonal.
-        _project(self.span[terms - terms % 4 :], terms % 4, self.rows, u, unused)
-        if _normalize(u[0], self.span[terms]) ** 2 > self.table[LEAST, which[0]]:
+        _project(block[row - row % 4 :], row % 4, self.rows, u, unused, 0)
+        if _normalize(u[0], block[row]) ** 2 > self.table[LEAST, which[0]]:
             return True
-        self.span[terms] = 0.0
+        block[row] = 0.0
         return False
 
     def accept(self, trial: Trial, b: int) -> bool:
@@ -218,14 +226,14 @@ class Basis:
         if self.ridged and not self._extends_span(trial.which[one], trial.columns[one]):
             return False
         w, c = trial.vectors[one], trial.projections[one]
-        _project(self.vectors, terms, self.rows + terms * self.ridged, w, c)  # twice is enough
+        self._orthogonalize(self.vectors, w, c)  # twice is enough
         if self.ridged:
             w[0, self.rows + terms] = math.sqrt(self.table[RIDGE, j])
-        c[0, terms] = _normalize(w[0], self.vectors[terms])
+        c[0, terms] = _normalize(w[0], self.vectors[-1][terms % _BLOCK])
         self.factor[terms] = c[0]
         self.chosen.append(j)
         self.fit_term(terms)
-        if terms + 1 == len(self.vectors):
+        if terms + 1 == len(self.factor):
             self._grow()
         return True
 
@@ -234,7 +242,7 @@ class Basis:
         shrink = kappa / (kappa + float(self.table[LAMBDA, j]))
         before = self.residual
         self.residual, self.loo_sum = _advance(
-            self.vectors[t], shrink, self.rows, self.state, self.weights[t]
+            self.vectors[t // _BLOCK][t % _BLOCK], shrink, self.rows, self.state, self.weights[t]
         )
         self.shrunk += (1.0 - shrink) * (before - self.residual)
         self.volume += math.log(kappa) + 2.0 * math.log(self.table[NORM, j])
