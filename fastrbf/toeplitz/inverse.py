@@ -11,11 +11,7 @@ from scipy import fft
 
 from .._jit import Array, In2, Out1, Out2, kernel
 from .._simd import LANES, absolute, flush_subnormals, load, restore_subnormals, splat, store, total
-
-
-def prefer_dense(n: int, sides: int) -> bool:
-    """Whether a matrix product beats FFTs for this many right-hand sides."""
-    return n <= 64 or (n <= 1024 and 64 * sides >= n)
+from .centrosymmetric import Centrosymmetric, prefer_dense
 
 
 @kernel
@@ -66,11 +62,11 @@ class Inverse:
         self._size = fft.next_fast_len(2 * len(pivots) - 1, real=True)
 
     @cached_property
-    def _dense(self) -> Array:
+    def _dense(self) -> Centrosymmetric:
         n = self._xy.shape[1]
-        out = np.empty((n, n))
-        _columns(self._xy, np.zeros(2 * n), 0, out, np.empty((n, 2)))
-        return out
+        top = np.empty(((n + 1) // 2, n))
+        _columns(self._xy, np.zeros(2 * n), 0, top, np.empty((len(top), 2)))
+        return Centrosymmetric(top.T)
 
     @cached_property
     def _spectra(self) -> Array:
@@ -80,7 +76,7 @@ class Inverse:
         """For right-hand sides in rows."""
         sides, n = B.shape
         if prefer_dense(n, sides):
-            return (self._dense @ B.T).T  # in the order that callers hold their columns
+            return self._dense.product(B)
         halfway = fft.irfft(self._spectra.conj() * fft.rfft(B, self._size), self._size)[..., :n]
         plus, minus = self._spectra * fft.rfft(halfway, self._size)
         return fft.irfft(plus - minus, self._size)[:, :n]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import fft, linalg
 from scipy.sparse.linalg import LinearOperator
@@ -12,8 +13,9 @@ from scipy.sparse.linalg import LinearOperator
 from .._checks import choice, doubles, finite, numeric, require_finite, require_memory
 from .._jit import Array
 from .banded import Banded, band_product, bandwidth
+from .centrosymmetric import Centrosymmetric, prefer_dense
 from .errors import not_definite, singular
-from .inverse import Inverse, inverse_norms, prefer_dense
+from .inverse import Inverse, inverse_norms
 from .levinson import levinson
 from .superfast import superfast
 
@@ -67,7 +69,7 @@ class Toeplitz(LinearOperator):
         self._factors: dict[str, Banded | Inverse] = {}
 
     def _padded(self) -> Array:
-        return np.pad(self._column, (0, len(self.c) - len(self._column)))
+        return np.concatenate([self._column, np.zeros(len(self.c) - len(self._column))])
 
     @cached_property
     def _norm(self) -> float:
@@ -82,15 +84,17 @@ class Toeplitz(LinearOperator):
         return size, 2 * fft.rfft(self._column, size).real - self._column[0]
 
     @cached_property
-    def _dense(self) -> Array:
-        return linalg.toeplitz(self._padded())
+    def _dense(self) -> Centrosymmetric:
+        c, half = self._padded(), (len(self.c) + 1) // 2
+        lags = np.concatenate([c[:0:-1], c[:half]])
+        return Centrosymmetric(sliding_window_view(lags, half)[::-1])
 
     def _product(self, X: Array) -> Array:
         """For a unit diagonal, and vectors in rows."""
         if self._band <= min(_WIDEST_PRODUCT, len(self.c) // 8):
             return band_product(self._column, X)
         if prefer_dense(len(self.c), len(X)):
-            return (self._dense @ X.T).T
+            return self._dense.product(X)
         size, spectrum = self._spectrum
         return fft.irfft(fft.rfft(X, size) * spectrum, size)[:, : len(self.c)]
 
