@@ -70,6 +70,12 @@ def next_item(board: Array, member: int, finished: int) -> int:
             return -1
 
 
+@inline
+def direction(board: Array) -> int:
+    """The step, 1 or -1, from a member's item to the one that it is likely to take next."""
+    return -1 if board[0, _BACKWARDS] else 1
+
+
 class Crew:
     """Runs `loop(*args, board, member)`, a kernel that takes its items from `next_item`.
 

@@ -228,6 +228,20 @@ def prefetch(_: Any, array: Any, entry: Any) -> Any:
 
 
 @intrinsic
+def assume(_: Any, fact: Any) -> Any:
+    """Tell the compiler a fact, such as that rows are whole vectors and so need no clipping."""
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        if context.enable_boundscheck:
+            with cgutils.if_unlikely(builder, builder.not_(args[0])):
+                context.call_conv.return_user_exc(builder, IndexError, ("false assumption",))
+        builder.assume(args[0])
+        return context.get_dummy_value()
+
+    return types.none(types.boolean), lower
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     vec = _common(a, b) or VecType(types.float64, mask.lanes)
 

@@ -4,10 +4,21 @@ import numpy as np
 
 from .._checks import doubles
 from .._jit import Array, In1, In2, In3, Out1, Out2, Out3, inline, kernel, parallel
-from .._simd import WIDE, Vec, aligned, aligned_zeros, load_wide, round_up, splat_wide, store, total
+from .._simd import (
+    WIDE,
+    Vec,
+    aligned,
+    aligned_zeros,
+    assume,
+    load_wide,
+    round_up,
+    splat_wide,
+    store,
+    total,
+)
 from .kernels import radial, slope
 
-_L1_DOUBLES = 4096
+_L1_DOUBLES = 3072  # three quarters of a 32 KB cache
 
 
 @inline
@@ -23,10 +34,12 @@ def squared_distances(x: Array, tile: Array, scale: Array) -> Vec:
 @inline
 def _isotropic_distances(x: Array, tile: Array, scale: float) -> Vec:
     """The same for one scale, with a third less work for each input."""
+    assume(tile.shape[1] == WIDE)
     even = odd = splat_wide(0.0)
-    for k in range(1, len(x), 2):
-        a, b = load_wide(tile, (k - 1, 0)) - x[k - 1], load_wide(tile, (k, 0)) - x[k]
+    for pair in range(len(x) // 2):
+        a = load_wide(tile, (2 * pair, 0)) - x[2 * pair]
         even += a * a
+        b = load_wide(tile, (2 * pair + 1, 0)) - x[2 * pair + 1]
         odd += b * b
     if len(x) % 2:
         a = load_wide(tile, (len(x) - 1, 0)) - x[len(x) - 1]

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from .._crew import Crew, next_item
+from .._crew import Crew, direction, next_item
 from .._jit import (
     Array,
     In1,
@@ -31,6 +31,7 @@ from .._simd import (
     WIDE,
     Vec,
     aligned_zeros,
+    assume,
     flush_subnormals,
     gather,
     load_wide,
@@ -142,11 +143,15 @@ def _single_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec,
 
 
 @inline
-def _project_and_score(panel: Array, state: Array, o: int, c: Vec, g: Vec, inverse: Vec) -> Vec:
+def _project_and_score(
+    panel: Array, state: Array, o: int, c: Vec, g: Vec, inverse: Vec, ahead: int
+) -> Vec:
+    """Division bounds this loop, so meanwhile it fetches the panel `ahead` entries away."""
     sums = splat_wide(0.0)
     for run in range(0, len(panel), _RUN):
         part = to_single(splat_wide(0.0))
         for i in range(run, min(run + _RUN, len(panel))):
+            prefetch(panel, ahead + i * WIDE)
             w = load_wide(panel, (i, 0)) - c * state[LATEST, i]
             store(panel, (i, 0), w)
             miss = (state[o, i] - g * w) / (state[ETA, i] - w * inverse * w)
@@ -169,10 +174,12 @@ def _sweep_loo(
     """Project the latest term out of each column and bound its leave-one-out sum."""
     flags = flush_subnormals()
     rows, outputs = -(-data.shape[1] // WIDE) * WIDE, (len(state) - RESIDUALS) // 2
+    assume(data.shape[2] == WIDE)
     p = next_item(board, member, -1)
     while p >= 0:
         j, terms, residual, current = p * WIDE, int(scalars[0]), scalars[1], scalars[2]
         penalty = load_wide(table, (RIDGE, j)) + load_wide(table, (LAMBDA, j)) + 1e-30
+        ahead = direction(board) * data.shape[1] * WIDE
         score = share = doubt = splat_wide(0.0)
         for o in range(RESIDUALS, RESIDUALS + outputs):
             q = state[LATEST]
@@ -188,7 +195,9 @@ def _sweep_loo(
                 w = load_wide(extra, (p, i, 0)) - to_single(c) * q[rows + i]
                 store(extra, (p, i, 0), w)
             g, leverage = to_single(b * inverse), to_single(inverse * (1.0 - 4.0 * doubt))
-            score += _project_and_score(data[p], state, o + outputs, to_single(c), g, leverage)
+            score += _project_and_score(
+                data[p], state, o + outputs, to_single(c), g, leverage, ahead
+            )
             share += b * b * inverse / residual
         slack = 4.0 * doubt * (sqrt(share) + 1.0 / math.sqrt(rows)) * current
         bound = where(score < UNSCORED, score * (1.0 - 2e-6) - slack, UNSCORED)

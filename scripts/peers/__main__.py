@@ -44,10 +44,11 @@ def duration(seconds):
 
 def table(results):
     cpu, python = results["machine_info"]["cpu"], results["machine_info"]["python_version"]
-    vectors = "AVX-512" if "avx512f" in cpu.get("flags", ()) else cpu["arch"]
+    vectors = next((v for v in ("avx512f", "avx2") if v in cpu.get("flags", ())), cpu["arch"])
     packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     lines = [
-        f"{cpu['brand_raw']}, {cpu['count']} cores, {vectors}. Python {python}, {packages}.",
+        f"{cpu['brand_raw']}, {cpu['count']} cores, {vectors.upper()}.",
+        f"Python {python}, {packages}.",
         "",
         "| Work | fastrbf | Fastest peer | Its time | Ratio |",
         "|---|--:|---|--:|--:|",
