@@ -1,8 +1,9 @@
 """A vector type for compiled code, so that kernels state their own vectorisation.
 
 A `Vec` takes `+ - * /` and comparisons, with a scalar on either side. `load` and `store` clip at
-the end of the last axis as a slice does, so loops need no remainder. A *wide* vector spans four
-registers, which hides the latency of a dependent chain.
+the end of the last axis as a slice does, so loops need no remainder. Their `_whole` forms skip that
+test, for the tightest loops. A *wide* vector spans four registers, which hides the latency of a
+dependent chain.
 """
 
 import math
@@ -111,9 +112,16 @@ _define([operator.lt], lambda b, x, y: b.fcmp_ordered("<", x, y), compares=True)
 _define([operator.gt], lambda b, x, y: b.fcmp_ordered(">", x, y), compares=True)
 
 
-def _access(context: Any, builder: Any, sig: Any, args: Any, vec: VecType, value: Any) -> Any:
-    """Load a vector from `args[0][args[1]]` or, given a `value`, store it there."""
+def _verify(context: Any, builder: Any, fact: Any) -> None:
+    if context.enable_boundscheck:
+        with cgutils.if_unlikely(builder, builder.not_(fact)):
+            context.call_conv.return_user_exc(builder, IndexError, ("false assumption",))
+
+
+def _access(context: Any, builder: Any, sig: Any, args: Any, vec: VecType, clip: bool) -> Any:
+    """Load a vector from `args[0][args[1]]` or, given a third argument, store that there."""
     array_type, index_type = sig.args[:2]
+    value = args[2] if len(args) == 3 else None
     array = context.make_array(array_type)(context, builder, args[0])
     if isinstance(index_type, types.BaseTuple):
         given = zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
@@ -128,7 +136,9 @@ def _access(context: Any, builder: Any, sig: Any, args: Any, vec: VecType, value
     left = builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], index[-1])
     loaded = cgutils.alloca_once(builder, vector)
     whole = builder.icmp_signed(">=", left, left.type(vec.lanes))
-    with builder.if_else(whole, likely=True) as (then, otherwise):
+    if not clip:
+        _verify(context, builder, whole)
+    with builder.if_else(whole if clip else cgutils.true_bit, likely=True) as (then, otherwise):
         with then:
             if value is None:
                 builder.store(builder.load(pointer, align=1), loaded)
@@ -146,14 +156,23 @@ def _access(context: Any, builder: Any, sig: Any, args: Any, vec: VecType, value
     return builder.load(loaded) if value is None else context.get_dummy_value()
 
 
-def _loader(lanes: int) -> Any:
+def _loader(lanes: int, clip: bool = True) -> Any:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         assert array.layout == "C"
         vec = VecType(array.dtype, lanes)
-        return vec(array, index), lambda *site: _access(*site, vec, None)  # type: ignore[call-arg]
+        return vec(array, index), lambda c, b, s, args: _access(c, b, s, args, vec, clip)
 
     return load
+
+
+def _storer(clip: bool) -> Any:
+    @intrinsic
+    def store(_: Any, array: Any, index: Any, vec: Any) -> Any:
+        assert array.layout == "C" and array.mutable and array.dtype == vec.dtype
+        return types.none(array, index, vec), lambda c, b, s, a: _access(c, b, s, a, vec, clip)
+
+    return store
 
 
 def _splatter(lanes: int) -> Any:
@@ -165,13 +184,8 @@ def _splatter(lanes: int) -> Any:
 
 
 load, load_wide = _loader(LANES), _loader(WIDE)  # lanes past the end of the axis are zero
+load_whole, store, store_whole = _loader(LANES, clip=False), _storer(True), _storer(False)
 splat, splat_wide = _splatter(LANES), _splatter(WIDE)
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, vec: Any) -> Any:
-    assert array.layout == "C" and array.mutable and array.dtype == vec.dtype
-    return types.none(array, index, vec), lambda c, b, s, args: _access(c, b, s, args, vec, args[2])
 
 
 @intrinsic
@@ -232,9 +246,7 @@ def assume(_: Any, fact: Any) -> Any:
     """Tell the compiler a fact, such as that rows are whole vectors and so need no clipping."""
 
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        if context.enable_boundscheck:
-            with cgutils.if_unlikely(builder, builder.not_(args[0])):
-                context.call_conv.return_user_exc(builder, IndexError, ("false assumption",))
+        _verify(context, builder, args[0])
         builder.assume(args[0])
         return context.get_dummy_value()
 

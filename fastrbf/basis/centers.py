@@ -152,7 +152,7 @@ class Centers:
         out = np.empty((len(X), len(weights)))
 
         def work(rows: slice) -> None:
-            row = aligned_zeros((len(self),))
+            row = aligned(np.empty, (len(self),))
             _evaluate(doubles(X[rows]), self.tiles, self.scale, self.code, weights, row, out[rows])
 
         parallel(work, len(X), self._cost + 0.05 * weights.size)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from .._checks import doubles, require_memory
 from .._jit import Array, In1, In2, Index1, Index2, Out2, Out3, inline, kernel, parallel
-from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store
+from .._simd import LANES, WIDE, aligned_zeros, load_whole, round_up, splat, store, store_whole
 from .._vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
@@ -21,7 +21,7 @@ _PIECE = 2**17  # queries put in order at a time
 def _copy(source: Array, target: Array) -> None:
     for i in range(len(source)):
         for j in range(0, source.shape[1], LANES):
-            store(target, (i, j), load(source, (i, j)))
+            store_whole(target, (i, j), load_whole(source, (i, j)))
 
 
 @inline
@@ -63,16 +63,16 @@ def _solve(M: Array, solutions: Array) -> None:
                 pivot, largest = np.intp(i), abs(column[i])
         inverse, column[pivot] = 1.0 / column[pivot], column[j]
         for c in range(j - j % LANES, M.shape[1], LANES):  # what lies left of column j is unused
-            upper = load(M, (pivot, c))
-            store(M, (pivot, c), load(M, (j, c)))
-            store(M, (j, c), upper)
+            upper = load_whole(M, (pivot, c))
+            store_whole(M, (pivot, c), load_whole(M, (j, c)))
+            store_whole(M, (j, c), upper)
             upper *= inverse
             for i in range(np.uintp(j + 1), np.uintp(size)):
-                store(M, (i, c), load(M, (i, c)) - column[i] * upper)
+                store_whole(M, (i, c), load_whole(M, (i, c)) - column[i] * upper)
     for o in range(len(solutions)):
         x = solutions[o]
         for c in range(0, len(x), LANES):
-            store(x, c, splat(0.0))
+            store_whole(x, c, splat(0.0))
         for i in range(size - 1, -1, -1):
             x[i] = (M[i, size + o] - dot(M[i], x)) / M[i, i]
 

@@ -10,7 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import Array, In1, In2, Index1, Out1, Out2, Strided2, kernel, parallel
-from .._simd import LANES, WIDE, aligned_zeros, load, round_up, splat, store, total, where
+from .._simd import (
+    LANES,
+    WIDE,
+    aligned_zeros,
+    load,
+    load_whole,
+    round_up,
+    splat,
+    store,
+    store_whole,
+    total,
+    where,
+)
 from .._vectors import dot, subtract
 
 _BLOCK = 128  # terms stored together; the basis grows by blocks, so it is never copied
@@ -29,15 +41,21 @@ def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2, first: int) -> No
         for b in range(len(W)):
             s0 = s1 = s2 = s3 = splat(0.0)
             for i in range(0, width, LANES):
-                w = load(W, (b, i))
-                s0 += w * load(Q, (t, i))
-                s1 += w * load(Q, (t + 1, i))
-                s2 += w * load(Q, (t + 2, i))
-                s3 += w * load(Q, (t + 3, i))
+                w = load_whole(W, (b, i))
+                s0 += w * load_whole(Q, (t, i))
+                s1 += w * load_whole(Q, (t + 1, i))
+                s2 += w * load_whole(Q, (t + 2, i))
+                s3 += w * load_whole(Q, (t + 3, i))
             c0, c1, c2, c3 = total(s0), total(s1), total(s2), total(s3)
             for i in range(0, width, LANES):
-                w = load(W, (b, i)) - c0 * load(Q, (t, i)) - c1 * load(Q, (t + 1, i))
-                store(W, (b, i), w - c2 * load(Q, (t + 2, i)) - c3 * load(Q, (t + 3, i)))
+                w = (
+                    load_whole(W, (b, i))
+                    - c0 * load_whole(Q, (t, i))
+                    - c1 * load_whole(Q, (t + 1, i))
+                )
+                store_whole(
+                    W, (b, i), w - c2 * load_whole(Q, (t + 2, i)) - c3 * load_whole(Q, (t + 3, i))
+                )
             C[b, first + t] += c0
             C[b, first + t + 1] += c1
             C[b, first + t + 2] += c2

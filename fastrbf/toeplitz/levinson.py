@@ -7,11 +7,11 @@ from .._simd import (
     LANES,
     aligned_zeros,
     flush_subnormals,
-    load,
+    load_whole,
     restore_subnormals,
     reverse,
     splat,
-    store,
+    store_whole,
     total,
 )
 from .errors import LEAST_PIVOT, not_definite
@@ -35,12 +35,12 @@ def _orders(backward: In1, a: Out1, pivots: Out1, dot: float, first: int, last: 
         paired = (m + 1) // (2 * LANES) * LANES
         for i in range(0, paired, LANES):
             j = m + 1 - LANES - i
-            low, high = load(a, i), load(a, j)
+            low, high = load_whole(a, i), load_whole(a, j)
             low, high = low + k * reverse(high), high + k * reverse(low)
-            store(a, i, low)
-            store(a, j, high)
-            front += low * load(c, i)
-            back += high * load(c, j)
+            store_whole(a, i, low)
+            store_whole(a, j, high)
+            front += low * load_whole(c, i)
+            back += high * load_whole(c, j)
         dot = 0.0
         for i in range(paired, m // 2 + 1):
             a[i], a[m - i] = a[i] + k * a[m - i], a[m - i] + k * a[i]
