@@ -95,7 +95,7 @@ def test_the_cache_serves_until_any_callee_changes(package_copy, run_python):
 
     assert (run(), run()) == ("1.0 True", "1.0 False")
     callee = package_copy / "basis" / "elementary.py"
-    callee.write_text(callee.read_text("utf-8").replace("+ r) + 1.0", "+ r) + 2.0"), "utf-8")
+    callee.write_text(callee.read_text("utf-8").replace("+ 1.0) * bits", "+ 2.0) * bits"), "utf-8")
     assert run() == "2.0 True"
 
 

@@ -52,9 +52,11 @@ def expand(
     x: Array, tiles: Array, scale: Array, code: int, weights: Array, at: int, row: Array, out: Array
 ) -> None:
     """Every output at one point, from the weights that start at column `at`. `row` is scratch."""
+    for t in range(len(tiles)):  # two short loops overlap their steps better than one long one
+        store(row, t * WIDE, squared_distances(x, tiles[t], scale))
     sums = splat_wide(0.0)
     for t in range(len(tiles)):
-        values = radial(code, squared_distances(x, tiles[t], scale))
+        values = radial(code, load_wide(row, t * WIDE))
         store(row, t * WIDE, values)
         sums += values * load_wide(weights, (0, at + t * WIDE))
     out[0] = total(sums)

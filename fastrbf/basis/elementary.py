@@ -16,18 +16,17 @@ _FRACTION = 2**52 - 1
 @inline
 def exp_minus(x: Vec) -> Vec:
     """`exp(-x)` for `x >= 0`. A result that would be subnormal is zero; NaN stays NaN."""
+    x = where(x > 708.0, 709.0, x)  # whose biased exponent is zero
     shifted = _ROUNDER - x * _LOG2_E
     power = shifted - _ROUNDER
     r = (power * -_LN2_HIGH - x) - power * _LN2_LOW
     # A Chebyshev fit of (exp(r) - 1 - r) / r² on |r| <= log(2) / 2.
-    # Its even and odd powers are summed apart, which halves the chain of dependent steps.
-    z = r * r
-    odd = (z * 2.510038549551032e-08 + 2.7557268459997064e-06) * z + 0.00019841269863053618
-    odd = (odd * z + 0.008333333333330062) * z + 0.16666666666666669
-    even = (z * 2.7620088445409746e-07 + 2.4801521295954376e-05) * z + 0.0013888888917213717
-    even = (even * z + 0.04166666666662413) * z + 0.5000000000000001
-    p = ((odd * r + even) * z + r) + 1.0
-    return where(x > 708.0, 0.0, p * bits_left(shifted, 52))
+    p = (r * 2.510038549551032e-08 + 2.7620088445409746e-07) * r + 2.7557268459997064e-06
+    p = (p * r + 2.4801521295954376e-05) * r + 0.00019841269863053618
+    p = (p * r + 0.0013888888917213717) * r + 0.008333333333330062
+    p = (p * r + 0.04166666666662413) * r + 0.16666666666666669
+    p = p * r + 0.5000000000000001
+    return ((p * r + 1.0) * r + 1.0) * bits_left(shifted, 52)
 
 
 @inline
