@@ -51,17 +51,19 @@ def check(folder, requirements):
 if __name__ == "__main__":
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    oldest, oldest_extras = (
+    optional = extras["plot"] + extras["dask"]
+    tools = [requirement for requirement in extras["test"] if not requirement.startswith("fastrbf")]
+    oldest, oldest_optional = (
         [requirement.replace(">=", "==") for requirement in requirements]
-        for requirements in (project["dependencies"], extras["plot"] + extras["dask"])
+        for requirements in (project["dependencies"], optional)
     )
     url = f"git+{ROOT.resolve().as_uri()}"
     with tempfile.TemporaryDirectory() as built:
         run(sys.executable, "-m", "build", "--outdir", built, ROOT, stdout=subprocess.DEVNULL)
         wheel = next(Path(built).glob("*.whl"))
         for requirements in (
-            ([wheel, *oldest], [f"{wheel}[test]", *oldest, *oldest_extras]),
-            ([url], [f"fastrbf[test] @ {url}"]),
+            ([wheel, *oldest], [*tools, *oldest, *oldest_optional]),
+            ([url], [*tools, *optional]),
         ):
             with tempfile.TemporaryDirectory() as folder:
                 check(Path(folder), requirements)
