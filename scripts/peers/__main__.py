@@ -67,7 +67,7 @@ def chart(results):
     bars = ax.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colors)
     ax.bar_label(bars, [f"{ratio:.3g}×" for ratio in ratios], padding=3)
     ax.axvline(1, color="k", linewidth=0.8)
-    limits = {"xlim": (min(*ratios, 1) / 3, max(ratios) * 3), "ylim": (len(names) - 0.4, -0.6)}
+    limits = {"xlim": (min(*ratios, 1) / 4, max(ratios) * 3), "ylim": (len(names) - 0.4, -0.6)}
     ax.set(xscale="log", xlabel="fastest peer's time / fastrbf's time", **limits)
     figure.savefig(DOCS / "performance.png", dpi=90)
 
