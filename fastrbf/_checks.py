@@ -36,6 +36,11 @@ def doubles(array: ArrayLike) -> Array:
     return result if result.flags.aligned else result.copy()
 
 
+def precision_of(array: Array) -> float:
+    """The relative rounding error of `array`'s entries, once they are doubles."""
+    return max(float(np.finfo(array.dtype if array.dtype.kind == "f" else float).eps), 2.0**-52)
+
+
 def require_finite(array: Array, name: str) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         if array.dtype.kind not in "fc" or np.isfinite(array.sum()):

@@ -84,12 +84,14 @@ class Fit:
         count = max(2 * limit, _CALIBRATION_ROWS, min(len(self.rows) // 8, _MOST_SAMPLED))
         (X, Y, weights), numbers, whole = self.rows.draw(count, settings.rng)
         keys, signs = X, np.ones(len(X))
-        self._fold_scale = 1 / (np.abs(X - symmetry.origin).max(axis=0) + 1e-100)
+        fold_scale = 1 / (np.abs(X - symmetry.origin).max(axis=0) + 1e-100)
         if symmetry.order > 1 and (settings.spread is None or settings.options.alpha is None):
             # A row's mirror image is its twin, and would mislead the tuning as a repeat does.
-            keys, signs = symmetry.fold(X, self._fold_scale)
+            keys, signs = symmetry.fold(X, fold_scale)
             keys = np.round((keys - keys[0]) / (np.ptp(keys, axis=0) + 1e-100) * 2.0**36)
         self.sample, self.seen = merged(X, Y, weights, numbers, keys, signs)
+        X_folded, signs = symmetry.fold(self.sample.X, fold_scale)
+        self.folded = replace(self.sample, X=X_folded, Y=self.sample.Y * signs[:, None])
         self.pooled = not whole or len(self.sample) > limit
         size = min(settings.max_candidates or _POOL if self.pooled else limit, len(self.sample))
         require_memory(
@@ -103,10 +105,8 @@ class Fit:
         self.knowledge = Knowledge(symmetry, boundary, settings.geometric, settings.tau)
 
     def _learn_widths(self) -> None:
-        settings, sample, known = self.settings, self.sample, self.knowledge.boundary
-        X, signs = settings.symmetry.fold(sample.X, self._fold_scale)
-        folded = replace(sample, X=X, Y=sample.Y * signs[:, None])
-        labels = settings.symmetry.tied_inputs()
+        settings, folded, known = self.settings, self.folded, self.knowledge.boundary
+        X, labels = folded.X, settings.symmetry.tied_inputs()
         scales = input_scales(X if known is None else np.concatenate([X, known.points]), labels)
         self.process_code = code = covariance_code(settings.code)
         with self._progress("tuning", "stage") as tick:
@@ -118,8 +118,8 @@ class Fit:
 
     def _build_nodes(self) -> None:
         settings, sample = self.settings, self.sample
-        folded = settings.symmetry.fold(sample.X, self._fold_scale)[0]
-        self.pool = sample[covering(folded, scale_of(self.spread), self.pool_size, settings.rng)]
+        pool = covering(self.folded.X, scale_of(self.spread), self.pool_size, settings.rng)
+        self.pool = sample[pool]
         affine, middle, self.inputs = affine_terms(
             sample.X, settings.symmetry, settings.intercept, settings.linear
         )

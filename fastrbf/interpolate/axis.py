@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import toeplitz
 
-from .._checks import doubles, numeric, require_finite
+from .._checks import doubles, numeric, precision_of, require_finite
 from .._jit import Array
 from ..toeplitz.banded import Banded
 from .stencil import PERIODIC, ZERO, Stencil, node_column
@@ -34,8 +34,7 @@ def uniform_axis(points: ArrayLike, name: str) -> Axis:
     require_finite(x, name)
     start, stop = float(x[0]), float(x[-1])
     step = (stop - start) / (len(x) - 1)
-    eps = max(float(np.finfo(x.dtype if x.dtype.kind == "f" else float).eps), 2.0**-52)
-    rounding = 2 * eps * max(abs(start), abs(stop))
+    rounding = 2 * precision_of(x) * max(abs(start), abs(stop))
     allowed = min(_JITTER * abs(step) + rounding, 0.25 * abs(step))
     ramp = step * np.arange(min(len(x), 2**15))
     for first in range(0, len(x), len(ramp)):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from .._checks import doubles, finite, is_auto, number, numeric, require_finite
+from .._checks import doubles, finite, is_auto, number, numeric, precision_of, require_finite
 from .._jit import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
@@ -134,11 +134,8 @@ class RBFInterpolator:
             )
         if local and self.device == "cuda":
             raise ValueError("device='cuda' evaluates dense interpolants only. Drop `neighbors`.")
-        precision = max(
-            float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps), 2**-52
-        )
         powers = monomial_powers(inputs, degree)
-        system = System(self.y[kept], diagonal[kept], code, width, powers, precision)
+        system = System(self.y[kept], diagonal[kept], code, width, powers, precision_of(given))
         shapes = is_auto(epsilon) and self.kernel not in _SCALE_FREE
         if shapes or is_auto(smoothing):
             system = tuned(system, self._distinct_values(), local, shapes, is_auto(smoothing))
