@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.interpolate import CubicSpline
 
 from fastrbf import GridInterpolator, Toeplitz
 from scripts.report import print_table, save_figure
@@ -52,6 +53,9 @@ def quality(ax):
                 str(c): f"{e:.1e}" for c, e in zip(spreads, errors, strict=True)
             }
             ax.semilogy(spreads, errors, style, color=f"C{color}", label=f"{name}, {ends}")
+        rows[f"{name}, cubic"]["CubicSpline"] = (
+            f"{np.abs(CubicSpline(x, f(x))(at) - f(at)).max():.1e}"
+        )
     ax.set(xlabel="σ / T", ylabel="largest error")
     print_table('Largest error at each σ / T, 54 samples; "zero" ends are the paper\'s', rows)
 
