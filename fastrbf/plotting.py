@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import points
+from ._inputs.arrays import points
 
 _LABELS = {
     "loo": "leave-one-out mean squared error",

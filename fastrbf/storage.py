@@ -4,7 +4,6 @@ import hashlib
 import importlib
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from pathlib import Path
@@ -12,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ._jit import Array
+from ._runtime.files import replacing
+from ._runtime.types import Array
 
 FORMAT_VERSION = 1
 
@@ -158,18 +158,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {"format_version": np.array(FORMAT_VERSION)}
     arrays["fastrbf"] = np.array(json.dumps(_encode(model, "model", arrays)).encode())
     arrays["sha256"] = np.array(_digest(arrays))
-    target = Path(path).resolve()
-    draft = target.with_name(f".fastrbf-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(Path(path).resolve()) as file:
+        np.savez(file, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -4,8 +4,10 @@ import numba
 import numpy as np
 
 import fastrbf
-from fastrbf._jit import In1, Out1, kernel, parallel
-from fastrbf._simd import WIDE, aligned_zeros, load_wide, prefetch, splat_wide, store, total
+from fastrbf._runtime.compiling import kernel
+from fastrbf._runtime.simd import WIDE, aligned_zeros, load_wide, prefetch, splat_wide, store, total
+from fastrbf._runtime.threads import parallel
+from fastrbf._runtime.types import In1, Out1
 from scripts.problems import fractional_noise
 from scripts.report import best_time, print_table
 

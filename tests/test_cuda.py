@@ -90,3 +90,31 @@ def test_interpolation_on_device(kernel, rng):
         RBFInterpolator(y, d, kernel=kernel, epsilon=4, device=on) for on in ("cpu", "cuda")
     )
     assert_allclose(gpu(x), cpu(x), atol=1e-9)
+
+
+def test_launches_fit_the_grid_and_are_never_small(run_python):
+    """The simulator has no limits on a launch, so this records what would be launched."""
+    code = """
+        import numpy as np
+        from fastrbf.basis.centers import Centers
+        from fastrbf.cuda import centers, kernels
+
+        class Recorder:
+            def __getitem__(self, shape):
+                print(shape[0], end=" ")
+                return lambda *args: None
+
+        centers.evaluate, kernels._LEAST_BLOCKS = Recorder(), 128
+        nodes = centers.DeviceCenters(Centers(np.eye(2), np.ones(2), 0))
+        for outputs in 1, 70_000:
+            nodes.evaluate(np.eye(2), np.ones((outputs, 2)))
+    """
+    assert run_python(code, NUMBA_ENABLE_CUDASIM="1") == "128 35000"
+
+
+@on_device
+def test_spare_blocks_on_device_touch_nothing(rng, monkeypatch):
+    monkeypatch.setattr("fastrbf.cuda.kernels._LEAST_BLOCKS", 14)
+    X = rng.uniform(-1, 1, (9, 2))
+    cpu, gpu = (RBFRegressor(device=on, n_terms=2).fit(X, X) for on in ("cpu", "cuda"))
+    assert_allclose(gpu.predict(X), cpu.predict(X), atol=1e-7)

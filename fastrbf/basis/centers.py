@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._checks import doubles
-from .._jit import Array, In1, In2, In3, Out1, Out2, Out3, inline, kernel, parallel
-from .._simd import (
+from .._inputs.arrays import doubles
+from .._runtime.compiling import inline, kernel
+from .._runtime.simd import (
     WIDE,
     Vec,
     aligned,
@@ -16,6 +16,8 @@ from .._simd import (
     store,
     total,
 )
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, In3, Out1, Out2, Out3
 from .kernels import radial, slope
 
 _L1_DOUBLES = 3072  # three quarters of a 32 KB cache

@@ -1,7 +1,7 @@
 """The exponential and the logarithm on vectors, each good to about an ulp."""
 
-from .._jit import inline
-from .._simd import Vec, bits_add, bits_and, bits_left, bits_right, where
+from .._runtime.compiling import inline
+from .._runtime.simd import Vec, bits_add, bits_and, bits_left, bits_right, where
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH = 0.693145751953125  # few bits, so its product with an exponent is exact

@@ -1,8 +1,8 @@
 """The radial functions, each written in `u = (epsilon r)² = r² / (2 spread²)`."""
 
-from .._checks import choice
-from .._jit import inline
-from .._simd import Vec, sqrt, where
+from .._inputs.options import choice
+from .._runtime.compiling import inline
+from .._runtime.simd import Vec, sqrt, where
 from .elementary import exp_minus, log
 
 KERNELS = (

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import points, require_memory, widths
-from .._jit import Array
+from .._inputs.arrays import points, widths
+from .._runtime.memory import require_memory
+from .._runtime.types import Array
 from .centers import Centers, scale_of
 from .kernels import DISTANCE, SQUARED_DISTANCE, kernel_code
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._checks import choice
+from .._inputs.options import choice
 
 
 def checked_device(device: Any) -> str:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._checks import doubles
-from .._jit import Array
+from .._inputs.arrays import doubles
+from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..priors.network import Network
-from .kernels import THREADS, cuda, evaluate
+from .kernels import THREADS, cuda, evaluate, launch
 
 _PIECE = 2**22  # numbers sent to the card at a time
 
@@ -27,8 +27,8 @@ class DeviceCenters:
         for start in range(0, len(X), step):
             part = out[start : start + step]
             rows = cuda.to_device(np.array(X[start : start + step].T, float, order="C"))
-            result, blocks = cuda.device_array(part.shape), (-(-len(part) // THREADS), len(weights))
-            evaluate[blocks, THREADS](rows, points, scale, self.centers.code, held, result)
+            result, blocks = cuda.device_array(part.shape), -(-part.size // THREADS)
+            launch(evaluate, blocks, THREADS)(rows, points, scale, self.centers.code, held, result)
             result.copy_to_host(part)
         return out
 

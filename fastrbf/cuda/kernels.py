@@ -13,7 +13,14 @@ from ..selection.orthogonal import ETA, LAMBDA, LATEST, NORM, RESIDUALS, RIDGE, 
 THREADS = 4 if config.ENABLE_CUDASIM else 256
 SWEEP_THREADS = 4 if config.ENABLE_CUDASIM else 512
 
+_LEAST_BLOCKS = 1 if config.ENABLE_CUDASIM else 128  # Numba warns of a launch with fewer
+
 _device = cuda.jit(device=True)
+
+
+def launch(kernel: Any, blocks: int, threads: int) -> Any:
+    """`kernel` on at least this many blocks, along the grid's x axis, the only long one."""
+    return kernel[max(blocks, _LEAST_BLOCKS), threads]
 
 
 @_device
@@ -50,8 +57,9 @@ def _node(rows: Any, i: int, centers: Any, j: int, scale: Any, code: int) -> flo
 @cuda.jit
 def evaluate(rows: Any, centers: Any, scale: Any, code: int, weights: Any, out: Any) -> None:
     """A thread for each query and output."""
-    i, o = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x, cuda.blockIdx.y
-    if i < rows.shape[1]:
+    entry = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+    o, i = entry // len(out), entry % len(out)
+    if o < len(weights):
         value = 0.0
         for j in range(len(centers)):
             value += weights[o, j] * _node(rows, i, centers, j, scale, code)
@@ -72,6 +80,8 @@ def fill(
 ) -> None:
     """The matrix that a `Columns` describes, then zeros; a block for each candidate."""
     j = cuda.blockIdx.x
+    if j >= len(W):
+        return
     for i in range(cuda.threadIdx.x, W.shape[1], cuda.blockDim.x):
         value = 0.0
         if i < heights.shape[1]:
@@ -99,6 +109,8 @@ def _block_sum(value: float, shared: Any) -> float:
 @cuda.jit
 def normalize(W: Any, norms: Any) -> None:
     shared, j, size = cuda.shared.array(THREADS, float64), cuda.blockIdx.x, 0.0
+    if j >= len(W):
+        return
     for i in range(cuda.threadIdx.x, W.shape[1], cuda.blockDim.x):
         size += W[j, i] * W[j, i]
     size = math.sqrt(_block_sum(size, shared))
@@ -119,6 +131,8 @@ def sweep(
     """
     shared = cuda.shared.array(SWEEP_THREADS, float64)
     j, thread, step = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
+    if j >= len(W):
+        return
     outputs, penalty = (len(state) - RESIDUALS) // 2, table[RIDGE, j] + table[LAMBDA, j]
     score = doubt = kappa = 0.0
     for o in range(RESIDUALS, RESIDUALS + outputs):

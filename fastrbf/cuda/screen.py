@@ -6,12 +6,12 @@ processor scores the few that can win, exactly as it does after its own sweep.
 
 import numpy as np
 
-from .._jit import Array
-from .._simd import WIDE, round_up
+from .._runtime.simd import WIDE, round_up
+from .._runtime.types import Array
 from ..priors.nodes import Columns
 from ..selection.orthogonal import NORM, Basis, Trial
 from ..selection.problem import Options, Problem
-from .kernels import SWEEP_THREADS, THREADS, cuda, fill, normalize, sweep
+from .kernels import SWEEP_THREADS, THREADS, cuda, fill, launch, normalize, sweep
 
 
 class DeviceScreen:
@@ -37,13 +37,13 @@ class DeviceScreen:
                     np.pad(nodes.right, ((0, 1), (0, 0))),
                 )
             )
-            fill[self.count, THREADS](
+            launch(fill, self.count, THREADS)(
                 images, heights, centers, nodes.first, scale, one.code, left, right, self.W
             )
         else:
             self.W = cuda.to_device(np.pad(nodes(slice(None)), ((0, 0), (0, width - problem.rows))))
         self.bounds = cuda.device_array(self.count)
-        normalize[self.count, THREADS](self.W, self.bounds)
+        launch(normalize, self.count, THREADS)(self.W, self.bounds)
         table[NORM, : self.count] = self.bounds.copy_to_host()
 
     def sweep(self, basis: Basis) -> Array:
@@ -52,7 +52,7 @@ class DeviceScreen:
         used = basis.rows + len(basis.chosen) * basis.ridged
         state = cuda.to_device(np.array(basis.state[:, :used], order="C"))
         size = basis.loo_sum if basis.loo else basis.residual
-        sweep[self.count, SWEEP_THREADS](
+        launch(sweep, self.count, SWEEP_THREADS)(
             self.W, basis.rows, state, self.penalties, basis.loo, basis.beta, size, self.bounds
         )
         return np.pad(self.bounds.copy_to_host(), (0, self.table.shape[1] - self.count))

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import choice, flag, integer, is_auto, number, numeric, require_finite, widths
-from .._jit import Array
+from .._inputs.arrays import numeric, require_finite, widths
+from .._inputs.options import choice, flag, integer, is_auto, number
+from .._runtime.types import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
 from ..priors.symmetry import Symmetry, as_symmetry

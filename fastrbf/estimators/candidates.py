@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN, MATERN52, MULTIQUADRIC, is_definite
 from ..priors.boundary import (

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._jit import Array
+from .._runtime.types import Array
 from .base import RBFEstimator
 from .rows import is_dask
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from .._jit import Array, parallel
+from .._runtime.threads import parallel
+from .._runtime.types import Array
 from ..priors.boundary import Boundary
 from ..priors.nodes import PlainNodes
 from ..priors.symmetry import SymmetricNodes, Symmetry

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from .._checks import doubles
-from .._jit import Array
+from .._inputs.arrays import doubles
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..priors.network import Network
 from ..priors.nodes import Nodes

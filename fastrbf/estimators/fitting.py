@@ -1,14 +1,17 @@
 """The stages of a fit: sample the rows, learn the widths, pose the problem, select."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._checks import doubles, require_memory
-from .._jit import Array, serial_blas
+from .._inputs.arrays import doubles
+from .._runtime.blas import blas_threads
+from .._runtime.memory import require_memory
+from .._runtime.threads import cpu_quota
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..priors.boundary import checked_boundary
 from ..priors.nodes import PlainNodes
@@ -58,12 +61,12 @@ class Fit:
 
     def __init__(self, rows: Rows, settings: Settings) -> None:
         self.rows, self.settings = rows, settings
-        with serial_blas():
+        with blas_threads(1):
             self._draw_sample()
             self._learn_widths()
             self._build_nodes()
         problem = self._summary_problem() if self.pooled else self._row_problem()
-        with serial_blas(), self._progress("selecting", "term") as tick:
+        with blas_threads(1), self._progress("selecting", "term") as tick:
             on_term = (lambda score: tick(f"criterion {score:.4g}")) if settings.verbose else None
             selection = select(replace(problem, on_term=on_term), settings.options)
             self._assemble(selection, denoised=problem.floor is not None)
@@ -158,10 +161,10 @@ class Fit:
         if self.settings.options.alpha is None and len(X) > 2 and rows <= _MOST_DENOISED:
             affine, middle, _ = affine_terms(sample.X, symmetry, True, self.settings.linear)
             process = PlainNodes(affine, middle, sample.X, self.spread, self.process_code)
-            with serial_blas() if rows < 1500 else nullcontext():
+            with blas_threads(1 if rows < 1500 else cpu_quota()):
                 Y, errors = denoised_rows(sample, self.seen, process, symmetry, known, self.noise)
             floor = float(np.square(errors * roots[:, None] / self.units).sum()) / len(Y)
-        with serial_blas():
+        with blas_threads(1):
             columns = self.nodes.at(X).times(roots)
         targets = (Y - self.baseline(X)) / self.units * roots[:, None]
         return self._problem(columns, targets, len(X), floor=floor)
@@ -169,7 +172,10 @@ class Fit:
     def _summary_problem(self) -> Problem:
         count, auto = len(self.sizes), self.settings.options.alpha is None
         gram = auto and self.noise >= _GRAM_NOISE
-        with self._progress("summarising", "block", self.rows.blocks) as tick:
+        with (
+            blas_threads(cpu_quota()),
+            self._progress("summarising", "block", self.rows.blocks) as tick,
+        ):
             summarize = Summarizer(self.nodes, count, self.baseline, self.units, gram)
             R, rows = summarize(self.rows, tick)
         targets, floor = R[:, count:], None

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._jit import Array, In2, Index2, Out2, kernel
-from .._vectors import subtract
+from .._runtime.compiling import kernel
+from .._runtime.types import Array, In2, Index2, Out2
+from .._runtime.vectors import subtract
 from ..priors.network import Network
 from .regressor import RBFRegressor
 

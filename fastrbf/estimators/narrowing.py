@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import blas, solve_triangular
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from .sample import Sample, covering, deviations
 from .summary import upper_root

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import finite, flag, integer, is_auto
-from .._jit import Array
+from .._inputs.arrays import finite
+from .._inputs.options import flag, integer, is_auto
+from .._runtime.types import Array
 from .free_run import Stretch, tune_for_free_run
 from .regressor import RBFRegressor
 

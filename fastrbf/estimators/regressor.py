@@ -5,8 +5,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from .._checks import numeric
-from .._jit import Array
+from .._inputs.arrays import numeric
+from .._runtime.types import Array
 from .base import RBFEstimator
 from .rows import is_dask
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._checks import finite
-from .._jit import Array
+from .._inputs.arrays import finite
+from .._runtime.types import Array
 
 T = TypeVar("T")
 Block = tuple[Array, Array, Array]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import SQUARED_DISTANCE
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..priors.network import Network
 from ..priors.nodes import Nodes
 from .rows import Rows

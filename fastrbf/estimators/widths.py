@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN
 from .sample import Sample, deviations

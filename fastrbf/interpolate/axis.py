@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import toeplitz
 
-from .._checks import doubles, numeric, precision_of, require_finite
-from .._jit import Array
+from .._inputs.arrays import doubles, numeric, precision_of, require_finite
+from .._runtime.types import Array
 from ..toeplitz.banded import Banded
 from .stencil import PERIODIC, ZERO, Stencil, node_column
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack, svd
 
-from .._checks import doubles, require_memory
-from .._cholesky import cholesky_in_place
-from .._jit import Array
+from .._inputs.arrays import doubles
+from .._runtime.cholesky import cholesky_in_place
+from .._runtime.memory import require_memory
+from .._runtime.types import Array
 from ..basis.centers import Centers
 from .system import MOST_MISS, System, rank_error, value_ranges
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from .._checks import choice, doubles, integer, number, numeric, require_finite, require_memory
-from .._jit import Array
+from .._inputs.arrays import doubles, numeric, require_finite
+from .._inputs.options import choice, integer, number
+from .._runtime.memory import require_memory
+from .._runtime.types import Array
 from ..toeplitz.operator import Toeplitz
 from .axis import solve_along, uniform_axis
 from .stencil import ENDS, PERIODIC, Stencil, node_column

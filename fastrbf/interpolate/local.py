@@ -6,10 +6,22 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._checks import doubles, require_memory
-from .._jit import Array, In1, In2, Index1, Index2, Out2, Out3, inline, kernel, parallel
-from .._simd import LANES, WIDE, aligned_zeros, load_whole, round_up, splat, store, store_whole
-from .._vectors import dot, subtract
+from .._inputs.arrays import doubles
+from .._runtime.compiling import inline, kernel
+from .._runtime.memory import require_memory
+from .._runtime.simd import (
+    LANES,
+    WIDE,
+    aligned_zeros,
+    load_whole,
+    round_up,
+    splat,
+    store,
+    store_whole,
+)
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, Index1, Index2, Out2, Out3
+from .._runtime.vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
 from .system import MOST_MISS, System, rank_error, value_ranges

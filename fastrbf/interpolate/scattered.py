@@ -11,8 +11,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from .._checks import doubles, finite, is_auto, number, numeric, precision_of, require_finite
-from .._jit import Array
+from .._inputs.arrays import doubles, finite, numeric, precision_of, require_finite
+from .._inputs.options import is_auto, number
+from .._runtime.types import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
 from .dense import Dense

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.spatial import KDTree
 
-from .._jit import Array
+from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import is_definite
 from .dense import Dense

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite_e
 
-from .._checks import doubles
-from .._jit import Array, In1, In2, In3, Index2, Out2, inline, kernel, parallel
-from .._simd import LANES, aligned_zeros, load, round_up, splat, store, total
+from .._inputs.arrays import doubles
+from .._runtime.compiling import inline, kernel
+from .._runtime.simd import LANES, aligned_zeros, load, round_up, splat, store, total
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, In3, Index2, Out2
 
 ENDS = ("cubic", "zero", "periodic")
 CUBIC, ZERO, PERIODIC = range(3)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._jit import Array
+from .._runtime.types import Array
 
 MOST_MISS = 1e-6  # of the values' range
 

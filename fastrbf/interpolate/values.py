@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import Array
+from .._runtime.types import Array
 
 
 class ValueLayout(NamedTuple):

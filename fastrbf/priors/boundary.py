@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial import KDTree
 
-from .._checks import doubles, finite, points
-from .._jit import Array
+from .._inputs.arrays import doubles, finite, points
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN, LOG_DISTANCE
 from .network import Expansion, Network

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import doubles
-from .._jit import Array, In1, In2, In3, Index2, Out1, Out2, inline, kernel, parallel
-from .._simd import WIDE, aligned_zeros
+from .._inputs.arrays import doubles
+from .._runtime.compiling import inline, kernel
+from .._runtime.simd import WIDE, aligned_zeros
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, In3, Index2, Out1, Out2
 from ..basis.centers import Centers, expand
 
 _NODES, _ENVELOPE, _OFFSET = range(3)

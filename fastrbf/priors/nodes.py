@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._checks import doubles
-from .._jit import Array
+from .._inputs.arrays import doubles
+from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from .network import Expansion, Network
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
-from .._checks import choice, finite, integer
-from .._jit import Array
+from .._inputs.arrays import finite
+from .._inputs.options import choice, integer
+from .._runtime.types import Array
 from .network import Network
 from .nodes import Columns, Nodes
 

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import doubles, finite, numeric, require_memory
+from .._inputs.arrays import doubles, finite, numeric
+from .._runtime.memory import require_memory
 from .evidence import select
 from .problem import Options, Problem
 from .result import Selection

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._jit import Array
+from .._runtime.types import Array
 from .problem import Options, Problem
 from .result import Selection
 from .search import Search

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import Array, In1, In2, Index1, Out1, Out2, Strided2, kernel, parallel
-from .._simd import (
+from .._runtime.compiling import kernel
+from .._runtime.simd import (
     LANES,
     WIDE,
     aligned_zeros,
@@ -23,7 +23,9 @@ from .._simd import (
     total,
     where,
 )
-from .._vectors import dot, subtract
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, Index1, Out1, Out2, Strided2
+from .._runtime.vectors import dot, subtract
 
 _BLOCK = 128  # terms stored together; the basis grows by blocks, so it is never copied
 UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone

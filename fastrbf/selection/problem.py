@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._checks import choice, integer, number
-from .._jit import Array
+from .._inputs.options import choice, integer, number
+from .._runtime.types import Array
 
 CRITERIA = ("loo", "d-optimality", "err")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from .._jit import Array
+from .._runtime.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,22 +12,9 @@ import math
 
 import numpy as np
 
-from .._crew import Crew, direction, next_item
-from .._jit import (
-    Array,
-    In1,
-    In2,
-    Index2,
-    Out1,
-    Out2,
-    Single2,
-    Single3,
-    Strided2,
-    inline,
-    kernel,
-    parallel,
-)
-from .._simd import (
+from .._runtime.compiling import inline, kernel
+from .._runtime.crew import Crew, direction, next_item
+from .._runtime.simd import (
     WIDE,
     Vec,
     aligned_zeros,
@@ -44,6 +31,8 @@ from .._simd import (
     to_single,
     where,
 )
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, Index2, Out1, Out2, Single2, Single3, Strided2
 from ..basis.elementary import log
 from .orthogonal import ETA, LAMBDA, LATEST, NORM, RESIDUALS, RIDGE, UNSCORED, Basis, Trial
 from .problem import Problem

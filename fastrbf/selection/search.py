@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._checks import doubles
-from .._jit import Array
-from .._simd import WIDE, round_up
+from .._inputs.arrays import doubles
+from .._runtime.simd import WIDE, round_up
+from .._runtime.types import Array
 from .orthogonal import LAMBDA, LEAST, NORM, RIDGE, Basis, Trial
 from .problem import Options, Problem
 from .result import Selection

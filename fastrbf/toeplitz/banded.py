@@ -6,17 +6,13 @@ factor's rows soon stop changing, and only those before that are computed and ke
 
 import numpy as np
 
-from .._checks import doubles, require_memory
-from .._jit import Array, In1, In2, Out1, Out2, kernel, parallel
-from .._simd import (
-    WIDE,
-    flush_subnormals,
-    load_wide,
-    restore_subnormals,
-    splat_wide,
-    store,
-)
-from .._vectors import dot, subtract
+from .._inputs.arrays import doubles
+from .._runtime.compiling import kernel
+from .._runtime.memory import require_memory
+from .._runtime.simd import WIDE, flush_subnormals, load_wide, restore_subnormals, splat_wide, store
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, Out1, Out2
+from .._runtime.vectors import dot, subtract
 from .errors import LEAST_PIVOT, not_definite
 
 _NEGLIGIBLE = 1e-17

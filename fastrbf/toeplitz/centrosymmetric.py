@@ -6,7 +6,7 @@ half its order. A symmetric Toeplitz matrix is one, and so is its inverse.
 
 import numpy as np
 
-from .._jit import Array
+from .._runtime.types import Array
 
 
 def prefer_dense(n: int, sides: int) -> bool:

@@ -9,8 +9,18 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from .._jit import Array, In2, Out1, Out2, kernel
-from .._simd import LANES, absolute, flush_subnormals, load, restore_subnormals, splat, store, total
+from .._runtime.compiling import kernel
+from .._runtime.simd import (
+    LANES,
+    absolute,
+    flush_subnormals,
+    load,
+    restore_subnormals,
+    splat,
+    store,
+    total,
+)
+from .._runtime.types import Array, In2, Out1, Out2
 from .centrosymmetric import Centrosymmetric, prefer_dense
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._jit import Array, In1, Out1, kernel
-from .._simd import (
+from .._runtime.compiling import kernel
+from .._runtime.simd import (
     LANES,
     aligned_zeros,
     flush_subnormals,
@@ -14,6 +14,7 @@ from .._simd import (
     store_whole,
     total,
 )
+from .._runtime.types import Array, In1, Out1
 from .errors import LEAST_PIVOT, not_definite
 
 

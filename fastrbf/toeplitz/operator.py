@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from scipy import fft, linalg
 from scipy.sparse.linalg import LinearOperator
 
-from .._checks import choice, doubles, finite, numeric, require_finite, require_memory
-from .._jit import Array
+from .._inputs.arrays import doubles, finite, numeric, require_finite
+from .._inputs.options import choice
+from .._runtime.memory import require_memory
+from .._runtime.types import Array
 from .banded import Banded, band_product, bandwidth
 from .centrosymmetric import Centrosymmetric, prefer_dense
 from .errors import not_definite, singular

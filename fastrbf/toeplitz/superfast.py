@@ -9,8 +9,9 @@ half of the series by FFT.
 import numpy as np
 from scipy import fft
 
-from .._jit import Array, Out1, inline, kernel
-from .._simd import LANES, flush_subnormals, load, restore_subnormals, store
+from .._runtime.compiling import inline, kernel
+from .._runtime.simd import LANES, flush_subnormals, load, restore_subnormals, store
+from .._runtime.types import Array, Out1
 from .errors import LEAST_PIVOT, not_definite
 
 _LEAF = 1024

@@ -1,7 +1,8 @@
 """Operations on whole vectors, for compiled code. The second may be longer than the first."""
 
-from ._jit import Array, inline
-from ._simd import LANES, load, splat, store, total
+from .compiling import inline
+from .simd import LANES, load, splat, store, total
+from .types import Array
 
 
 @inline

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ._jit import Array
+from .types import Array
 
 _ONE_CALL = 5000  # rows that LAPACK takes about a third of a second over
 _PANEL_WORK = 5e10  # floating-point operations

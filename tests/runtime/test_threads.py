@@ -1,14 +1,11 @@
-"""Importing, threads, forks, the disk cache and Ctrl-C."""
+"""Importing, threads, forks and Ctrl-C."""
 
-import shutil
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import fastrbf
-from fastrbf._jit import parallel
+from fastrbf._runtime.threads import parallel
 
 
 def test_importing_compiles_nothing_and_loads_no_extras(run_python):
@@ -73,38 +70,6 @@ def test_parallel_covers_each_item_once_and_passes_errors_on():
     assert (visits == 1).all()
     with pytest.raises(ZeroDivisionError):
         parallel(lambda part: threading.Event().wait(0.002) or 1 / (part.stop - 100), 100, 1e6)
-
-
-COUNT_COMPILES = """
-    from numba.core import event
-    import fastrbf
-    with event.install_recorder("numba:compile") as compiled:
-        print(fastrbf.basis_matrix([[0]], spread=1)[0, 0], bool(compiled.buffer))
-"""
-
-
-@pytest.fixture
-def package_copy(tmp_path):
-    source, skip = Path(fastrbf.__file__).parent, shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(source, tmp_path / "fastrbf", ignore=skip)
-
-
-def test_the_cache_serves_until_any_callee_changes(package_copy, run_python):
-    def run():
-        return run_python(COUNT_COMPILES, cwd=package_copy.parent, NUMBA_CACHE_DIR="")
-
-    assert (run(), run()) == ("1.0 True", "1.0 False")
-    callee = package_copy / "basis" / "elementary.py"
-    callee.write_text(callee.read_text("utf-8").replace("+ 1.0) * bits", "+ 2.0) * bits"), "utf-8")
-    assert run() == "2.0 True"
-
-
-def test_nowhere_to_write_a_cache(package_copy, run_python):
-    blocked = package_copy / "basis" / "__pycache__"
-    blocked.touch()  # a file in the folder's place stops even root
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    for _ in range(2):
-        assert run_python(COUNT_COMPILES, cwd=package_copy.parent, **homes) == "1.0 True"
 
 
 def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):

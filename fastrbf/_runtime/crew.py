@@ -1,24 +1,31 @@
 """One short loop, repeated many times on several threads.
 
-Waking a thread takes as long as a small sweep of the selection. So between rounds the helpers wait
-inside the kernel, for up to about a millisecond. The caller takes whatever they leave, and never
-depends on their being there.
+Waking a thread takes as long as a small sweep of the selection, which makes a selection about a
+third slower. So between rounds the helpers wait inside the kernel, for a few hundred microseconds,
+and offer their processor to any other thread as they do. The caller takes whatever items they
+leave, and never depends on their being there.
 """
 
+import ctypes
+import functools
+import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ._jit import Array, in_background, inline, thread_count
+from .compiling import inline
+from .threads import cpu_quota, in_background, thread_count
+from .types import Array
 
 # The board has a cache line for each row: first the shared one, then one for each member.
-_UNFINISHED, _ITEMS, _BACKWARDS, _DISMISSED = range(4)
+_UNFINISHED, _ITEMS, _BACKWARDS, _DISMISSED, _YIELD = range(5)
 _LEFT = 0
-_PATIENCE = 10**6  # looks at the board
+_PATIENCE = 1000  # yields, each a system call of 0.1 to 1 µs, before a helper goes to sleep
 _WORTH_A_MEMBER = 8e3  # ns
 
 
@@ -39,6 +46,27 @@ def _atomic(operation: str) -> Any:
 _read, _add, _set = map(_atomic, ("load", "add", "xchg"))
 
 
+@functools.cache
+def _yield_address() -> int:
+    """Of the system's function that offers the processor to another thread."""
+    if sys.platform == "win32":
+        function = ctypes.WinDLL("kernel32").SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return cast(int, ctypes.cast(function, ctypes.c_void_p).value)
+
+
+@intrinsic
+def _call(_: Any, address: Any) -> Any:
+    """Call the C function `int f(void)` at `address`."""
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        signature = ir.FunctionType(ir.IntType(32), [])
+        return builder.call(builder.inttoptr(args[0], signature.as_pointer()), [])
+
+    return types.int32(types.intp), lower
+
+
 @inline
 def next_item(board: Array, member: int, finished: int) -> int:
     """Report the item `finished`, or -1 at first; return the next, or -1 when it is time to go.
@@ -55,19 +83,23 @@ def next_item(board: Array, member: int, finished: int) -> int:
         _set(shared, _UNFINISHED, items)
         for m in range(members):
             _set(board[1 + m], _LEFT, (m + 1) * items // members - m * items // members)
-    m, looks = member, 0
+    m, waits = member, 0
     while True:
         left = _add(board[1 + m], _LEFT, -1) if _read(board[1 + m], _LEFT, 0) > 0 else 0
         if left > 0:
             if shared[_BACKWARDS]:
                 return m * items // members + left - 1
             return (m + 1) * items // members - left
-        m, looks = m + 1 if m + 1 < members else 0, looks + 1
+        m = m + 1 if m + 1 < members else 0
+        if m != member:
+            continue
         if member == 0:
             if _read(shared, _UNFINISHED, 0) == 0:
                 return -1
-        elif looks > _PATIENCE or _read(shared, _DISMISSED, 0):
+        elif waits > _PATIENCE or _read(shared, _DISMISSED, 0):
             return -1
+        _call(shared[_YIELD])
+        waits += 1
 
 
 @inline
@@ -85,9 +117,12 @@ class Crew:
 
     def __init__(self, loop: Callable[..., None], args: tuple, items: int, cost: float) -> None:
         self.loop, self.args = loop, args
-        members = max(1, min(thread_count(), items, int(items * cost / _WORTH_A_MEMBER)))
+        members = max(1, min(items, int(items * cost / _WORTH_A_MEMBER)))
+        if members > 1:  # beyond the quota, a waiting helper would use up a working one's time
+            members = min(members, thread_count(), cpu_quota())
         self.board = np.zeros((1 + members, 16), np.intp)
         self.board[0, _ITEMS] = items
+        self.board[0, _YIELD] = _yield_address()
         self.absent = list(range(1, members))
 
     def _serve(self, member: int) -> None:

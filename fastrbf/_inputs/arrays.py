@@ -1,16 +1,11 @@
 """Checks and conversions of arguments, shared by the public entry points."""
 
-import math
-import numbers
-import os
-from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._jit import Array
+from .._runtime.types import Array
 
 
 def numeric(value: Any, name: str, *, allow_complex: bool = False) -> Array:
@@ -80,56 +75,3 @@ def widths(value: ArrayLike, inputs: int) -> Array:
             f"got {value!r}."
         )
     return np.full(inputs, array)
-
-
-def choice(value: Any, name: str, options: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in options:
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, options))}; got {value!r}.")
-    return value
-
-
-def integer(value: Any, name: str, least: int = 0) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"`{name}` must be an integer of at least {least}; got {value!r}.")
-    return int(value)
-
-
-def number(value: Any, name: str, *, positive: bool = False, keyword: str = "") -> float | None:
-    """A finite number that is not negative, or None where `value` is the `keyword`."""
-    if keyword and isinstance(value, str) and value == keyword:
-        return None
-    real = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
-    if not real or (positive and value == 0):
-        sign = "positive" if positive else "non-negative"
-        either = f"{keyword!r} or " if keyword else ""
-        raise ValueError(f"`{name}` must be {either}a finite, {sign} number; got {value!r}.")
-    return float(value)
-
-
-def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, numbers.Integral | np.bool_):
-        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
-    return bool(value)
-
-
-def is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def _memory() -> float:
-    """The bytes that this machine, or its container, allows; infinite where that is unknown."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if os.access(limit, os.R_OK) else "max"
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(physical, math.inf if text == "max" else int(text))
-
-
-def require_memory(size: float, what: str, way_out: str) -> None:
-    """Refuse a job of `size` bytes that cannot fit, before the system kills the process."""
-    if size > 2**27 and size > 0.9 * (memory := _memory()):
-        raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and this machine has "
-            f"{memory / 1e9:,.1f} GB. {way_out}"
-        )

@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from ._jit import Array
+from .types import Array
 
 Vec: TypeAlias = Any
 

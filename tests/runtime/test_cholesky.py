@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastrbf import _cholesky
+from fastrbf._runtime import cholesky as _cholesky
 
 
 @pytest.mark.parametrize("n", [50, 768, 900])

@@ -1,0 +1,1 @@
+"""The one door for arguments: whatever users pass is checked and converted here."""

@@ -1,0 +1,63 @@
+"""How kernels are compiled."""
+
+import functools
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
+
+import numba
+from numba import types
+
+from .cache import CacheFile, source_digest
+from .numba_hooks import WITHOUT_REFERENCE_COUNTS, attach_cache
+
+_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
+
+# "contract" allows fused multiply-adds and nothing else: NaN and infinity keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    **WITHOUT_REFERENCE_COUNTS,
+}
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _compile(function: Callable[..., Any], digest: bytes | None) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "fastrbf cannot run with NUMBA_DISABLE_JIT=1: its kernels use vector instructions that "
+            "exist only when compiled. Unset NUMBA_DISABLE_JIT."
+        )
+    hints = get_type_hints(function, include_extras=True)
+    del hints["return"]
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if digest is not None:
+        attach_cache(dispatcher, function, partial(CacheFile, digest=digest))
+    dispatcher.compile(tuple(_SCALARS.get(h) or h.__metadata__[0] for h in hints.values()))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile `function` at its first call, for its annotated signature only, and cache it."""
+    digest = source_digest(function.__module__)  # now, while the files are what was imported
+    compiled = None
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = _compile(function, digest)
+        return compiled(*args)
+
+    return cast(Callable[P, R], call)
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a helper that only compiled code calls; it is inlined into its callers."""
+    decorate = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)
+    return cast(Callable[P, R], decorate(function))

@@ -1,0 +1,57 @@
+"""Every use of Numba's private parts. Where one is missing, the cost is time and never an error."""
+
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import cpu
+
+# Kernels allocate nothing, so counting references to their arrays would only cost time.
+WITHOUT_REFERENCE_COUNTS = (
+    {"_nrt": False} if hasattr(getattr(cpu, "CPUTargetOptions", None), "_nrt") else {}
+)
+
+
+def numba_thread_count() -> int:
+    """`numba.get_num_threads()`, without starting a threading layer that `fork` would break."""
+    layer = sys.modules.get("numba.np.ufunc.parallel")
+    if getattr(layer, "_is_initialized", False):  # as it is after `set_num_threads`
+        return int(numba.get_num_threads())
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def attach_cache(dispatcher: Any, function: Callable[..., Any], open_file: Callable) -> None:
+    """Make `dispatcher` keep its machine code in `open_file(path)`, in Numba's cache folder.
+
+    The file object has `read()`, which gives bytes or None, and `write(bytes)`.
+    """
+    with suppress(Exception):  # no folder is writable, or Numba has changed
+        from numba.core import caching, serialize
+
+        packer = caching.CompileResultCacheImpl(function)
+
+        def file_for(codegen: Any) -> Any:
+            target = repr((codegen.magic_tuple(), numba.config.BOUNDSCHECK)).encode()
+            name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
+            suffix = hashlib.sha256(target).hexdigest()[:12]
+            return open_file(Path(packer.locator.get_cache_path(), f"{name}.{suffix}.nbc"))
+
+        class Cache(caching.NullCache):
+            def load_overload(self, signature: Any, context: Any) -> Any:
+                """Without first importing all of Numba's library, which kernels don't call."""
+                with suppress(Exception):
+                    if (payload := file_for(context.codegen()).read()) is not None:
+                        return packer.rebuild(context, pickle.loads(payload))
+                return None
+
+            def save_overload(self, signature: Any, result: Any) -> None:
+                with suppress(Exception):  # such as a full disk
+                    if packer.check_cachable(result):
+                        file_for(result.codegen).write(serialize.dumps(packer.reduce(result)))
+
+        dispatcher._cache = Cache()

@@ -1,0 +1,28 @@
+"""Array types. A kernel's annotations are its one compiled signature."""
+
+from typing import Annotated, Any, TypeAlias
+
+from numba import types
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def _array(dtype: Any, ndim: int, readonly: bool = False) -> Any:
+    return types.Array(dtype, ndim, "C", readonly=readonly)
+
+
+# Arrays are C-contiguous; `In` also takes read-only.
+In1: TypeAlias = Annotated[Array, _array(types.float64, 1, readonly=True)]
+In2: TypeAlias = Annotated[Array, _array(types.float64, 2, readonly=True)]
+In3: TypeAlias = Annotated[Array, _array(types.float64, 3, readonly=True)]
+Out1: TypeAlias = Annotated[Array, _array(types.float64, 1)]
+Out2: TypeAlias = Annotated[Array, _array(types.float64, 2)]
+Out3: TypeAlias = Annotated[Array, _array(types.float64, 3)]
+Strided2: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "A", readonly=True)]
+Single2: TypeAlias = Annotated[Array, _array(types.float32, 2)]
+Single3: TypeAlias = Annotated[Array, _array(types.float32, 3)]
+Index1: TypeAlias = Annotated[Array, _array(types.intp, 1)]
+Index2: TypeAlias = Annotated[Array, _array(types.intp, 2)]
+InIndex2: TypeAlias = Annotated[Array, _array(types.intp, 2, readonly=True)]
+Complex1: TypeAlias = Annotated[Array, _array(types.complex128, 1)]
