@@ -1,6 +1,7 @@
 """Slow, obvious versions of the algorithms: the tests' oracle. It imports no fastrbf."""
 
 import numpy as np
+from scipy.linalg import toeplitz
 
 # In r = distance / (spread √2); `m` is NumPy or mpmath.
 RADIAL = {
@@ -78,3 +79,10 @@ def gradient(f, X, step=1e-6):
 
 def rmse(a, b):
     return float(np.sqrt(np.mean(np.abs(a - b) ** 2)))
+
+
+def backward_error(c, x, b):
+    """Of a solution of the Toeplitz system with first column `c`, in the maximum norm."""
+    T = toeplitz(c)
+    sizes = np.abs(T).sum(axis=0).max() * np.abs(x).max(axis=0) + np.abs(b).max(axis=0)
+    return np.max(np.abs(b - T @ x).max(axis=0) / sizes)

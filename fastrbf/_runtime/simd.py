@@ -275,6 +275,16 @@ def _elementwise(name: str) -> Any:
 sqrt, absolute = _elementwise("llvm.sqrt.{}"), _elementwise("llvm.fabs.{}")
 
 
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` with one rounding, on every processor."""
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _call(builder, "llvm.fma.{}", args[0].type, args[0].type, [*args])
+
+    return a(a, b, c), lower
+
+
 def _converter(dtype: Any, instruction: str) -> Any:
     @intrinsic
     def convert(_: Any, vec: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Real, symmetric, positive-definite Toeplitz systems."""
+"""Positive-definite Toeplitz systems, real and symmetric or complex and Hermitian."""

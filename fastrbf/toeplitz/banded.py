@@ -4,6 +4,8 @@ The reflection coefficients of a well-conditioned column die away (a Gaussian's 
 factor's rows soon stop changing, and only those before that are computed and kept.
 """
 
+import math
+
 import numpy as np
 
 from .._inputs.arrays import doubles
@@ -19,11 +21,12 @@ _NEGLIGIBLE = 1e-17
 _NARROW = 16  # up to this band, scalar sums beat vectors that wait on the last result's store
 
 
-def bandwidth(c: Array, unit: float) -> int:
-    """The last lag that matters: all beyond it sum to less than the rounding of `unit`."""
-    least = _NEGLIGIBLE * unit / len(c)
-    last = len(c) - 1 - int(np.argmax(((c > least) | (c < -least))[::-1]))
-    return int(np.count_nonzero(np.cumsum(np.abs(c[last:0:-1])) > _NEGLIGIBLE * unit))
+def bandwidth(c: Array, unit: float, negligible: float = _NEGLIGIBLE) -> int:
+    """The last lag that matters: all beyond it sum to a negligible share of `unit`."""
+    least = negligible * unit / len(c)
+    matters = np.abs(c) > least if c.dtype.kind == "c" else (c > least) | (c < -least)
+    last = len(c) - 1 - int(np.argmax(matters[::-1]))
+    return int(np.count_nonzero(np.cumsum(np.abs(c[last:0:-1])) > negligible * unit))
 
 
 @kernel
@@ -105,14 +108,20 @@ def band_product(c: Array, X: Array) -> Array:
     return out
 
 
+class TooManyRowsError(Exception):
+    """The factor had not settled within the entries allowed."""
+
+
 class Banded:
     """The factor of the `n` by `n` matrix whose first column starts with `c`, and `c[0] = 1`."""
 
-    def __init__(self, c: Array, n: int) -> None:
+    def __init__(self, c: Array, n: int, most_entries: float = math.inf) -> None:
         alpha, beta, parts, count = np.append(c[1:], 0.0), c.copy(), [], 0
         while count < n:
+            if count * len(c) > most_entries:
+                raise TooManyRowsError
             require_memory(16.0 * count * len(c), "The banded factor", "Use method='superfast'.")
-            rows = np.empty((min(max(256, count), n - count, 2**24 // len(c) + 1), len(c)))
+            rows = np.empty((min(max(256, count // 2), n - count, 2**24 // len(c) + 1), len(c)))
             done = _factor(alpha, beta, rows)
             parts.append(rows[:done])
             count += len(parts[-1])

@@ -3,7 +3,7 @@
 Step m takes the series α and β to `(α + kβ) / z` and `β + kα`, with `k = −α₀ / β₀`. Together, n
 steps are the polynomial matrix `[[p, q], [q̃, p̃]] / zⁿ`, where ~ reverses a polynomial of degree n,
 and they depend on the first n coefficients only. So half of the steps can be applied to the other
-half of the series by FFT.
+half of the series by FFT. For a complex matrix, β takes the conjugate of k, and ~ also conjugates.
 """
 
 import numpy as np
@@ -11,8 +11,9 @@ from scipy import fft
 
 from .._runtime.compiling import inline, kernel
 from .._runtime.simd import LANES, flush_subnormals, load, restore_subnormals, store
-from .._runtime.types import Array, Out1
+from .._runtime.types import Array, Complex1, Out1
 from .errors import LEAST_PIVOT, not_definite
+from .fourier import transforms
 
 _LEAF = 1024
 
@@ -38,24 +39,42 @@ def _steps(alpha: Out1, beta: Out1, p: Out1, q_reversed: Out1, pivots: Out1) -> 
     restore_subnormals(flags)
 
 
+@kernel
+def _complex_steps(
+    alpha: Complex1, beta: Complex1, p: Complex1, q_reversed: Complex1, pivots: Out1
+) -> None:
+    flags = flush_subnormals()
+    n = len(alpha)
+    p[0] = 1.0
+    for m in range(n):
+        k = -alpha[m] * (1.0 / beta[0].real)
+        for x, y in (alpha[m:], beta[: n - m]), (p[: m + 1], q_reversed[n - 1 - m :]):
+            for i in range(len(x)):
+                x[i], y[i] = x[i] + k * y[i], y[i] + k.conjugate() * x[i]
+        pivots[m] = beta[0].real
+    restore_subnormals(flags)
+
+
 def _transfer(series: Array, pivots: Array, start: int) -> Array:
     """The rows p and q for the rows α and β. Fills in the prediction errors from order `start`."""
-    n = series.shape[1]
-    if n <= _LEAF:
-        (p, q), errors = np.zeros((2, n)), pivots[start : start + n]
-        _steps(series[0].copy(), series[1].copy(), p, q, errors)
+    n, real = series.shape[1], series.dtype.kind == "f"
+    if n <= (_LEAF if real else _LEAF // 4):
+        (p, q), errors = np.zeros((2, n), series.dtype), pivots[start : start + n]
+        steps = _steps if real else _complex_steps
+        steps(series[0].copy(), series[1].copy(), p, q, errors)
         if not (positive := errors > LEAST_PIVOT).all():
             raise not_definite(start + int(positive.argmin()) + 1)
-        return np.array([p, q[::-1]])
+        return np.array([p, q[::-1].conj()])
+    forward, back = transforms(series)
     size = 2 * fft.next_fast_len(-(-n // 2), real=True)
     half = size // 2
-    first = fft.rfft(_transfer(series[:, :half], pivots, start), size)
+    first = forward(_transfer(series[:, :half], pivots, start), size)
     mirrored = first[::-1].conj()
     mirrored[:, 1::2] *= -1  # a delay of half the period
-    alpha, beta = fft.rfft(series, size)
+    alpha, beta = forward(series, size)
     rest = [first[0] * alpha + first[1] * beta, mirrored[0] * alpha + mirrored[1] * beta]
-    p, q = fft.rfft(_transfer(fft.irfft(rest, size)[:, half:n], pivots, start + half), size)
-    return fft.irfft(p * first + q * mirrored, size)[:, :n]
+    p, q = forward(_transfer(back(rest, size)[:, half:n], pivots, start + half), size)
+    return back(p * first + q * mirrored, size)[:, :n]
 
 
 def superfast(c: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import cg
 
 from fastrbf import Toeplitz, solve_toeplitz
 from scripts.problems import fractional_noise, gaussian_column
+from tests.reference import backward_error
 
 METHODS = ["auto", "levinson", "banded", "superfast"]
 COLUMNS = {
@@ -21,12 +22,6 @@ COLUMNS = {
     "cauchy": lambda n: 1 / (1 + (np.arange(n) / 9) ** 2),
     "nugget": lambda n: gaussian_column(n, n / 5) + 1e-9 * (np.arange(n) == 0),
 }
-
-
-def backward_error(c, x, b):
-    T = linalg.toeplitz(c)
-    sizes = np.abs(T).sum(axis=0).max() * np.abs(x).max(axis=0) + np.abs(b).max(axis=0)
-    return np.max(np.abs(b - T @ x).max(axis=0) / sizes)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -119,8 +114,10 @@ def test_complex_zero_and_empty_sides_and_scipys_solvers(rng):
 def test_errors():
     for call, message in [
         (lambda: Toeplitz([]), "`c`"),
-        (lambda: Toeplitz(([2, 1], [2, 0])), "`c`"),
-        (lambda: Toeplitz([2, 1j]), "`c`"),
+        (lambda: Toeplitz(([2, 1], [2, 0])), "scipy.linalg.solve_toeplitz"),
+        (lambda: Toeplitz([2j, 1]), "scipy.linalg.solve_toeplitz"),
+        (lambda: Toeplitz(np.eye(2)), "`c`"),
+        (lambda: solve_toeplitz(np.ones((2, 1)), np.ones((3, 1, 1))), "batches"),
         (lambda: solve_toeplitz([2, 1], [1, 2, 3]), "`b`"),
         (lambda: solve_toeplitz([2, 1], [1, 2], method="lu"), "`method`"),
         (lambda: Toeplitz([2, 1]).cond(3), "`p`"),
