@@ -1,4 +1,4 @@
-"""Checks and conversions of arguments, shared by the public entry points."""
+"""Arrays of numbers: every array argument comes in through `numeric`."""
 
 from typing import Any
 
@@ -6,18 +6,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._runtime.types import Array
+from .containers import frame_columns, frame_names, is_frame, is_pandas, unwrapped
+from .times import as_times
+
+
+def refuse_times(value: Any, name: str) -> None:
+    """For data in which a date or a duration has no one meaning as a number."""
+    columns = [("", value)]
+    if is_frame(value):
+        pairs = zip(frame_names(value), frame_columns(value), strict=True)
+        columns = [(f"Column {label!r} of ", column) for label, column in pairs]
+    for which, column in columns:
+        is_numbers = getattr(getattr(column, "dtype", None), "kind", "O") in "biufc"
+        if not is_numbers and as_times(column)[0] != "number":
+            raise ValueError(
+                f"{which}`{name}` holds dates or durations. Convert them to numbers first, such "
+                "as `(t - start) / np.timedelta64(1, 'D')`, with one `start` for every call."
+            )
 
 
 def numeric(value: Any, name: str, *, allow_complex: bool = False) -> Array:
-    """`value` as an array of numbers, in its own dtype and layout. Masked entries become NaN."""
+    """`value` as an array of numbers, in its own dtype and layout. Missing entries become NaN."""
+    value = unwrapped(value, name)
     try:
         array = np.asarray(value)
-        if np.ma.is_masked(value):
-            array = np.where(np.ma.getmaskarray(value), np.nan, array)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
+        if is_frame(value):
+            refuse_times(value, name)
         raise ValueError(f"`{name}` must be a rectangular array of numbers: {error}") from error
+    if array.dtype.kind in "mMO":
+        refuse_times(value if is_frame(value) else array, name)
+        try:
+            if is_pandas(value):
+                array = value.to_numpy(object, na_value=np.nan)
+            is_complex = any(isinstance(item, complex | np.complex64) for item in array.flat)
+            array = array.astype(complex if is_complex else float)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"`{name}` must hold only numbers: {error}") from error
     if array.dtype.kind == "c" and not allow_complex:
         raise ValueError(f"`{name}` is complex. Pass its real and imaginary parts separately.")
     if array.dtype.kind not in "biufc":
@@ -29,11 +54,6 @@ def doubles(array: ArrayLike) -> Array:
     """The layout that kernels take, without a copy where `array` has it."""
     result = np.asarray(array, dtype=np.float64, order="C")
     return result if result.flags.aligned else result.copy()
-
-
-def precision_of(array: Array) -> float:
-    """The relative rounding error of `array`'s entries, once they are doubles."""
-    return max(float(np.finfo(array.dtype if array.dtype.kind == "f" else float).eps), 2.0**-52)
 
 
 def require_finite(array: Array, name: str) -> None:

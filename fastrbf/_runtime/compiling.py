@@ -61,3 +61,12 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a helper that only compiled code calls; it is inlined into its callers."""
     decorate = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)
     return cast(Callable[P, R], decorate(function))
+
+
+def require_shapes(agree: bool) -> None:
+    """The last guard before a kernel, which checks no bounds itself."""
+    if not agree:
+        raise ValueError(
+            "The shapes of the model's arrays and the data disagree, as happens when a fitted "
+            "model's attributes or parts are changed by hand. Fit it again."
+        )

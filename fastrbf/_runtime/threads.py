@@ -8,7 +8,8 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numba
 
@@ -83,6 +84,7 @@ class _Pool:
         self.jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.helpers = 0
         self.lock = threading.Lock()
+        self.turn = threading.RLock()
 
     def offer(self, jobs: list[Callable[[], object]], helpers: int) -> None:
         """Queue the jobs, for a pool of at least this many helpers."""
@@ -123,3 +125,11 @@ def parallel(work: Callable[[slice], object], count: int, cost: float) -> None:
 def in_background(work: Callable[[], object], helpers: int) -> None:
     """Have one of this many helpers call `work` when it is free. Nothing waits for it."""
     _pool.offer([work], helpers)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """For short work that is mostly Python. Threads doing it at once would finish no sooner, and
+    spend twice the processor time on handing the interpreter's lock to and fro."""
+    with _pool.turn:
+        yield

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import inline, kernel, require_shapes
 from .._runtime.simd import (
     WIDE,
     Vec,
@@ -132,6 +132,7 @@ class Centers:
     def __init__(self, points: Array, scale: Array, code: int) -> None:
         self.points, self.scale, self.code = points, scale, code
         count, inputs = points.shape
+        require_shapes(scale.shape == (inputs,))
         padded = points[np.minimum(np.arange(round_up(count, WIDE)), count - 1)]
         self.tiles = aligned_zeros((len(padded) // WIDE, inputs, WIDE))
         self.tiles[:] = padded.reshape(-1, WIDE, inputs).transpose(0, 2, 1)
@@ -143,6 +144,7 @@ class Centers:
     def matrix(self, X: Array, out: Array | None = None, derivative: bool = False) -> Array:
         """The nodes at `X` or, with `derivative`, their slopes in the squared distance."""
         result = aligned(np.empty, (len(X), len(self))) if out is None else out
+        require_shapes(X.shape[1:] == self.scale.shape and len(result) == len(X))
 
         def work(rows: slice) -> None:
             _fill(doubles(X[rows]), self.tiles, self.scale, self.code, derivative, result[rows])
@@ -151,8 +153,12 @@ class Centers:
             parallel(work, len(X), self._cost)
         return result
 
+    def _check(self, X: Array, weights: Array) -> None:
+        require_shapes(X.shape[1:] == self.scale.shape and weights.shape[1:] == (len(self),))
+
     def evaluate(self, X: Array, weights: Array) -> Array:
         """`matrix(X) @ weights.T`."""
+        self._check(X, weights)
         out = np.empty((len(X), len(weights)))
 
         def work(rows: slice) -> None:
@@ -164,6 +170,7 @@ class Centers:
 
     def gradient(self, X: Array, weights: Array) -> Array:
         """The gradient of `evaluate`, with shape (queries, outputs, inputs)."""
+        self._check(X, weights)
         out = np.empty((len(X), len(weights), len(self.scale)))
 
         def work(rows: slice) -> None:

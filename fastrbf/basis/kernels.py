@@ -33,6 +33,7 @@ KERNELS = (
     LOG_DISTANCE,
 ) = range(13)
 
+_FAR = 1e6  # a Matérn kernel is zero here; further out it could be infinity times zero
 _COINCIDENT = 1e-29  # points of size 1 this near differ by rounding alone
 
 
@@ -62,6 +63,7 @@ def radial(code: int, u: Vec) -> Vec:
     if code == LOG_DISTANCE:
         return where(u > _COINCIDENT, 0.5 * log(u), -1e300)
     if code <= MATERN52:
+        u = where(u > _FAR, _FAR, u)
         a = sqrt(u * (6.0 if code == MATERN32 else 10.0))
         return (1.0 + a + u * (0.0 if code == MATERN32 else 10.0 / 3.0)) * exp_minus(a)
     r = sqrt(u)
@@ -92,7 +94,7 @@ def slope(code: int, u: Vec) -> Vec:
     if code == MATERN32:
         return -3.0 * exp_minus(sqrt(6.0 * u))
     if code == MATERN52:
-        a = sqrt(10.0 * u)
+        a = sqrt(10.0 * where(u > _FAR, _FAR, u))
         return -5.0 / 3.0 * (1.0 + a) * exp_minus(a)
     r = sqrt(u)
     if code == LINEAR:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.arrays import points, widths
+from .._inputs.labels import table_labels
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from .centers import Centers, scale_of
@@ -32,8 +33,8 @@ def distance_matrix(
 
     Returns an (n, m) array, which is `out` if that is given.
     """
-    X = points(X, "X")
-    Y = X if Y is None else points(Y, "Y", X.shape[1])
+    labels, X = table_labels(X), points(X, "X")
+    Y = X if Y is None else points(labels.matched(Y, "Y"), "Y", X.shape[1])
     return _fill(X, Centers(Y, np.ones(X.shape[1]), SQUARED_DISTANCE if squared else DISTANCE), out)
 
 
@@ -50,7 +51,9 @@ def basis_matrix(
     `spread` is σ in `exp(-r² / (2σ²))`: one width, or one for each input. The centres default to
     the rows of `X`. Returns an (n, m) array, which is `out` if that is given.
     """
-    X = points(X, "X")
-    centers = X if centers is None else points(centers, "centers", X.shape[1])
-    scale = scale_of(widths(spread, X.shape[1]))
+    labels, X = table_labels(X), points(X, "X")
+    if centers is None:
+        centers = X
+    centers = points(labels.matched(centers, "centers"), "centers", X.shape[1])
+    scale = scale_of(widths(labels.matched(spread, "spread"), X.shape[1]))
     return _fill(X, Centers(centers, scale, kernel_code(kernel)), out)

@@ -1,6 +1,8 @@
 """What the regressor and the classifier share: parameters, checks and the fitted network."""
 
 import functools
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -10,14 +12,20 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._inputs.arrays import numeric, require_finite, widths
+from .._inputs.containers import is_dask, is_frame
+from .._inputs.labels import require_aligned, table_labels
 from .._inputs.options import choice, flag, integer, is_auto, number
+from .._runtime.threads import taking_turns
 from .._runtime.types import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
-from .fitting import Fit, Settings
-from .rows import Rows, is_dask
+from .data import checked_weights, lazy_array, screened
+from .fitting import Settings, best_fit
+from .rows import Rows
+
+_SMALL = 500  # rows; such a fit takes about a tenth of a second
 
 
 def _generator(state: Any) -> np.random.Generator:
@@ -26,24 +34,6 @@ def _generator(state: Any) -> np.random.Generator:
     if not isinstance(state, np.random.Generator | None):
         integer(state, "random_state")
     return np.random.default_rng(state)
-
-
-def refuse_masked(**arrays: Any) -> None:
-    """scikit-learn's checks would drop the mask and use what lies under it."""
-    for name, array in arrays.items():
-        if isinstance(array, np.ma.MaskedArray):
-            require_finite(numeric(array, name), name)
-
-
-def _known_shape(array: Any, name: str, ndims: tuple[int, ...]) -> Any:
-    if not hasattr(array, "dtype") or hasattr(array, "to_dask_array"):
-        raise ValueError(f"`{name}` is a Dask frame. Pass `{name}.to_dask_array(lengths=True)`.")
-    if array.ndim not in ndims or array.dtype.kind not in "biuf":
-        raise ValueError(
-            f"`{name}` must be a real array with {' or '.join(map(str, ndims))} axes; got shape "
-            f"{array.shape} and dtype {array.dtype}."
-        )
-    return array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 class RBFEstimator(BaseEstimator):
@@ -90,14 +80,24 @@ class RBFEstimator(BaseEstimator):
         self.max_terms = max_terms
         self.patience = patience
 
+    def _boundary(self) -> Any:
+        """`boundary`, with its columns in the order of those of `X` and `y`."""
+        if not isinstance(self.boundary, tuple | list) or len(self.boundary) != 2:
+            return self.boundary
+        at, values = self.boundary
+        require_aligned(at, "boundary[0]", **{"boundary[1]": values})
+        if is_frame(values):
+            values = self._output_labels.matched(values, "boundary[1]")
+        return self._labels.matched(at, "boundary[0]"), values
+
     def _settings(self, inputs: int) -> Settings:
         method = choice(self.boundary_method, "boundary_method", ("smooth", "geometric"))
-        limit = self.max_candidates
+        limit, spread = self.max_candidates, self._labels.matched(self.spread, "spread")
         return Settings(
-            spread=None if is_auto(self.spread) else widths(self.spread, inputs),
+            spread=None if is_auto(self.spread) else widths(spread, inputs),
             code=kernel_code(self.kernel),
             symmetry=as_symmetry(self.symmetry, inputs),
-            boundary=self.boundary,
+            boundary=self._boundary(),
             geometric=method == "geometric",
             tau=number(self.boundary_tau, "boundary_tau", positive=True, keyword="auto"),
             intercept=flag(self.fit_intercept, "fit_intercept"),
@@ -109,26 +109,27 @@ class RBFEstimator(BaseEstimator):
             options=Options.checked(**self.get_params(deep=False)),
         )
 
-    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
+    def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
         """Checked, and not copied: blocks are converted as they are read."""
-        refuse_masked(X=X, y=y)
+        require_aligned(X, "X", y=y, sample_weight=weights)
+        self._labels, self._output_labels = table_labels(X), table_labels(y)
         if not is_dask(X):
-            return validate_data(self, X, y, **checks)
-        X = _known_shape(X, "X", (2,))
-        y = _known_shape(y if is_dask(y) else numeric(y, "y"), "y", (1, 2))
-        if not 0 < X.shape[0] == y.shape[0]:
-            raise ValueError(f"`X` and `y` need the same rows, but have {X.shape} and {y.shape}.")
-        return validate_data(self, X, y, skip_check_array=True)
+            X, y = validate_data(self, screened(X, "X"), screened(y, "y"), **checks)
+        else:
+            X = lazy_array(X, "X", (2,))
+            y = lazy_array(y if is_dask(y) else np.asarray(screened(y, "y")), "y", (1, 2))
+            if not 0 < X.shape[0] == y.shape[0] or 0 in X.shape + y.shape:
+                raise ValueError(
+                    f"`X` and `y` need data in the same rows, but have {X.shape} and {y.shape}."
+                )
+            validate_data(self, X, y, skip_check_array=True)
+        return X, y, checked_weights(weights, X.shape[0])
 
     def _fit(self, X: Any, y: Any, weights: Any, settings: Settings) -> Self:
-        if weights is not None:
-            weights = weights if is_dask(weights) else numeric(weights, "sample_weight")
-            weights = np.full(len(y), weights) if weights.ndim == 0 else weights
-            if (weights := _known_shape(weights, "sample_weight", (1,))).shape != y.shape[:1]:
-                raise ValueError(
-                    f"`sample_weight` must have shape {y.shape[:1]}; got {weights.shape}."
-                )
-        fit = Fit(Rows(X, y[:, None] if y.ndim == 1 else y, weights), settings)
+        rows = Rows(X, y[:, None] if y.ndim == 1 else y, weights)
+        is_small = len(rows) <= _SMALL and not any(map(is_dask, (X, y, weights)))
+        with taking_turns() if is_small else nullcontext():
+            fit = best_fit(rows, settings)
         self._error_bars, self._flat = fit.error_bars, y.ndim == 1
         self._weights, self._places, self.selection_ = fit.weights, fit.places, fit.selection
         self.centers_, self.spread_ = fit.centers, fit.spread.copy()
@@ -156,12 +157,11 @@ class RBFEstimator(BaseEstimator):
             require_finite(X, "X")  # scikit-learn's checks take far longer than a short prediction
             return X
         check_is_fitted(self)
-        refuse_masked(X=X)
         if is_dask(X):
-            return validate_data(
-                self, _known_shape(X, "X", (2,)), reset=False, skip_check_array=True
-            )
-        return validate_data(self, X, reset=False)
+            return validate_data(self, lazy_array(X, "X", (2,)), reset=False, skip_check_array=True)
+        if "feature_names_in_" not in self.__dict__ or not is_frame(X):  # or scikit-learn checks
+            X = self._labels.matched(X, "X")
+        return validate_data(self, screened(X, "X"), reset=False)
 
     def _apply(self, function: Any, X: Any, *trailing: int) -> Any:
         """`function(X)` without the axis of a lone output; lazily, for a Dask array."""
@@ -169,7 +169,7 @@ class RBFEstimator(BaseEstimator):
             shape = (self._network.outputs, *trailing)
             X = X.rechunk({1: -1})
             result = X.map_blocks(
-                _on_checked,
+                on_block,
                 function,
                 chunks=(X.chunks[0], *shape),
                 new_axis=list(range(2, 1 + len(shape))) or None,
@@ -179,13 +179,17 @@ class RBFEstimator(BaseEstimator):
             result = function(X)
         return result[:, 0] if self._flat else result
 
-    def _values(self, X: Any) -> Array:
+    def _evaluator(self) -> Callable[[Array], Array]:
+        """The network's values (rows, outputs), on the chosen device."""
         if self.device == "cpu":
-            return self._apply(self._network, X)
+            return self._network
         checked_device(self.device)
         from ..cuda.centers import network_values
 
-        return self._apply(functools.partial(network_values, self._network), X)
+        return functools.partial(network_values, self._network)
+
+    def _values(self, X: Any) -> Array:
+        return self._apply(self._evaluator(), X)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         text = str(super().__repr__(N_CHAR_MAX))
@@ -195,6 +199,8 @@ class RBFEstimator(BaseEstimator):
             return f"{text}  # {len(self.centers_)} centres, spread {self.spread_}"
 
 
-def _on_checked(X: Array, function: Any) -> Array:
+def on_block(X: Any, function: Callable[[Array], Array]) -> Array:
+    """`function` of one block of a Dask array, checked as an array in memory is."""
+    X = numeric(X, "X")
     require_finite(X, "X")
     return function(X)

@@ -37,7 +37,7 @@ def affine_terms(
     if intercept:  # the mean, moved to where the group leaves it in place
         middle = middle + symmetry.elements.mean(axis=0) @ (X.mean(axis=0) - middle)
     inputs = np.flatnonzero(deviations(X) * linear)
-    sizes = np.sqrt(np.square(X - middle).mean(axis=0))[inputs]
+    sizes = np.hypot(deviations(X), X.mean(axis=0) - middle)[inputs]
     inputs = np.append(np.full(int(intercept), -1), inputs)
     affine = np.zeros((len(inputs), 1 + len(middle)))
     affine[np.arange(len(inputs)), 1 + inputs] = 1 / np.append(np.ones(int(intercept)), sizes)

@@ -1,15 +1,22 @@
 """Sparse RBF classification."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._inputs.containers import is_dask
 from .._runtime.types import Array
-from .base import RBFEstimator
-from .rows import is_dask
+from .base import RBFEstimator, on_block
+from .data import checked_labels
+from .state import all_or_nothing
+
+_PIECE = 2**18  # scores held at once
 
 
 class RBFClassifier(ClassifierMixin, RBFEstimator):
@@ -20,9 +27,18 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     of the decision function.
     """
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels `y`. A weight of 2 is a row given twice."""
-        X, labels = self._training_data(X, y)
+        X, labels, sample_weight = self._training_data(X, y, sample_weight)
+        if is_dask(labels):
+            labels = labels.rechunk({1: -1}) if labels.ndim == 2 else labels
+            dropped = [1] * (labels.ndim - 1)
+            labels = labels.map_blocks(
+                checked_labels, drop_axis=dropped, meta=np.empty(0, labels.dtype)
+            )
+        else:
+            labels = checked_labels(labels)
         classes = np.asarray(np.unique(labels))
         check_classification_targets(classes if is_dask(labels) else labels)
         if len(classes) < 2:
@@ -33,6 +49,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
                 f"A `symmetry` with sign -1 exchanges two classes, but `y` has {len(classes)}. "
                 "Use signs of +1, which keep each class."
             )
+        settings = replace(settings, classes=len(classes))
         member = labels == classes[1] if len(classes) == 2 else labels[:, None] == classes
         self.classes_ = classes
         return self._fit(X, 2 * member.astype(np.int8) - 1, sample_weight, settings)
@@ -43,8 +60,19 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""
-        scores = self.decision_function(X)
-        best: Any = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        if is_dask(best):
-            return best.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
-        return self.classes_[best]
+        X = self._queries(X)
+        classify = partial(_best_classes, self._evaluator(), self.classes_)
+        if is_dask(X):
+            like = np.empty(0, self.classes_.dtype)
+            return X.rechunk({1: -1}).map_blocks(on_block, classify, drop_axis=1, meta=like)
+        return classify(X)
+
+
+def _best_classes(scores_at: Callable[[Array], Array], classes: Array, X: Array) -> Array:
+    """A block of rows at a time, as all the scores can be far larger than the answer."""
+    out, step = np.empty(len(X), classes.dtype), max(1, _PIECE // len(classes))
+    for start in range(0, len(X), step):
+        scores = scores_at(X[start : start + step])
+        best = scores.argmax(axis=1) if len(classes) > 2 else (scores[:, 0] > 0).astype(np.intp)
+        out[start : start + step] = classes[best]
+    return out

@@ -14,7 +14,7 @@ from .._runtime.types import Array
 from ..priors.boundary import Boundary
 from ..priors.nodes import PlainNodes
 from ..priors.symmetry import SymmetricNodes, Symmetry
-from .sample import Observations, Sample
+from .sample import JITTER, Observations, Sample
 from .summary import stacked
 
 _BOUNDARY_WEIGHT = 100.0  # how many rows a known value is worth
@@ -48,26 +48,31 @@ def denoised_rows(
     boundary: Boundary | None,
     noise: float,
 ) -> tuple[Array, Array]:
-    """The process's mean at each observation, and its leave-one-out error there."""
+    """The process's mean at each observation, and its weighted leave-one-out error there."""
     X, Y, weights = sample.X, sample.Y, sample.weights
     if boundary is not None:
         X, Y = np.concatenate([X, boundary.points]), np.concatenate([Y, boundary.values])
         worth = np.full(len(boundary.points), _BOUNDARY_WEIGHT / symmetry.order)
         weights = np.concatenate([weights, worth])
-    K, failed = np.empty((len(X), len(X))), True
-    while failed:
+    K = np.empty((len(X), len(X)))
+    for jitter in JITTER * 10.0 ** np.arange(14):
         _covariance(plain, symmetry, X, K)
-        diagonal = noise / weights + 1e-13 * K.diagonal()
+        diagonal = noise / weights + jitter * K.diagonal()
         K.flat[:: len(X) + 1] += diagonal
         factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
-        noise *= 10
-    level = np.average(sample.Y, axis=0, weights=sample.weights) * symmetry.element_signs.mean()
+        if not failed:
+            break
+    level = sample.level * symmetry.element_signs.mean()
     solved = lapack.dpotrs(factor, Y - level, lower=True)[0]
     inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     eta = (diagonal * np.einsum("ij,ij->j", inverse, inverse))[seen.point]
     residuals, means = (diagonal[:, None] * solved)[seen.point], sample.Y[seen.point]
     share = seen.weights / sample.weights[seen.point]
-    return means - residuals, (seen.Y - means + residuals) / (1 - share + share * eta)[:, None]
+    eta = 1 - share + share * eta
+    # A heavy row cannot be predicted to within its own noise, so it counts as a typical one would.
+    own = diagonal[seen.point] / share
+    counts = np.minimum(seen.weights, eta * noise / own + 1 - eta)
+    return means - residuals, (seen.Y - means + residuals) * (np.sqrt(counts) / eta)[:, None]
 
 
 def denoised_summary(R: Array, penalty: Array, rows: int) -> tuple[Array, float]:

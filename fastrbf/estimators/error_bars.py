@@ -21,7 +21,7 @@ _PIECE = 2**18  # entries of a design matrix held at once
 
 @dataclass(frozen=True, eq=False)
 class ErrorBars:
-    """The variance is `scale · (noise · (1 + leverage) + novelty) + far · novelty²`.
+    """The variance is `unit² (scale · (new_noise + noise · leverage + novelty) + far · novelty²)`.
 
     Leverage is the uncertainty of the weights, and `factor` the root of their precision. Novelty
     is the share of a Gaussian process's variance that the centres leave unexplained, and `root` is
@@ -36,8 +36,10 @@ class ErrorBars:
     code: int
     root: Array
     noise: float
+    new_noise: float
     scale: Array
     far: Array
+    unit: Array
 
     def _pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
         """For a few rows at a time: leverage, novelty, and the centre that each is, or -1."""
@@ -66,7 +68,7 @@ class ErrorBars:
         return replace(self, centers=centers, root=root)
 
     def calibrated(
-        self, sample: Sample, seen: Observations, network: Network, optimism: float
+        self, sample: Sample, seen: Observations, network: Network, optimism: float, even: bool
     ) -> "ErrorBars":
         """Scaled to the network's leave-one-out errors, times `optimism`, on these observations."""
         X, weights = sample.X[seen.point], seen.weights
@@ -75,16 +77,22 @@ class ErrorBars:
             alone = 1 / np.square(lapack.dtrtri(self.root)[0]).sum(axis=1)
             novelty = np.where((own >= 0) & (sample.repeats[seen.point] == 0), alone[own], novelty)
         eta = np.maximum(1 - weights * leverage, 1e-3)
-        squares = (optimism * (seen.Y - network(X)) / eta[:, None]) ** 2
-        ratios = squares / (self.noise * (1 + leverage / eta) + novelty)[:, None]
+        squares = (optimism * (seen.Y - network(X) / self.unit) / eta[:, None]) ** 2
+        own_noise = self.new_noise if even else self.noise / weights
+        ratios = squares / (own_noise + self.noise * leverage / eta + novelty)[:, None]
+        say = np.minimum(weights / np.quantile(weights, 0.9), 1.0) if even else None
         # Real errors have heavy tails, so the scale is the one at which ±1.96 covers 95% of them.
         share = min(0.95 * (1 + 1 / len(X)), 1.0)
-        scale = np.quantile(ratios, share, axis=0, weights=weights, method="inverted_cdf") / 1.96**2
-        return replace(self, scale=scale, far=np.maximum(deviations(seen.Y) ** 2 - scale, 0))
+        scale = np.quantile(ratios, share, axis=0, weights=say, method="inverted_cdf") / 1.96**2
+        return replace(
+            self,
+            scale=scale,
+            far=np.maximum(deviations(seen.Y, np.minimum(weights, 1.0)) ** 2 - scale, 0),
+        )
 
     def __call__(self, X: Array) -> Array:
         out = np.empty((len(X), len(self.scale)))
         for rows, leverage, novelty, _ in self._pieces(X):
-            variance = np.outer(self.noise * (1 + leverage) + novelty, self.scale)
-            out[rows] = np.sqrt(variance + np.outer(novelty**2, self.far))
+            variance = np.outer(self.new_noise + self.noise * leverage + novelty, self.scale)
+            out[rows] = np.sqrt(variance + np.outer(novelty**2, self.far)) * self.unit
         return out

@@ -57,13 +57,15 @@ def tune_for_free_run(model: RBFRegressor, records: list[Stretch], feedback: Arr
     stretches = stretches[:: 1 + int(len(stretches) * length * len(factor) ** 2 / _MOST_WORK)]
     training, held_out = [s for i, s in enumerate(stretches) if i % 4 != 3], stretches[3::4]
 
+    unit = float(max(np.abs(y).max() for _, y in records)) or 1.0  # so that squares are finite
+
     def error(network: Network, part: list[Stretch]) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = sum(np.square(s.run(network, feedback)[1]).sum() for s in part)
+            squares = sum(np.square(s.run(network, feedback)[1] / unit).sum() for s in part)
         return float(np.nan_to_num(squares, nan=np.inf, posinf=np.inf))
 
     network = model._network
-    one_step = sum(np.square(y[-len(X) :] - network(X)[:, 0]).sum() for X, y in records)
+    one_step = sum(np.square((y[-len(X) :] - network(X)[:, 0]) / unit).sum() for X, y in records)
     start, best = error(network, training), error(network, held_out)
     if not (0 < start < np.inf and one_step > 0):
         return

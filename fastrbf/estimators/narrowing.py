@@ -7,7 +7,7 @@ from scipy.linalg import blas, solve_triangular
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
-from .sample import Sample, covering, deviations
+from .sample import JITTER, Sample, covering, deviations
 from .summary import upper_root
 
 _ROWS, _CENTERS = 8192, 400
@@ -23,7 +23,7 @@ def _score(sample: Sample, spread: Array, noise: float, code: int) -> float:
     design *= roots
     prior = noise * Centers(centers, scale, code).matrix(centers)
     gram = blas.dsyrk(1.0, design.T, trans=1)
-    prior += np.diag(1e-12 * gram.diagonal())  # so that rounding is not counted as freedom
+    prior += np.diag(10 * JITTER * gram.diagonal())  # so that rounding is not counted as freedom
     root = upper_root(gram + prior)
     targets = sample.Y * roots[:, None]
     explained = solve_triangular(root, design @ targets, trans="T")
@@ -36,11 +36,11 @@ def narrowed(
     sample: Sample, spread: Array, noise: float, labels: Array, code: int, rng: np.random.Generator
 ) -> Array:
     """Try each input narrower, and then all together. Inputs with one label move as one."""
-    sizes = deviations(sample.Y)
+    sizes = sample.deviations
     if len(sample) < 5 * _CENTERS or not sizes.any():
         return spread
     sample = sample[rng.permutation(len(sample))[:_ROWS]]
-    sample.Y[:] = (sample.Y - sample.Y.mean(axis=0)) / np.where(sizes > 0, sizes, math.inf)
+    sample.Y[:] = (sample.Y - sample.level) / np.where(sizes > 0, sizes, math.inf)
     relevance = deviations(sample.X) / spread
     inputs = np.argsort(-relevance)[: min(_MOST_INPUTS, np.count_nonzero(relevance))]
     moves = [np.where(labels == label, 0.25, 1.0) for label in dict.fromkeys(labels[inputs])]

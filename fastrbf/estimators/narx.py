@@ -9,11 +9,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.arrays import finite
+from .._inputs.labels import require_aligned, table_labels
 from .._inputs.options import flag, integer, is_auto
 from .._runtime.types import Array
 from .free_run import Stretch, tune_for_free_run
+from .records import are_several, paired, signal
 from .regressor import RBFRegressor
+from .state import all_or_nothing
 
 _DIVERGED = 1e3  # training ranges beyond the training data
 _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
@@ -41,25 +43,6 @@ def _lags(lags: Any, name: str, least: int) -> list[int]:
     if len(set(checked)) < len(checked):
         raise ValueError(f"`{name}` repeats a lag: {checked}. Give each once.")
     return checked
-
-
-def _signal(value: ArrayLike, name: str, channels: int | None = None) -> Array:
-    """As (steps, channels)."""
-    array = finite(value, name)
-    array = array[:, None] if array.ndim == 1 else array
-    if array.ndim != 2 or channels not in (None, array.shape[1]):
-        raise ValueError(
-            f"`{name}` must have shape (steps,) or (steps, {channels or 'channels'}); "
-            f"got {np.shape(value)}."
-        )
-    return array
-
-
-def _several(y: Any) -> bool:
-    """Whether `y` is a list of records. A nested list of equal, short rows is one record."""
-    if not isinstance(y, list | tuple) or not y or np.ndim(y[0]) == 0:
-        return False
-    return hasattr(y[0], "shape") or np.ndim(y[0]) > 1 or max(map(len, y)) > len(y)
 
 
 class NARX(BaseEstimator):
@@ -102,17 +85,13 @@ class NARX(BaseEstimator):
 
     def _regressors(self, u: Array, y: Array, start: int, stop: int) -> Array:
         lagged = [(y, lag) for lag in self._y_lags] + [(u, lag) for lag in self._u_lags]
-        return np.hstack([signal[start - lag : stop - lag] for signal, lag in lagged])
+        return np.hstack([side[start - lag : stop - lag] for side, lag in lagged])
 
     def _records(self, u: Any, y: Any, channels: Sequence[Any]) -> list[tuple[Array, Array]]:
-        us, ys = (u, y) if _several(y) else ([u], [y])
-        if len(us) != len(ys):
-            raise ValueError(
-                f"`u` has {len(us)} records and `y` has {len(ys)}. Give them in pairs."
-            )
         records = []
-        for given in zip(us, ys, strict=True):
-            inputs, outputs = map(_signal, given, "uy", channels)
+        for given in paired(u, y):
+            require_aligned(given[0], "u", y=given[1])
+            inputs, outputs = map(signal, given, "uy", self._labels, channels)
             channels = inputs.shape[1], outputs.shape[1]
             if not len(inputs) == len(outputs) > self.max_lag_:
                 raise ValueError(
@@ -122,6 +101,7 @@ class NARX(BaseEstimator):
             records.append((inputs, outputs))
         return records
 
+    @all_or_nothing
     def fit(self, u: Any, y: Any) -> Self:
         """Fit the one-step predictor to one record or several."""
         self._y_lags, self._u_lags = (
@@ -131,9 +111,10 @@ class NARX(BaseEstimator):
         if not self._y_lags + self._u_lags:
             raise ValueError("`y_lags` and `u_lags` are both empty. Give at least one lag.")
         self.max_lag_ = first = max(self._y_lags + self._u_lags)
+        self._labels = list(map(table_labels, paired(u, y)[0]))
         records = self._records(u, y, (None, None))
-        self._channels = [signal.shape[1] for signal in records[0]]
-        self._flat = np.ndim(y[0] if _several(y) else y) == 1
+        self._channels = [side.shape[1] for side in records[0]]
+        self._flat = np.ndim(paired(u, y)[0][1]) == 1
         parts = [self._regressors(u, y, first, len(y)) for u, y in records]
         Y = np.concatenate([y[first:] for _, y in records])
         self._middle = Y.mean(axis=0)
@@ -165,13 +146,15 @@ class NARX(BaseEstimator):
             ahead = self.estimator_.predict(self._regressors(inputs, outputs, first, len(outputs)))
             result = np.concatenate([outputs[:first], ahead.reshape(len(ahead), -1)])
             results.append(result[:, 0] if self._flat else result)
-        return results if _several(y) else results[0]
+        return results if are_several(u, y) else results[0]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of the one-step predictions."""
         ahead = self.predict(u, y)
-        both = (y, ahead) if _several(y) else ([y], [ahead])
-        return r2_score(*(np.concatenate([r[self.max_lag_ :] for r in side]) for side in both))
+        measured = [outputs for _, outputs in self._records(u, y, self._channels)]
+        both = measured, ahead if are_several(u, y) else [ahead]
+        truth, guess = (np.concatenate([r[self.max_lag_ :] for r in side]) for side in both)
+        return r2_score(truth, guess.reshape(truth.shape))
 
     def simulate(self, u: ArrayLike, y_init: ArrayLike) -> Array:
         """The free run: as long as `u`, starting with `y_init`, which needs `max_lag_` values.
@@ -179,12 +162,17 @@ class NARX(BaseEstimator):
         Raises `DivergenceError` if the run blows up. With an `RBFRegressor` the loop is compiled.
         """
         check_is_fitted(self, "estimator_")
-        inputs, outputs = self._channels
-        u, given = _signal(u, "u", inputs), _signal(y_init, "y_init", outputs)
+        outputs = self._channels[1]
+        u, given = map(signal, (u, y_init), ("u", "y_init"), self._labels, self._channels)
+        if len(given) >= len(u) and len(given) > self.max_lag_:
+            raise ValueError(
+                f"`y_init` has {len(given)} values and `u` has {len(u)} steps, which leaves "
+                f"none to simulate. Pass only the first values, such as `y[:{self.max_lag_}]`."
+            )
         if not self.max_lag_ <= len(given) <= len(u):
             raise ValueError(
-                f"`y_init` needs from {self.max_lag_} values (the largest lag) to {len(u)} (the "
-                f"length of `u`); got {len(given)}."
+                f"`y_init` needs at least {self.max_lag_} values (the largest lag), and `u` more "
+                f"steps than that; got {len(given)} and {len(u)}."
             )
         y = np.zeros((len(u), outputs))
         y[: len(given)] = given

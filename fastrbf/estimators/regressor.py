@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._inputs.arrays import numeric
+from .._inputs.containers import is_dask
 from .._runtime.types import Array
 from .base import RBFEstimator
-from .rows import is_dask
+from .state import all_or_nothing
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
@@ -67,12 +68,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         tags.target_tags.multi_output = True
         return tags
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit `y`, (n,) or (n, outputs), on shared centres. A weight of 2 is a row given twice.
 
         The arrays may be memory-mapped, or Dask arrays.
         """
-        X, y = self._training_data(X, y, multi_output=True, y_numeric=True)
+        X, y, sample_weight = self._training_data(X, y, sample_weight, multi_output=True)
         y = y if is_dask(y) else numeric(y, "y")
         return self._fit(X, y, sample_weight, self._settings(self.n_features_in_))
 

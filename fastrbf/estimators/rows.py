@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._inputs.arrays import finite
+from .._inputs.containers import is_dask
 from .._runtime.types import Array
 
 T = TypeVar("T")
@@ -17,14 +18,15 @@ Block = tuple[Array, Array, Array]
 BLOCK_ROWS = 2**14
 
 
-def is_dask(value: object) -> bool:
-    return type(value).__module__.partition(".")[0] == "dask"
+def _checked_weights(weights: Any) -> Array:
+    weights = finite(weights, "sample_weight")
+    if (weights < 0).any():
+        raise ValueError("`sample_weight` has negative entries. Weights must be zero or more.")
+    return weights
 
 
 def _checked(X: Any, Y: Any, weights: Any = None) -> Block:
-    weights = np.ones(len(X)) if weights is None else finite(weights, "sample_weight")
-    if (weights < 0).any():
-        raise ValueError("`sample_weight` has negative entries. Weights must be zero or more.")
+    weights = np.ones(len(X)) if weights is None else _checked_weights(weights)
     return finite(X, "X"), finite(Y, "y"), weights
 
 
@@ -46,6 +48,15 @@ class Rows:
     @property
     def _arrays(self) -> list[Any]:
         return [a for a in (self.X, self.Y, self.weights) if a is not None]
+
+    def heaviest(self) -> float:
+        """The largest weight. This checks them all."""
+        if self.weights is None:
+            return 1.0
+        if is_dask(self.weights):
+            return float(self.weights.map_blocks(_checked_weights, meta=np.empty(0)).max())
+        starts = range(0, len(self), BLOCK_ROWS)
+        return max(float(_checked_weights(self.weights[i : i + BLOCK_ROWS]).max()) for i in starts)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Block, Array, bool]:
         """Up to `count` random rows that have weight, their numbers, and whether that is all."""

@@ -1,6 +1,6 @@
 """The rows that a fit holds in memory, with repeated points merged."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,10 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import SQUARED_DISTANCE
+from ..priors.symmetry import Symmetry
+
+STEEP = 10.0  # a ratio of weights beyond which one row can outweigh many
+JITTER = 1e-13  # of a covariance's diagonal: above what rounding takes from its pivots
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Sample:
 
     `Y` is each point's weighted mean, `scatter` the weighted sum of squares about it, and
     `repeats` the number of further, different values seen there. `rows` numbers the original rows.
+    The typical observation, the median one, has weight 1.
     """
 
     X: Array
@@ -27,6 +32,21 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @property
+    def level(self) -> Array:
+        """Each output's mean. A light row has little say in it, and a heavy one no extra say."""
+        return np.average(self.Y, axis=0, weights=np.minimum(self.weights, 1.0))
+
+    @property
+    def deviations(self) -> Array:
+        """Each output's standard deviation, likewise."""
+        return deviations(self.Y, np.minimum(self.weights, 1.0))
+
+    def folded(self, symmetry: Symmetry) -> "Sample":
+        """With each point moved to the one image that stands for its orbit."""
+        X, signs = symmetry.fold(self.X, symmetry.fold_scale(self.X))
+        return replace(self, X=X, Y=self.Y * signs[:, None])
 
     def __getitem__(self, which: Array | slice) -> "Sample":
         return Sample(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -44,10 +64,19 @@ def _starts(sorted_rows: Array) -> Array:
     return np.flatnonzero(np.append(True, (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)))
 
 
+def relative_weights(weights: Array, typical: float) -> Array:
+    """Over the `typical` one. A row 1e16 times as heavy is met to 16 digits, so more is no use."""
+    with np.errstate(over="ignore"):
+        return np.clip(weights / typical, 1e-100 * (weights > 0), 1e16)
+
+
 def merged(
     X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array
-) -> tuple[Sample, Observations]:
-    """Merge rows with equal `keys`. `signs * Y` is comparable within such a group."""
+) -> tuple[Sample, Observations, float]:
+    """Merge rows with equal `keys`. `signs * Y` is comparable within such a group.
+
+    The last result is the typical weight, which all have been divided by.
+    """
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(table.T[::-1])
     # Exact twins first, so that a row given twice and a weight of 2 agree to the last bit.
@@ -57,23 +86,32 @@ def merged(
 
     starts = _starts(keys[order])
     counts = np.diff(starts, append=len(order))
-    weights = weights / weights.max()
-    weights *= len(weights) / weights.sum()
-    totals, first = np.add.reduceat(weights, starts), order[starts]
-    offsets = Y - np.repeat(Y[starts], counts, axis=0)
+    typical = float(np.sort(weights)[len(weights) // 2])
+    weights = relative_weights(weights, typical)
+    first, point = order[starts], np.repeat(np.arange(len(starts)), counts)
+    seen = Observations(point, Y * signs[first, None][point], weights)
+    return grouped(X[first], rows[first], seen), seen, typical
+
+
+def grouped(X: Array, rows: Array, seen: Observations) -> Sample:
+    """The sample of the points `X`, from the observations at them, which are in their order."""
+    starts, weights = np.searchsorted(seen.point, np.arange(len(X))), seen.weights
+    totals = np.add.reduceat(weights, starts)
+    offsets = seen.Y - seen.Y[starts][seen.point]
     mean = np.add.reduceat(weights[:, None] * offsets, starts) / totals[:, None]
-    offsets -= np.repeat(mean, counts, axis=0)
+    offsets -= mean[seen.point]
     scatter = np.add.reduceat(weights[:, None] * offsets**2, starts)
-    point, turn = np.repeat(np.arange(len(starts)), counts), signs[first, None]
-    sample = Sample(X[first], (Y[starts] + mean) * turn, totals, scatter, counts - 1, rows[first])
-    return sample, Observations(point, Y * turn[point], weights)
+    repeats = np.diff(starts, append=len(weights)) - 1
+    return Sample(X, seen.Y[starts] + mean, totals, scatter, repeats, rows)
 
 
-def deviations(A: Array) -> Array:
+def deviations(A: Array, weights: Array | None = None) -> Array:
     """The standard deviation of each column; exactly zero where it varies by rounding alone."""
     peak = np.abs(A).max(axis=0)
     varies = np.ptp(A, axis=0) > 4 * np.finfo(float).eps * peak
-    return np.std((A - A[0]) / np.where(varies, peak, 1.0), axis=0) * peak * varies
+    Z = (A - A[0]) / np.where(varies, peak, 1.0)
+    Z -= np.average(Z, axis=0, weights=weights)
+    return np.sqrt(np.average(Z * Z, axis=0, weights=weights)) * peak * varies
 
 
 def covering(X: Array, scale: Array, count: int, rng: np.random.Generator) -> Array:
@@ -83,10 +121,12 @@ def covering(X: Array, scale: Array, count: int, rng: np.random.Generator) -> Ar
         return np.arange(len(X))
     points = Centers(X, scale, SQUARED_DISTANCE)
     gaps, free = np.full(len(X), 1e200), np.ones(len(X), bool)
-    while (drawn := len(X) - int(free.sum())) < count:
+    for _ in range(count):  # each round draws at least one
+        if (drawn := len(X) - int(free.sum())) >= count:
+            break
         cumulative = np.cumsum((gaps + 1e-200) * free)
         draws = rng.random(min(1 + drawn // 32, count - drawn)) * cumulative[-1]
         new = np.searchsorted(cumulative, draws, side="right")
         free[new] = False
-        gaps = np.minimum(gaps, points.matrix(X[new]).min(axis=0))
+        gaps = np.fmin(gaps, points.matrix(X[new]).min(axis=0))
     return np.flatnonzero(~free)

@@ -11,6 +11,7 @@ from .._runtime.types import Array
 from ..priors.network import Network
 from ..priors.nodes import Nodes
 from .rows import Rows
+from .sample import JITTER, relative_weights
 
 _PIECE = 2**22  # entries of the design matrix held at once
 
@@ -26,7 +27,7 @@ def stacked(R: Array, B: Array, triangular: bool = True) -> Array:
 def upper_root(A: Array) -> Array:
     """The Cholesky factor of a semidefinite upper triangle, with the least jitter that works."""
     diagonal = A.diagonal() + 1e-280
-    for jitter in 10.0 ** np.arange(-14, 1):
+    for jitter in JITTER * 10.0 ** np.arange(14):
         shifted = np.array(A, order="F")
         np.fill_diagonal(shifted, diagonal * (1 + jitter))
         root, failed = lapack.dpotrf(shifted, overwrite_a=True)
@@ -40,7 +41,6 @@ class Summary(NamedTuple):
 
     matrix: Array
     rows: int
-    weight: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,10 @@ class Summarizer:
     baseline: Network
     units: Array
     gram: bool
+    typical: float
 
     def block(self, X: Array, Y: Array, weights: Array) -> Summary:
-        size = self.count + len(self.units)
+        size, weights = self.count + len(self.units), relative_weights(weights, self.typical)
         matrix, step = np.zeros((size, size), order="F"), max(256, _PIECE // size)
         # Spare nodes make room for the targets, which saves copying the piece.
         which = np.minimum(np.arange(size), self.count - 1)
@@ -69,13 +70,18 @@ class Summarizer:
                 matrix = blas.dsyrk(1.0, piece.T, 1.0, matrix, trans=1, overwrite_c=True)
             else:
                 matrix = stacked(matrix, piece.T, triangular=False)
-        return Summary(matrix, int(np.count_nonzero(weights)), float(weights.sum()))
+        return Summary(matrix, int(np.count_nonzero(weights)))
 
     def merge(self, a: Summary, b: Summary) -> Summary:
         both = a.matrix + b.matrix if self.gram else stacked(a.matrix.copy("F"), b.matrix.copy("F"))
-        return Summary(both, a.rows + b.rows, a.weight + b.weight)
+        return Summary(both, a.rows + b.rows)
 
     def __call__(self, rows: Rows, on_block: Callable[[], object]) -> tuple[Array, int]:
-        """The triangle, for weights that average 1, and the number of rows that have weight."""
-        matrix, count, weight = rows.reduce(self.block, self.merge, on_block)
-        return (upper_root(matrix) if self.gram else matrix) * np.sqrt(count / weight), count
+        """The triangle, and the number of rows that have weight."""
+        matrix, count = rows.reduce(self.block, self.merge, on_block)
+        if not np.isfinite(matrix).all():
+            raise ValueError(
+                "`X` or `y` has a value so far from the rest that its square overflows. If it "
+                "stands for a missing one, remove its row."
+            )
+        return upper_root(matrix) if self.gram else matrix, count

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN
-from .sample import Sample, deviations
+from .sample import JITTER, STEEP, Sample, deviations
 
 IGNORED = 1e100  # the width of an input that never varies
 _WIDTHS = (math.log(1e-4), math.log(1e4))  # in standard deviations of the input
@@ -22,6 +22,7 @@ _STARTS = ((0.1, 0.03), (0.4, 0.1), (1.0, 1e-2), (3.0, 1e-4))  # width over √i
 _DETAIL = ((0.04, 0.1), (0.01, 0.1), (0.0025, 0.1))
 _STAGES = ((150, 25), (400, 12), (1000, 12))  # rows, and the most evaluations on them
 _MOST_OUTPUTS = 8
+_MOST_DAMPINGS = 60  # each multiplies the damping by 4
 
 
 class _Point(NamedTuple):
@@ -48,7 +49,7 @@ class _Likelihood:
         scale, noise = scale_of(np.exp(logs[:-1])), math.exp(logs[-1])
         centers, diagonal = Centers(Z, scale, self.code), noise / self.sample.weights
         K = centers.matrix(Z)
-        K.flat[:: len(Z) + 1] += diagonal
+        K.flat[:: len(Z) + 1] += diagonal + JITTER
         factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
         solved = lapack.dpotrs(factor, Y, lower=True)[0]
         repeats, within = self.sample.repeats.sum(), self.sample.scatter.sum() / noise
@@ -101,13 +102,15 @@ class _Likelihood:
         for left in reversed(range(evaluations)):
             free = np.where(gradient > 0, now > self.low, now < self.high)
             step, curvature = np.zeros(len(now)), hessian[np.ix_(free, free)]
-            while True:
+            if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+                break
+            for _ in range(_MOST_DAMPINGS):
                 damped = curvature + damping * np.eye(len(curvature))
                 step[free] = -np.linalg.solve(damped, gradient[free])
                 if np.abs(step).max() <= 2:
                     break
                 damping *= 4
-            if -gradient @ step < 0.2:
+            if not -gradient @ step >= 0.2:
                 break
             del best  # it holds a factorisation
             best = self.at(np.clip(now + step, self.low, self.high))
@@ -135,24 +138,25 @@ def learn(
     spread: Array | None,
     rng: np.random.Generator,
     on_stage: Callable[[], object],
-) -> tuple[Array, float]:
-    """The widths, unless `spread` fixes them, and the ratio of noise to signal variance.
+) -> tuple[Array, float, float]:
+    """The widths, unless `spread` fixes them; the ratio of noise to signal variance; and the
+    negative log likelihood, up to terms that depend only on the number of rows.
 
     Several starts compete on a few rows, and the best is refined on more and more.
     """
-    used, sizes = scales > 0, deviations(sample.Y)
+    used, sizes = scales > 0, sample.deviations
     if spread is None:
         widths = np.where(used, scales * math.sqrt(max(used.sum(), 1)), IGNORED)
     else:
         widths = spread.copy()
     if len(sample) < 3 or not used.any() or not sizes.any():
-        return widths, 1e-3
+        return widths, 1e-3, 0.0
     sample = sample[rng.permutation(len(sample))]
     units = (scales if spread is None else spread)[used]
     Z = (sample.X[:, used] - np.median(sample.X[:, used], axis=0)) / units
     outputs = np.flatnonzero(sizes)
     outputs = outputs[np.linspace(0, len(outputs) - 1, min(len(outputs), _MOST_OUTPUTS), dtype=int)]
-    Y = (sample.Y[:, outputs] - sample.Y[:, outputs].mean(axis=0)) / sizes[outputs]
+    Y = (sample.Y - sample.level)[:, outputs] / sizes[outputs]
     sample = replace(sample, X=Z, Y=Y, scatter=sample.scatter[:, outputs] / sizes[outputs] ** 2)
 
     shared = np.unique(labels[used] * (spread is None), return_inverse=True)[1]
@@ -160,12 +164,18 @@ def learn(
     ties = sparse.eye_array(count + 1, format="csr")[np.append(shared, count)]
     bounds = np.array([_WIDTHS if spread is None else (0.0, 0.0)] * count + [_NOISE])
 
+    # The noise is that of a row of weight 1, and its bounds must allow for the other rows.
+    light, heavy = np.log(np.quantile(sample.weights, [0.1, 0.9]))
+    bounds[-1] += [min(light, 0.0), max(heavy, 0.0)]
+
     def start(guess: tuple[float, float]) -> Array:
         return np.log([guess[0] * math.sqrt(Z.shape[1])] * count + [guess[1]])
 
     starts = list(map(start, _STARTS))
     if spread is not None:  # the noise alone needs little
         starts, sample = starts[-2:], sample[: _STAGES[1][0]]
+    if heavy > math.log(STEEP):  # the heavy rows may be the ordinary ones
+        starts += [np.append(s[:-1], s[-1] + heavy) for s in starts]
     for rows, evaluations in _STAGES:
         likelihood = _Likelihood(sample[:rows], code, ties, *bounds.T)
         if len(starts) == 1 and spread is None:  # more rows can show detail that looked like noise
@@ -177,4 +187,5 @@ def learn(
             break
     logs = ties @ starts[0]
     widths[used] = units * np.exp(logs[:-1])
-    return widths, math.exp(logs[-1])
+    units_of_y = len(likelihood.sample) * np.log(sizes[outputs]).mean()
+    return widths, math.exp(logs[-1]), found[0][0] + units_of_y

@@ -1,6 +1,7 @@
 """One interpolant through all the points."""
 
 import math
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +9,17 @@ import numpy as np
 from scipy.linalg import blas, lapack, svd
 
 from .._inputs.arrays import doubles
+from .._runtime.blas import blas_threads
 from .._runtime.cholesky import cholesky_in_place
 from .._runtime.memory import require_memory
+from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from .system import MOST_MISS, System, rank_error, value_ranges
+from .system import MOST_MISS, MOST_RANK_NOISE, System, rank_error, value_ranges
 
 _PIECE = 2**16  # queries at a time
 _MANY_OUTPUTS = 24  # from here, a matrix product beats the fused sums
+_THREADED = 200  # points; below this, BLAS has little use for threads
 _GOOD = 1e-10  # a miss that needs no refinement
 
 
@@ -82,8 +86,8 @@ class _Indefinite:
 class Dense:
     """Solves and evaluates. Coefficients have a row for each output: weights, then monomials."""
 
-    def __init__(self, system: System) -> None:
-        self.system, n = system, len(system.points)
+    def __init__(self, system: System, where: str = "") -> None:
+        self.system, self.where, n = system, where, len(system.points)
         require_memory(
             8.0 * n * n,
             f"The dense system for {n:,} points",
@@ -116,19 +120,21 @@ class Dense:
         Q, sizes, turn = svd(P, full_matrices=False, check_finite=False)
         varies = np.ptp(self.system.points, axis=0) > 0
         noise = self.system.precision * (1 + np.abs(self.shift / self.extent * varies).max())
-        if (rank := np.count_nonzero(sizes > (2 * noise + 1e-14) * sizes[0])) < len(sizes):
-            raise rank_error(int(rank), len(sizes))
+        least = min(2 * noise + 1e-14, MOST_RANK_NOISE) * sizes[0]
+        if (rank := np.count_nonzero(sizes > least)) < len(sizes):
+            raise rank_error(int(rank), len(sizes), self.where)
         return Q, turn.T / sizes
 
     @cached_property
     def _factor(self) -> _Projected | _Indefinite:
         Q, A = self._polynomials[0], self.centers.matrix(self.system.points)
         A.flat[:: len(A) + 1] += self.system.smoothing
-        return _Projected(A.T, Q)
+        with blas_threads(cpu_quota()) if len(A) > _THREADED else nullcontext():
+            return _Projected(A.T, Q)
 
-    def attempt(self, values: Array) -> tuple[Array, float]:
+    def attempt(self, values: Array, ranges: Array) -> tuple[Array, float]:
         """The coefficients from the present factorisation, and the miss as a share of the range."""
-        n, ranges = len(values), value_ranges(values)
+        n = len(values)
         best = np.zeros((values.shape[1], n + len(self.system.powers)))
         left, miss = values, math.inf
         if len(self.system.powers):  # the constant takes the level, which would cost digits
@@ -145,14 +151,19 @@ class Dense:
                 break
         return best, miss
 
-    def solve(self, values: Array) -> Array:
-        coefficients, miss = self.attempt(values)
+    def solve(
+        self, values: Array, ranges: Array | None = None, most_miss: float = MOST_MISS
+    ) -> Array:
+        ranges = value_ranges(values) if ranges is None else ranges
+        coefficients, miss = self.attempt(values, ranges)
         if miss > 100 * _GOOD and isinstance(self._factor, _Projected):
             del self._factor
             self._factor = _Indefinite(self.centers, self.system.smoothing, self._polynomials[0])
-            coefficients, miss = min(self.attempt(values), (coefficients, miss), key=lambda a: a[1])
-        if miss > MOST_MISS:
-            raise self.system.miss_error(miss)
+            coefficients, miss = min(
+                self.attempt(values, ranges), (coefficients, miss), key=lambda a: a[1]
+            )
+        if miss > most_miss:
+            raise self.system.miss_error(miss, self.where)
         return coefficients
 
     def loo_residuals(self, values: Array, coefficients: Array) -> Array:

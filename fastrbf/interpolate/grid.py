@@ -10,12 +10,16 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from .._inputs.arrays import doubles, numeric, require_finite
+from .._inputs.containers import is_frame
+from .._inputs.coordinates import Coordinates
+from .._inputs.labels import ColumnLabels, on_grid, require_same_axes, vector_name
 from .._inputs.options import choice, integer, number
+from .._inputs.rounding import precision_of
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..toeplitz.operator import Toeplitz
 from .axis import solve_along, uniform_axis
-from .stencil import ENDS, PERIODIC, Stencil, node_column
+from .stencil import CUBIC, ENDS, PERIODIC, Stencil, node_column
 from .values import as_columns
 
 _NARROWEST, _WIDEST = 0.1, 8.0
@@ -36,7 +40,7 @@ class GridInterpolator:
     Parameters
     ----------
     points : (n,) array, or a tuple of them
-        Uniform axes, ascending or descending.
+        Uniform axes, ascending or descending. Dates and durations are counted in seconds.
     values : (n₁, …, n_d, ...) array
         Real or complex, with any trailing axes.
     relative_spread : float
@@ -48,7 +52,7 @@ class GridInterpolator:
         repeat the first, as `scipy.interpolate.CubicSpline` does.
     bounds_error : bool
         Whether a query outside the grid raises `ValueError`.
-    fill_value : float or None
+    fill_value : float, complex or None
         Otherwise, the value there. None extrapolates.
     """
 
@@ -60,27 +64,55 @@ class GridInterpolator:
         relative_spread: float = 0.9,
         ends: str | Sequence[str] = "cubic",
         bounds_error: bool = True,
-        fill_value: float | None = math.nan,
+        fill_value: complex | None = math.nan,
     ) -> None:
         given = _vectors(points)
         self._nested = given is points
         names = [f"points[{a}]" if self._nested else "points" for a in range(len(given))]
-        self._axes = list(map(uniform_axis, given, names))
+        places, labels = on_grid(values, given)
+        self._coordinates = Coordinates.of_columns(ColumnLabels(labels), given, "points")
+        self._axes = [
+            uniform_axis(self._coordinates.read_column(a, given[a], name), name)
+            for a, name in enumerate(names)
+        ]
         kinds = [ends] * len(given) if isinstance(ends, str) else list(ends)
         if len(kinds) != len(given):
             raise ValueError(f"`ends` must be one name, or one for each of the {len(given)} axes.")
         self._ends = [ENDS.index(choice(kind, "ends", ENDS)) for kind in kinds]
-        self.relative_spread = number(relative_spread, "relative_spread") or 0.0
+        # One sample is a constant along its axis, whatever was asked for.
+        self._ends = [
+            e if a.size > 1 else CUBIC for e, a in zip(self._ends, self._axes, strict=True)
+        ]
+        self._spread = number(relative_spread, "relative_spread") or 0.0
         if not _NARROWEST <= self.relative_spread <= _WIDEST:
             raise ValueError(
                 f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; "
                 f"got {relative_spread}. Try the default, 0.9."
             )
         self.bounds_error = bool(bounds_error)
-        self.fill_value = None if fill_value is None else float(fill_value)
-        samples = self._samples(numeric(values, "values", allow_complex=True))
+        samples = numeric(values, "values", allow_complex=True)
+        if samples.ndim >= len(given):
+            samples = np.moveaxis(samples, places, range(len(given)))
+        samples = self._samples(samples)
         self._weights, self._layout = as_columns(samples, len(given), "values")
+        self.fill_value = self._checked_fill(fill_value)
         self._solve(samples)
+
+    @property
+    def relative_spread(self) -> float:
+        """The Gaussians' σ in steps of the grid. It is read-only, as the weights depend on it."""
+        return self._spread
+
+    def _checked_fill(self, value: Any) -> complex | None:
+        if value is None:
+            return None
+        fill = numeric(value, "fill_value", allow_complex=True)
+        if fill.size != 1 or (fill.imag.any() and not self._layout.complex):
+            raise ValueError(
+                f"`fill_value` must be one number, and real unless `values` are complex; got "
+                f"{value!r}."
+            )
+        return complex(fill.item()) if fill.imag.any() else float(fill.real.item())
 
     def _samples(self, values: Array) -> Array:
         """Checked, and without the repeated end of a periodic axis."""
@@ -94,8 +126,7 @@ class GridInterpolator:
         require_finite(values, "values")
         for a in np.flatnonzero(np.equal(self._ends, PERIODIC)):
             along = np.moveaxis(values, a, 0)
-            precision = 1e-9 + 100 * float(np.finfo(np.result_type(values, np.float32)).eps)
-            precision = precision if values.dtype.kind in "fc" else 0.0
+            precision = 1e-9 + 100 * precision_of(values) if values.dtype.kind in "fc" else 0.0
             if np.abs(along[0] * 1.0 - along[-1]).max() > precision * np.abs(values).max():
                 raise ValueError(
                     f"With periodic `ends`, the last of the `values` along axis {a} must repeat "
@@ -149,16 +180,18 @@ class GridInterpolator:
             raise ValueError(f"`nu` must give the derivative's order along each of {count} axes.")
         return [integer(order, "nu") for order in nu]
 
-    def _evaluate(self, axes: Any, ends: Any, orders: Any, X: Array, weights: Array) -> Array:
+    def _evaluate(
+        self, axes: Any, ends: Any, orders: Any, X: Array, weights: Array, precision: float
+    ) -> Array:
         """NaN out of bounds, unless that is an error or extrapolated."""
         bounded = self.bounds_error or self.fill_value is not None
-        out, outside = Stencil(axes, self.relative_spread, ends, orders, bounded).evaluate(
-            X, weights
-        )
+        stencil = Stencil(axes, self.relative_spread, ends, orders, bounded, precision)
+        out, outside = stencil.evaluate(X, weights)
         if self.bounds_error and outside is not None:
             limits = [sorted([a.start, a.start + a.step * (a.size - 1)]) for a in axes]
+            times = ", with times in seconds from the grid's" if self._coordinates.clocks else ""
             raise ValueError(
-                f"`xi` is out of bounds: {X[outside].tolist()} lies outside {limits}. Pass "
+                f"`xi` is out of bounds: {X[outside].tolist()} lies outside {limits}{times}. Pass "
                 "`bounds_error=False` to get `fill_value` there, or also `fill_value=None` to "
                 "extrapolate."
             )
@@ -174,23 +207,40 @@ class GridInterpolator:
             result[outside] = self.fill_value
         return result
 
+    def _read_each(self, vectors: Sequence[Any], name: str) -> list[Array]:
+        """One array for each axis. Named ones must be in the grid's order."""
+        given, names = tuple(map(vector_name, vectors)), self._coordinates.labels.names or ()
+        if any(each in names and each != own for each, own in zip(given, names, strict=False)):
+            raise ValueError(f"`{name}` has the axes {given}. Give them in the order {names}.")
+        return [self._coordinates.read_column(a, x, name) for a, x in enumerate(vectors)]
+
+    def _queries(self, xi: Any) -> tuple[Array, float]:
+        """With shape (..., axes), and their precision."""
+        count = len(self._axes)
+        if count > 1 and isinstance(xi, tuple) and len(xi) == count:  # as from `np.meshgrid`
+            require_same_axes(xi, "xi")
+            columns = self._read_each(xi, "xi")
+            return np.stack(np.broadcast_arrays(*columns), axis=-1), max(map(precision_of, columns))
+        if count > 1 or (self._nested and is_frame(xi)):
+            X = self._coordinates.read_table(xi, "xi")
+        else:
+            X = self._coordinates.read_column(0, xi, "xi")
+            X = X if self._nested and X.ndim > 1 and X.shape[-1] == 1 else X[..., None]
+        if X.shape[-1:] != (count,):
+            raise ValueError(f"`xi` must have shape (..., {count}); got {X.shape}.")
+        return X, max(precision_of(X), precision_of(xi))
+
     def __call__(self, xi: ArrayLike, nu: int | Sequence[int] = 0) -> Array:
         """Values or derivatives at `xi`: any shape for one axis, and `(..., ndim)` for several.
 
         `nu` is the order of the derivative along each axis. A query with a NaN gives NaN.
         """
-        count = len(self._axes)
-        if count > 1 and isinstance(xi, tuple) and len(xi) == count:  # as from `np.meshgrid`
-            xi = np.stack(np.broadcast_arrays(*(numeric(x, "xi") for x in xi)), axis=-1)
-        X = numeric(xi, "xi")
-        if count == 1 and not (self._nested and X.ndim > 1 and X.shape[-1] == 1):
-            X = X[..., None]
-        if X.shape[-1:] != (count,):
-            raise ValueError(f"`xi` must have shape (..., {count}); got {X.shape}.")
-        weights = self._weights.reshape(-1, self._weights.shape[-1])
-        out = self._evaluate(
-            self._axes, self._ends, self._orders(nu), X.reshape(-1, count), weights
+        X, precision = self._queries(xi)
+        rows, weights = (
+            X.reshape(-1, X.shape[-1]),
+            self._weights.reshape(-1, self._weights.shape[-1]),
         )
+        out = self._evaluate(self._axes, self._ends, self._orders(nu), rows, weights, precision)
         return self._finish(out, X.shape[:-1], np.moveaxis(X, -1, 0))
 
     def resample(
@@ -200,9 +250,10 @@ class GridInterpolator:
 
         `points` is a vector or a tuple of them, as in the constructor, but need not be uniform.
         """
-        new = [numeric(x, "points") for x in _vectors(points)]
-        if len(new) != len(self._axes) or any(x.ndim != 1 for x in new):
+        given = _vectors(points)
+        if len(given) != len(self._axes) or any(np.ndim(x) != 1 for x in given):
             raise ValueError(f"`points` must be {len(self._axes)} vectors, one for each axis.")
+        new = self._read_each(given, "points")
         size = 16.0 * math.prod(map(len, new)) * self._weights.shape[-1]
         require_memory(size, "The resampled grid", "Resample it in pieces.")
         return self._resample(self._axes, new, nu)
@@ -213,7 +264,9 @@ class GridInterpolator:
         for a in np.argsort([len(x) / n for x, n in zip(new, result.shape, strict=False)]):
             lines = doubles(np.moveaxis(result, a, 0))
             flat = lines.reshape(len(lines), lines[0].size)
-            out = self._evaluate([axes[a]], [self._ends[a]], [orders[a]], new[a][:, None], flat)
+            out = self._evaluate(
+                [axes[a]], [self._ends[a]], [orders[a]], new[a][:, None], flat, precision_of(new[a])
+            )
             result = np.moveaxis(out.reshape(len(out), *lines.shape[1:]), 0, a)
         return self._finish(result, result.shape[:-1], np.ix_(*map(doubles, new)))
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import inline, kernel, require_shapes
 from .._runtime.memory import require_memory
 from .._runtime.simd import (
     LANES,
@@ -20,13 +22,15 @@ from .._runtime.simd import (
     store_whole,
 )
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, Index1, Index2, Out2, Out3
+from .._runtime.types import Array, In1, In2, Index1, Index2, InIndex2, Out2, Out3
 from .._runtime.vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
-from .system import MOST_MISS, System, rank_error, value_ranges
+from .dense import Dense
+from .system import MOST_MISS, MOST_RANK_NOISE, System, rank_error, value_ranges
 
 _PIECE = 2**17  # queries put in order at a time
+_LAPACK_FROM = 300  # neighbours; from here LAPACK is faster, and one system could hold up Ctrl-C
 
 
 @inline
@@ -98,7 +102,7 @@ def _interpolate(
     values: In2,
     smoothing: In1,
     ranges: In1,
-    powers: Index2,
+    powers: InIndex2,
     scale: In1,
     code: int,
     precision: float,
@@ -144,7 +148,7 @@ def _interpolate(
                 for o in range(len(ranges)):
                     A[i, size + o] = values[near[q, i], o]
             _copy(A[count:], M[count:])
-            rank = _rank(M[count:], (noise + 1e-14) * math.sqrt(count))
+            rank = _rank(M[count:], min(noise + 1e-14, MOST_RANK_NOISE) * math.sqrt(count))
             if rank < terms:
                 return q, rank, 0.0
             _copy(A, M)
@@ -188,12 +192,47 @@ class Local:
         require_memory(64.0 * neighbors**2, what, "Lower `neighbors`.")
         self.tree = KDTree(system.points) if tree is None else tree
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Local, (self.system, self.neighbors, None, self.most_miss)  # the tree is made again
+
     def _near(self, X: Array, leave_out: Array | None) -> Array:
         if leave_out is None:
             return self.tree.query(X, self.neighbors)[1].reshape(len(X), self.neighbors)
         near = self.tree.query(X, self.neighbors + 1)[1]
         kept = np.argsort(near == leave_out[:, None], axis=1, kind="stable")[:, :-1]
         return np.take_along_axis(near, kept, axis=1)
+
+    def _where(self, x: Array) -> str:
+        return f" for the {self.neighbors} `neighbors` of {x.tolist()}"
+
+    def _by_lapack(
+        self,
+        X: Array,
+        rows: Array,
+        values: Array,
+        slopes: bool,
+        leave_out: Array | None,
+        out: Array,
+    ) -> None:
+        """Fill in these rows of `out`, with a dense interpolant for each neighbourhood."""
+        system, ranges = self.system, value_ranges(values)
+        for some in np.array_split(rows, 1 + len(rows) * self.neighbors // 2**20):
+            x = doubles(X[some])
+            near = np.sort(self._near(x, None if leave_out is None else leave_out[some]), axis=1)
+            sharing: dict[bytes, list[int]] = {}
+            for q in np.flatnonzero(near[:, -1] < len(values)):
+                sharing.setdefault(near[q].tobytes(), []).append(int(q))
+            for queries in sharing.values():
+                chosen = near[queries[0]]
+                part = replace(
+                    system, points=system.points[chosen], smoothing=system.smoothing[chosen]
+                )
+                dense = Dense(part, self._where(x[queries[0]]))
+                solution = dense.solve(values[chosen], ranges, self.most_miss)
+                if slopes:
+                    out[some[queries]] = dense.gradient(x[queries], solution)
+                else:
+                    out[some[queries], :, 0] = dense.evaluate(x[queries], solution)
 
     def evaluate(
         self, X: Array, values: Array, slopes: bool = False, leave_out: Array | None = None
@@ -202,6 +241,7 @@ class Local:
 
         `leave_out` names one point for each query to do without.
         """
+        require_shapes(len(values) == len(self.system.points))
         system, (inputs, outputs) = self.system, (X.shape[1], values.shape[1])
         out = np.full((len(X), outputs, inputs if slopes else 1), np.nan)
         size, ranges = self.neighbors + len(system.powers), value_ranges(values)
@@ -225,12 +265,15 @@ class Local:
             failed, rank, miss = _interpolate(x, order, near, *fixed, *scratch, part)
             out[rows] = part
             if failed >= 0:
-                where = f" for the {self.neighbors} `neighbors` of {x[failed].tolist()}"
+                where = self._where(x[failed])
                 if rank < len(system.powers):
                     raise rank_error(rank, len(system.powers), where)
                 raise system.miss_error(miss, where)
 
         for rows in _nearby_rows(X):
+            if self.neighbors >= _LAPACK_FROM:
+                self._by_lapack(X, rows, values, slopes, leave_out, out)
+                continue
             cost = 2000 + size**2 * (2 + 0.03 * size)
             parallel(lambda part, rows=rows: work(rows[part]), len(rows), cost)  # type: ignore
         return out

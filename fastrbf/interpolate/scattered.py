@@ -11,15 +11,18 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from .._inputs.arrays import doubles, finite, numeric, precision_of, require_finite
+from .._inputs.arrays import doubles, finite, numeric, require_finite
+from .._inputs.coordinates import Coordinates
+from .._inputs.labels import require_aligned
 from .._inputs.options import is_auto, number
+from .._inputs.rounding import first_equal, first_twins, precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.kernels import kernel_code
 from ..cuda import checked_device
 from .dense import Dense
 from .local import Local
 from .shape import tuned
-from .system import System, monomial_powers, value_ranges
+from .system import MOST_MISS, System, monomial_powers, value_ranges
 from .values import as_columns
 
 _SCALE_FREE = ("linear", "thin_plate_spline", "cubic", "quintic")
@@ -40,14 +43,19 @@ def _degree(degree: int | None, kernel: str) -> int:
     return degree
 
 
-def _first_twins(table: Array, eligible: Array) -> Array:
-    """For each row, the first eligible row that equals it; or itself, if it is not eligible."""
-    first, rows = np.arange(len(table)), np.flatnonzero(eligible)
-    column = np.sort(table[rows, 0])
-    if (column[1:] == column[:-1]).any():
-        rows = rows[np.lexsort(table[rows].T)]
-        starts = np.append(True, (table[rows[1:]] != table[rows[:-1]]).any(axis=1))
-        first[rows] = rows[starts][np.cumsum(starts) - 1]
+def _one_number(epsilon: Any) -> float:
+    if (array := finite(epsilon, "epsilon")).size != 1:
+        raise ValueError(f"`epsilon` must be one number, or 'auto'; got shape {array.shape}.")
+    return float(array.item())
+
+
+def _twins(points: Array, precision: float, eligible: Array) -> Array:
+    """For each row, the first eligible row that is its twin; or itself, if it is not eligible."""
+    first, rows = np.arange(len(points)), np.flatnonzero(eligible)
+    radius = twin_radius(points, precision)
+    # Distances mix the axes, so an axis of nothing but rounding error counts for nothing.
+    radius = np.maximum(radius, min(radius.max(), 1e-14 * np.ptp(points, axis=0).max()))
+    first[rows] = rows[first_twins(points[rows], radius)]
     return first
 
 
@@ -57,7 +65,7 @@ class RBFInterpolator:
     Parameters
     ----------
     y : (points, inputs) array
-        Where the data are.
+        Where the data are. Dates and durations are counted in seconds.
     d : (points, ...) array
         The data, real or complex.
     neighbors : int, optional
@@ -94,7 +102,10 @@ class RBFInterpolator:
         *,
         device: Literal["cpu", "cuda"] = "cpu",
     ) -> None:
-        given = numeric(y, "y")
+        require_aligned(y, "y", d=d, smoothing=smoothing)
+        self._coordinates = Coordinates.of_table(y, "y")
+        given = self._coordinates.read_table(y, "y")
+        precision = max(precision_of(given), precision_of(y))
         if given.ndim != 2 or 0 in given.shape:
             raise ValueError(
                 f"`y` must be a 2-dimensional array. Give one point in each row, and at least one; "
@@ -109,9 +120,7 @@ class RBFInterpolator:
             raise ValueError(
                 f"`epsilon` must be specified for the {self.kernel} kernel: a number, or 'auto'."
             )
-        width = (
-            1.0 if epsilon is None or is_auto(epsilon) else abs(finite(epsilon, "epsilon").item())
-        )
+        width = 1.0 if epsilon is None or is_auto(epsilon) else abs(_one_number(epsilon))
         number(width, "epsilon", positive=True)
         diagonal = np.zeros(()) if is_auto(smoothing) else finite(smoothing, "smoothing")
         if diagonal.shape not in ((), (count,)):
@@ -122,9 +131,15 @@ class RBFInterpolator:
         self.neighbors = None if neighbors is None else int(min(neighbors, count))
         self.device = checked_device(device)
 
-        # Exact twins are one point. Twins with other values need smoothing.
-        table = np.hstack([self.y, self.d]) if is_auto(smoothing) else self.y
-        self._first = _first_twins(table, diagonal == 0)
+        # Twins are one point. Twins with other values need smoothing, unless doubles can tell
+        # them apart, as they can neighbours in single precision.
+        self._first = _twins(self.y, precision, diagonal == 0)
+        if (clash := self._clashes(precision)).any():
+            if is_auto(smoothing):
+                apart = first_equal(np.column_stack([self._first, self.d]))
+            else:
+                apart = _twins(self.y, 2.0**-52, diagonal == 0)
+            self._first = np.where(np.isin(self._first, self._first[clash]), apart, self._first)
         kept = self._kept
         local = self.neighbors if self.neighbors and self.neighbors < len(kept) else None
         degree = _degree(degree, self.kernel)
@@ -136,7 +151,7 @@ class RBFInterpolator:
         if local and self.device == "cuda":
             raise ValueError("device='cuda' evaluates dense interpolants only. Drop `neighbors`.")
         powers = monomial_powers(inputs, degree)
-        system = System(self.y[kept], diagonal[kept], code, width, powers, precision_of(given))
+        self._system = system = System(self.y[kept], diagonal[kept], code, width, powers, precision)
         shapes = is_auto(epsilon) and self.kernel not in _SCALE_FREE
         if shapes or is_auto(smoothing):
             system = tuned(system, self._distinct_values(), local, shapes, is_auto(smoothing))
@@ -152,6 +167,7 @@ class RBFInterpolator:
             )
         require_finite(values, "d")
         self.d, self._layout = as_columns(values, 1, "d")
+        self._value_precision = precision_of(values)
 
     @cached_property
     def _kept(self) -> Array:
@@ -161,11 +177,24 @@ class RBFInterpolator:
     def _solver(self) -> Dense | Local:
         return Dense(self._system) if self._local is None else Local(self._system, self._local)
 
+    def _clashes(self, precision: float) -> Array:
+        """The rows whose values differ from their twin's by more than rounding explains."""
+        clash, rows = (
+            np.zeros(len(self.y), bool),
+            np.flatnonzero(self._first != np.arange(len(self.y))),
+        )
+        if len(rows):
+            # A function may cross its range in a thousandth of the points' extent.
+            moved = precision * np.abs(self.y).max() / (np.ptp(self.y, axis=0).max() + 1e-300)
+            allowed = min(1e3 * moved + 1e-12, MOST_MISS) * value_ranges(self.d)
+            allowed += 64 * self._value_precision * np.abs(self.d).max(axis=0)
+            clash[rows] = (np.abs(self.d[rows] - self.d[self._first[rows]]) > allowed).any(axis=1)
+        return clash
+
     def _distinct_values(self) -> Array:
         if len(self._kept) == len(self.d):
             return self.d
-        clash = (np.abs(self.d - self.d[self._first]) > 1e-12 * value_ranges(self.d)).any(axis=1)
-        if clash.any():
+        if (clash := self._clashes(self._system.precision)).any():
             row = int(clash.argmax())
             raise LinAlgError(
                 f"Singular matrix. `y` repeats a point in rows {self._first[row]} and {row}, with "
@@ -209,7 +238,7 @@ class RBFInterpolator:
         return new
 
     def _queries(self, x: ArrayLike) -> Array:
-        X = numeric(x, "x")
+        X = self._coordinates.read_table(x, "x")
         if X.ndim != 2:
             raise ValueError(f"`x` must be a 2-dimensional array. Its shape is {X.shape}.")
         if X.shape[1] != self.y.shape[1]:

@@ -57,7 +57,7 @@ def tuned(
         trial = candidate(log_epsilon, log_share)
         if neighbors is None:
             dense = Dense(trial)
-            coefficients, miss = dense.attempt(values)
+            coefficients, miss = dense.attempt(values, ranges)
             if miss > _MOST_MISS:
                 return math.inf
             residuals = dense.loo_residuals(values, coefficients)

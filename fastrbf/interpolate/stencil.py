@@ -13,14 +13,15 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite_e
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import inline, kernel, require_shapes
 from .._runtime.simd import LANES, aligned_zeros, load, round_up, splat, store, total
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Index2, Out2
 
 ENDS = ("cubic", "zero", "periodic")
 CUBIC, ZERO, PERIODIC = range(3)
-_START, _STEP, _LOW, _HIGH = range(4)  # columns of `frames`
+# Columns of `frames`. A position from LOW to HIGH is in bounds, and is clipped to FIRST and LAST.
+_START, _STEP, _LOW, _HIGH, _FIRST, _LAST = range(6)
 _SIZE, _ENDS, _STRIDE = range(3)  # columns of `layout`
 
 
@@ -135,6 +136,7 @@ def _evaluate(
                 outside = i if outside < 0 and t == t else outside
                 missing = True
                 continue
+            t = min(max(t, frames[a, _FIRST]), frames[a, _LAST])
             cell = math.floor(t)
             first, s = cell + 1 - width // 2, 2.0 * (t - cell) - 1.0
             inside = 0 <= first <= n - width
@@ -183,7 +185,10 @@ def _evaluate(
 
 
 class Stencil:
-    """Derivatives of order `nu` along some axes. Beyond them, if `bounded`, the value is NaN."""
+    """Derivatives of order `nu` along some axes. Beyond them, if `bounded`, the value is NaN.
+
+    `precision` is the queries' relative rounding error. One that near to an end is at the end.
+    """
 
     def __init__(
         self,
@@ -192,6 +197,7 @@ class Stencil:
         ends: Sequence[int],
         nu: Sequence[int],
         bounded: bool = False,
+        precision: float = 0.0,
     ) -> None:
         each = [
             _polynomials(spread, end, order) / axis.step**order
@@ -199,11 +205,16 @@ class Stencil:
         ]
         self.tables = aligned_zeros((len(each), *each[0].shape))
         self.tables[:] = each
-        self.frames, self.layout = np.empty((len(axes), 4)), np.empty((len(axes), 3), np.intp)
+        self.frames, self.layout = np.empty((len(axes), 6)), np.empty((len(axes), 3), np.intp)
         stride = 1
         for a, (axis, end) in reversed(list(enumerate(zip(axes, ends, strict=True)))):
-            margin = axis.slack + 1e-9 if bounded and end != PERIODIC else 1e15
-            self.frames[a] = axis.start, axis.step, -margin, axis.size - 1 + margin
+            last = axis.size - 1
+            limits = (-1e15, 1e15) * 2
+            if bounded and end != PERIODIC:
+                low = axis.slack + 1e-9 + precision * abs(axis.start / axis.step)
+                high = axis.slack + 1e-9 + precision * abs(axis.start / axis.step + last)
+                limits = -low, last + high, 0, last
+            self.frames[a] = axis.start, axis.step, *limits
             self.layout[a] = axis.size - (end == PERIODIC), end, stride
             stride *= self.layout[a, _SIZE]
 
@@ -211,6 +222,7 @@ class Stencil:
         """At the rows of `X`, for weights (nodes, outputs); and the first row out of bounds."""
         out, outside = np.empty((len(X), weights.shape[1])), []
         axes, _, width = self.tables.shape
+        require_shapes(X.shape[1] == axes and len(weights) == math.prod(self.layout[:, _SIZE]))
         fixed = weights, weights.reshape(-1), self.tables, self.frames, self.layout
 
         def work(rows: slice) -> None:

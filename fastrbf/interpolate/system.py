@@ -9,6 +9,9 @@ from numpy.linalg import LinAlgError
 from .._runtime.types import Array
 
 MOST_MISS = 1e-6  # of the values' range
+# Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
+# their extent. Then they are a coarse lattice, far from the origin.
+MOST_RANK_NOISE = 0.05
 
 
 def monomial_powers(inputs: int, degree: int) -> Array:

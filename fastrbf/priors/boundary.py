@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 from scipy.spatial import KDTree
 
 from .._inputs.arrays import doubles, finite, points
+from .._inputs.rounding import precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN, LOG_DISTANCE
@@ -48,10 +49,11 @@ def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> B
     values = np.concatenate([sign * values for sign in symmetry.element_signs])
 
     both = np.concatenate([orbit, X])
-    near = 1e-11 * np.ptp(both, axis=0) + 8 * _EPS * np.abs(both).max(axis=0) + 1e-300
+    near = twin_radius(both, precision_of(boundary[0])) + 1e-11 * np.ptp(orbit, axis=0) + 1e-300
     pairs = KDTree((orbit - orbit[0]) / near).query_pairs(1.0, p=np.inf, output_type="ndarray")
     size = np.abs(values).max(axis=0) + np.ptp(Y, axis=0)
-    clash = (np.abs(values[pairs[:, 0]] - values[pairs[:, 1]]) > 1e-9 * size).any(axis=1)
+    rounding = 1e-9 + 8 * max(map(precision_of, boundary))
+    clash = (np.abs(values[pairs[:, 0]] - values[pairs[:, 1]]) > rounding * size).any(axis=1)
     if clash.any():
         i, j = min(map(tuple, pairs[clash]), key=max)
         cause = "each other" if j < count else "the symmetry"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import inline, kernel, require_shapes
 from .._runtime.simd import WIDE, aligned_zeros
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Index2, Out1, Out2
@@ -165,6 +165,7 @@ class Network:
 
     def __call__(self, X: Array) -> Array:
         """Values with shape (queries, outputs), and no other memory that grows with the queries."""
+        require_shapes(X.shape[1:] == self.middle.shape)
         out = np.empty((len(X), self.outputs))
 
         def work(rows: slice) -> None:
@@ -178,6 +179,9 @@ class Network:
 
         A row of `feedback` names a column of `X`, and how many entries back in `y` its value lies.
         """
+        past = y.size - len(X) * self.outputs
+        require_shapes(X.shape[1:] == self.middle.shape and y.size == len(y) * self.outputs)
+        require_shapes(past >= 0 and bool((feedback < [X.shape[1], past + 1]).all()))
         _free_run(X, *self._packed, self._scratch(), y.reshape(-1), feedback)  # type: ignore
 
     def images(self, X: Array) -> Iterator[tuple[Array, Array | None, float]]:

@@ -149,6 +149,10 @@ class Symmetry:
             return X
         return np.einsum("ij,nj->ni", self.elements[element], X - self.origin) + self.origin
 
+    def fold_scale(self, X: Array) -> Array:
+        """A `scale` for `fold` that gives every input of `X` a say."""
+        return 1 / (np.abs(X - self.origin).max(axis=0) + 1e-100)
+
     def fold(self, X: Array, scale: Array) -> tuple[Array, Array]:
         """One image of each row, the same for a whole orbit, and the sign that it carries."""
         if self.order == 1:

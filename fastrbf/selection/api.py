@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.arrays import doubles, finite, numeric
+from .._inputs.labels import require_aligned
 from .._runtime.memory import require_memory
 from .evidence import select
 from .problem import Options, Problem
@@ -52,6 +53,7 @@ def forward_select(
         Steps to look past the best criterion for a gain of 0.1%. 0 stops at the first rise.
     """
     options = Options.checked(**locals())
+    require_aligned(P, "P", y=y)
     matrix, targets = numeric(P, "P"), finite(y, "y")
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"`P` must be a matrix with rows and columns; got shape {matrix.shape}.")

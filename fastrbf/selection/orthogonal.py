@@ -172,7 +172,10 @@ class Basis:
     a row is only partly left out.
     """
 
-    def __init__(self, targets: Array, table: Array, loo: bool, beta: float, eta: float) -> None:
+    def __init__(
+        self, targets: Array, table: Array, loo: bool, beta: float, eta: float, kept: Array | None
+    ) -> None:
+        self.kept = 0.0 if kept is None else kept
         self.targets, self.table, self.loo, self.beta, self.eta = targets, table, loo, beta, eta
         self.rows = round_up(targets.shape[1], WIDE)
         self.ridged = bool(table[RIDGE].any())
@@ -197,9 +200,10 @@ class Basis:
         """Forget the fit and keep the terms, so that `fit_term` can repeat it with other λ."""
         self.state[:] = 0.0
         self.state[ETA] = self.eta
+        self.state[ETA, : self.targets.shape[1]] += self.kept
         self.state[RESIDUALS:, : self.targets.shape[1]] = np.tile(self.targets, (2, 1))
         self.residual = float(np.square(self.targets).sum())
-        self.loo_sum = self.residual / self.eta**2
+        self.loo_sum = float(np.square(self.targets / (self.eta + self.kept)).sum())
         self.shrunk = 0.0  # the part of the penalised squared error that is due to λ
         self.volume = 0.0  # the sum of log κ
 

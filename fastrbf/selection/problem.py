@@ -60,6 +60,8 @@ class Problem:
         what counts as dependent, is relative to it.
     floor
         Where the targets have been denoised, the mean squared error that was taken out of them.
+    kept
+        For each row, the share of it that leave-one-out leaves in. None is zero.
     forced
         How many leading candidates enter unchosen and unpenalised, and count as no term.
     observations
@@ -76,6 +78,7 @@ class Problem:
     ridge: Array | None
     sizes: Array | None = None
     floor: float | None = None
+    kept: Array | None = None
     forced: int = 0
     observations: float | None = None
     device: str = "cpu"

@@ -40,6 +40,12 @@ class Search:
                 f"Column {np.argmin(np.isfinite(norms))} of `P` has NaN, infinite or masked "
                 "entries, or values too large to square. Remove, fill or rescale them."
             )
+        if problem.sizes is None:
+            for j in np.flatnonzero(norms[: problem.count] < 1e-140):
+                if problem.columns(slice(j, j + 1)).any():
+                    raise ValueError(
+                        f"Column {j} of `P` has only values too small to square. Rescale it."
+                    )
         sizes = norms.copy()
         if problem.sizes is not None:
             sizes[: problem.count] = np.maximum(problem.sizes, norms[: problem.count])
@@ -65,7 +71,7 @@ class Search:
         self.own_rule = self.criterion == "d-optimality" and options.beta is not None
         targets = doubles(problem.targets / self.unit)
         eta = 1.0 if problem.floor is None else _DENOISED_ETA
-        self.basis = Basis(targets, self.table, self.criterion == "loo", beta, eta)
+        self.basis = Basis(targets, self.table, self.criterion == "loo", beta, eta, problem.kept)
         self.path: list[float] = []
         self.forced = self.kept = 0
         try:

@@ -87,3 +87,21 @@ def test_a_worker_killed_during_the_fit(client, data, tmp_path):
     assert before - set(client.run(os.getpid).values())
     alone = RBFRegressor(spread=0.7, max_candidates=100).fit(X, y)
     assert_allclose(model.predict(X), alone.predict(X), atol=1e-6 * np.ptp(y))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda names: names,
+        lambda names: names.astype(object),
+        list,
+        lambda names: da.from_array(names, 70),
+        lambda names: da.from_array(names[:, None], 70),
+        lambda names: names[:, None],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:A column-vector")
+def test_labels_beside_a_dask_array_are_as_with_numpy(form, data):
+    X, names = data[0][:300], np.where(data[1][:300] > 0, "up", "down")
+    model = RBFClassifier().fit(lazy := da.from_array(X, (90, 2)), form(names))
+    assert_array_equal(model.predict(lazy).compute(), RBFClassifier().fit(X, names).predict(X))

@@ -89,3 +89,19 @@ def test_errors(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_run_needs_something_to_simulate(rng):
+    u, y = record(rng, 50)
+    with pytest.raises(ValueError, match=r"first values, such as `y\[:2\]`"):
+        NARX(**LAGS).fit(u, y).simulate(u, y)
+
+
+def test_a_list_of_steps_is_never_taken_for_records(rng):
+    u, y = rng.normal(size=(2, 80, 2))
+    model = NARX(LinearRegression(), y_lags=[1], u_lags=[0])
+    with pytest.raises(ValueError, match="80 vectors of length 2, which is ambiguous"):
+        model.fit(list(u), list(y))
+    for steps in (u.tolist(), y.tolist()), (list(u[:, 0]), list(y)):
+        assert model.fit(*steps).estimator_.coef_.shape[0] == 2
+    assert model.fit(list(u[..., None]), list(y[..., None])).estimator_.coef_.shape == (2,)

@@ -179,7 +179,6 @@ def test_errors():
     square = GridInterpolator((x, x), np.eye(6))
     for call, message in [
         (lambda: GridInterpolator([], []), "`points`"),
-        (lambda: GridInterpolator([1], [1]), "`points`"),
         (lambda: GridInterpolator(x, x[1:]), "`values`"),
         (lambda: GridInterpolator(x, x, ends="flat"), "`ends`"),
         (lambda: GridInterpolator(x, x, ends="periodic"), "repeat"),
@@ -190,3 +189,10 @@ def test_errors():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_complex_fill_value():
+    x = np.arange(5.0)
+    assert GridInterpolator(x, 1j * x, bounds_error=False, fill_value=1j)(9) == 1j
+    with pytest.raises(ValueError, match="`fill_value`"):
+        GridInterpolator(x, x, fill_value=1j)

@@ -150,3 +150,12 @@ def test_shifts_levels_and_missing_queries(neighbors, data):
 def test_a_system_beyond_memory_is_refused(rng):
     with pytest.raises(MemoryError, match=r"8,000.0 GB.*`neighbors`.*`RBFRegressor`"):
         RBFInterpolator(rng.random((10**6, 2)), np.zeros(10**6))
+
+
+def test_many_neighbours_match_scipy(rng):
+    y, x = rng.random((400, 2)), np.repeat(rng.random((3, 2)), 2, axis=0)
+    model, peer = (
+        make(y, smooth(y), 320) for make in (RBFInterpolator, interpolate.RBFInterpolator)
+    )
+    assert_allclose(model(x), peer(x), atol=1e-9)
+    assert_allclose(model.gradient(x), reference.gradient(peer, x), atol=1e-4)

@@ -95,3 +95,19 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
             print(len(terms) < 500, len(model.set_params(n_terms=7).fit(X, X[:, 0]).centers_))
     """
     assert run_python(code) == "True 7"
+
+
+@pytest.mark.slow
+def test_ctrl_c_stops_a_query_with_thousands_of_neighbours(run_python):
+    """No one compiled call may hold the thread for long, so Python must be seen to run often."""
+    code = """
+        import sys, time, numpy as np, fastrbf
+        y = np.random.default_rng(0).random((4500, 2))
+        model, beats = fastrbf.RBFInterpolator(y, y[:, 0], 4000), []
+        fastrbf.RBFInterpolator(y[:20], y[:20, 0])(y[:1])
+        sys.setprofile(lambda *_: beats.append(time.thread_time()))
+        model(y[:1])
+        sys.setprofile(None)
+        print(np.diff(beats).max())
+    """
+    assert float(run_python(code)) < 4

@@ -1,8 +1,12 @@
 """Data as people bring them, at every public entry point."""
 
+import dask.array as da
+import joblib
 import numpy as np
 import pandas as pd
+import pint
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastrbf as f
@@ -53,6 +57,8 @@ FORMS = {
     "read-only": lambda a: np.broadcast_to(a, a.shape),
     "unaligned": lambda a: np.frombuffer(b"." + a.tobytes(), offset=1).reshape(a.shape),
     "nothing masked": np.ma.masked_invalid,
+    "xarray": xr.DataArray,
+    "dask": lambda a: da.from_array(a, 15),
 }
 entries = pytest.mark.parametrize("entry", ENTRIES)
 
@@ -75,6 +81,48 @@ def test_missing_training_data_is_named(entry, which, bad):
         fit(*data)
 
 
+HIDDEN = {
+    "a list of masked rows": list,
+    "nested lists": lambda a: [list(row) for row in a] if a.ndim == 2 else list(a),
+    "masked Dask blocks": lambda a: da.from_array(a, 15),
+    "pandas' NA": lambda a: (pd.DataFrame if a.ndim == 2 else pd.Series)(a).astype("Int64"),
+}
+
+
+def with_a_masked_row(a):
+    masked = np.ma.array(a)
+    masked[7] = np.ma.masked
+    return masked
+
+
+@entries
+@pytest.mark.parametrize("which", [0, 1])
+@pytest.mark.parametrize("form", HIDDEN)
+def test_a_mask_is_seen_through_any_wrapping(entry, which, form):
+    fit, data, names, _ = ENTRIES[entry]
+    data = [HIDDEN[form](with_a_masked_row(a)) if i == which else a for i, a in enumerate(data)]
+    with pytest.raises(ValueError, match=rf"(`|Input ){names.split()[which]}\b"):
+        fit(*data)
+
+
+@pytest.mark.parametrize("entry", ["regressor", "classifier", "narx"])
+@pytest.mark.parametrize("form", HIDDEN)
+def test_a_masked_query_to_an_estimator_is_refused(entry, form):
+    fit, data, _, queries = ENTRIES[entry]
+    with pytest.raises(ValueError, match="NaN"):
+        np.asarray(fit(*data)(HIDDEN[form](with_a_masked_row(queries))))
+
+
+@entries
+@pytest.mark.parametrize("which", [0, 1])
+@pytest.mark.parametrize("wrap", [lambda q: q, list, xr.DataArray], ids=["bare", "list", "xarray"])
+def test_units_are_never_stripped(entry, which, wrap):
+    fit, data, names, _ = ENTRIES[entry]
+    data = [wrap(pint.Quantity(a, "m")) if i == which else a for i, a in enumerate(data)]
+    with pytest.raises(ValueError, match=rf"`{names.split()[which]}` carries units \(meter\)"):
+        fit(*data)
+
+
 @entries
 @pytest.mark.parametrize("which", [0, 1])
 def test_an_imaginary_part_is_never_dropped(entry, which):
@@ -83,7 +131,7 @@ def test_an_imaginary_part_is_never_dropped(entry, which):
     if which and entry in ("toeplitz", "grid", "scattered", "neighbours"):
         assert_allclose(fit(*turned)(queries), (1 + 2j) * fit(*data)(queries))
     else:
-        with pytest.raises(ValueError, match=r"[Cc]omplex"):
+        with pytest.raises(ValueError, match=r"[Cc]omplex|must be real"):
             fit(*turned)
 
 
@@ -100,11 +148,11 @@ def test_arguments_are_neither_changed_nor_kept(entry):
 
 
 @pytest.mark.parametrize("entry", ["grid", "scattered", "neighbours"])
-def test_a_masked_query_is_missing(entry):
+@pytest.mark.parametrize("form", ["as it is", *HIDDEN])
+def test_a_masked_query_is_missing(entry, form):
     fit, data, _, queries = ENTRIES[entry]
-    masked = np.ma.array(queries)
-    masked[2] = np.ma.masked
-    assert set(np.argwhere(np.isnan(fit(*data)(masked)))[:, 0]) == {2}
+    masked = HIDDEN.get(form, np.ma.asarray)(with_a_masked_row(queries))
+    assert set(np.argwhere(np.isnan(fit(*data)(masked)))[:, 0]) == {7}
 
 
 @pytest.mark.parametrize(
@@ -116,3 +164,16 @@ def test_memory_is_flat_in_the_queries(entry, count, peak_bytes):
     model = fit(points, Y)
     many = np.full((count, *points.shape[1:]), queries.mean(), np.float32)
     assert peak_bytes(lambda: model(many)) < 8 * count + 20e6
+
+
+def test_classes_take_flat_memory(peak_bytes):
+    model, many = f.RBFClassifier(n_terms=5).fit(X, np.arange(40) % 10), np.zeros((10**6, 3))
+    assert peak_bytes(lambda: model.predict(many)) < 8 * len(many) + 6e6
+
+
+@pytest.mark.parametrize("entry", ["regressor", "classifier", "grid", "scattered", "neighbours"])
+def test_a_model_in_read_only_memory(entry, tmp_path):
+    fit, data, _, queries = ENTRIES[entry]
+    expected = (model := fit(*data))(queries)
+    joblib.dump(model, tmp_path / "model")
+    assert_array_equal(joblib.load(tmp_path / "model", mmap_mode="r")(queries), expected)
