@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .basis.matrices import basis_matrix as basis_matrix
     from .basis.matrices import distance_matrix as distance_matrix
+    from .dynamics.narx import NARX as NARX
+    from .dynamics.narx import DivergenceError as DivergenceError
     from .estimators.classifier import RBFClassifier as RBFClassifier
-    from .estimators.narx import NARX as NARX
-    from .estimators.narx import DivergenceError as DivergenceError
     from .estimators.regressor import RBFRegressor as RBFRegressor
     from .interpolate.grid import GridInterpolator as GridInterpolator
     from .interpolate.scattered import RBFInterpolator as RBFInterpolator
+    from .io.archive import load as load
+    from .io.archive import save as save
     from .plotting import plot_fit as plot_fit
     from .plotting import plot_path as plot_path
     from .priors.symmetry import Symmetry as Symmetry
     from .selection.api import forward_select as forward_select
     from .selection.result import Selection as Selection
-    from .storage import load as load
-    from .storage import save as save
     from .toeplitz.operator import Toeplitz as Toeplitz
     from .toeplitz.operator import solve_toeplitz as solve_toeplitz
 
@@ -32,15 +32,15 @@ _MODULES = {
     "Selection": "selection.result",
     "RBFRegressor": "estimators.regressor",
     "RBFClassifier": "estimators.classifier",
-    "NARX": "estimators.narx",
-    "DivergenceError": "estimators.narx",
+    "NARX": "dynamics.narx",
+    "DivergenceError": "dynamics.narx",
     "Symmetry": "priors.symmetry",
     "Toeplitz": "toeplitz.operator",
     "solve_toeplitz": "toeplitz.operator",
     "GridInterpolator": "interpolate.grid",
     "RBFInterpolator": "interpolate.scattered",
-    "save": "storage",
-    "load": "storage",
+    "save": "io.archive",
+    "load": "io.archive",
     "plot_path": "plotting",
     "plot_fit": "plotting",
 }

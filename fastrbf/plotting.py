@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._inputs.arrays import points
+from ._inputs.containers import unwrapped
 
 _LABELS = {
     "loo": "leave-one-out mean squared error",
@@ -54,16 +55,16 @@ def plot_fit(model: Any, X: ArrayLike, y: ArrayLike | None = None, ax: Any = Non
     """
     if getattr(model, "n_features_in_", 0) not in (1, 2) or not hasattr(model, "centers_"):
         raise ValueError("`model` must be a fitted regressor or classifier of one or two inputs.")
-    data, ax = points(X, "X", model.n_features_in_), _axes(ax)
+    data, ax = points(model.model_.labels.matched(X, "X"), "X", model.n_features_in_), _axes(ax)
     names = getattr(model, "feature_names_in_", ["x₀", "x₁"])
     classes = getattr(model, "classes_", ())
 
     def height(at: Any) -> Any:
-        values = model._network(at)
+        values = model.model_(at)
         return values.argmax(axis=1) if len(classes) > 2 else values[:, 0]
 
     if y is not None:
-        y = np.asarray(y).reshape(len(data), -1)[:, 0]
+        y = np.asarray(unwrapped(y, "y")).reshape(len(data), -1)[:, 0]
         y = np.searchsorted(classes, y) if len(classes) else y
         y = 2 * y - 1 if len(classes) == 2 else y
     sides = [np.linspace(x.min(), x.max(), 400 // len(data.T)) for x in data.T]
@@ -75,7 +76,7 @@ def plot_fit(model: Any, X: ArrayLike, y: ArrayLike | None = None, ax: Any = Non
             ax.plot(data[:, 0], y, ".", color="0.6", label="data")
         ax.plot(sides[0], values, label="fit")
         if not len(classes):
-            reach = 1.96 * model._error_bars(grid)[:, 0]
+            reach = 1.96 * model.model_.std(grid)[:, 0]
             ax.fill_between(sides[0], values - reach, values + reach, alpha=0.2, label="95%")
         ax.scatter(model.centers_[:, 0], height(model.centers_), label="centres", **marks)
         ax.set(xlabel=names[0], ylabel="y")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._inputs.options import choice
+from ..basis.centers import Centers
 
 
 def checked_device(device: Any) -> str:
@@ -15,3 +16,12 @@ def checked_device(device: Any) -> str:
         if not cuda.is_available():
             raise RuntimeError(f"device='cuda' needs a CUDA GPU, and none was found. {advice}")
     return str(device)
+
+
+def centers_on(device: str, centers: Centers) -> Any:
+    """An object with the `evaluate` of `centers`, which runs on a checked `device`."""
+    if device == "cpu":
+        return centers
+    from .centers import DeviceCenters
+
+    return DeviceCenters(centers)

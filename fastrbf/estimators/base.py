@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._inputs.arrays import numeric, require_finite, widths
 from .._inputs.containers import is_dask, is_frame
-from .._inputs.labels import require_aligned, table_labels
+from .._inputs.labels import ColumnLabels, require_aligned, table_labels
 from .._inputs.options import choice, flag, integer, is_auto, number
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
@@ -21,6 +21,7 @@ from ..basis.kernels import kernel_code
 from ..cuda import checked_device
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
+from ..selection.result import Selection
 from .data import checked_weights, lazy_array, screened
 from .fitting import Settings, best_fit
 from .rows import Rows
@@ -80,24 +81,30 @@ class RBFEstimator(BaseEstimator):
         self.max_terms = max_terms
         self.patience = patience
 
-    def _boundary(self) -> Any:
-        """`boundary`, with its columns in the order of those of `X` and `y`."""
-        if not isinstance(self.boundary, tuple | list) or len(self.boundary) != 2:
-            return self.boundary
-        at, values = self.boundary
-        require_aligned(at, "boundary[0]", **{"boundary[1]": values})
-        if is_frame(values):
-            values = self._output_labels.matched(values, "boundary[1]")
-        return self._labels.matched(at, "boundary[0]"), values
+    def matched_parameters(
+        self, inputs: ColumnLabels, outputs: ColumnLabels | None = None
+    ) -> dict[str, Any]:
+        """The parameters that may carry labels, in the order of these columns of `X` and `y`."""
+        matched = {"spread": inputs.matched(self.spread, "spread"), "boundary": self.boundary}
+        if isinstance(self.boundary, tuple | list) and len(self.boundary) == 2:
+            at, values = self.boundary
+            require_aligned(at, "boundary[0]", **{"boundary[1]": values})
+            if is_frame(values) and outputs:
+                values = outputs.matched(values, "boundary[1]")
+            matched["boundary"] = inputs.matched(at, "boundary[0]"), values
+        return matched
 
-    def _settings(self, inputs: int) -> Settings:
+    def _settings(self, X: Any, y: Any) -> Settings:
+        """The checked parameters, for the training data as they were given."""
+        inputs, labels = self.n_features_in_, table_labels(X)
         method = choice(self.boundary_method, "boundary_method", ("smooth", "geometric"))
-        limit, spread = self.max_candidates, self._labels.matched(self.spread, "spread")
+        limit, matched = self.max_candidates, self.matched_parameters(labels, table_labels(y))
         return Settings(
-            spread=None if is_auto(self.spread) else widths(spread, inputs),
+            spread=None if is_auto(self.spread) else widths(matched["spread"], inputs),
             code=kernel_code(self.kernel),
             symmetry=as_symmetry(self.symmetry, inputs),
-            boundary=self._boundary(),
+            boundary=matched["boundary"],
+            labels=labels,
             geometric=method == "geometric",
             tau=number(self.boundary_tau, "boundary_tau", positive=True, keyword="auto"),
             intercept=flag(self.fit_intercept, "fit_intercept"),
@@ -112,7 +119,6 @@ class RBFEstimator(BaseEstimator):
     def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
         """Checked, and not copied: blocks are converted as they are read."""
         require_aligned(X, "X", y=y, sample_weight=weights)
-        self._labels, self._output_labels = table_labels(X), table_labels(y)
         if not is_dask(X):
             X, y = validate_data(self, screened(X, "X"), screened(y, "y"), **checks)
         else:
@@ -130,25 +136,41 @@ class RBFEstimator(BaseEstimator):
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (X, y, weights)))
         with taking_turns() if is_small else nullcontext():
             fit = best_fit(rows, settings)
-        self._error_bars, self._flat = fit.error_bars, y.ndim == 1
-        self._weights, self._places, self.selection_ = fit.weights, fit.places, fit.selection
-        self.centers_, self.spread_ = fit.centers, fit.spread.copy()
-        self._radial = fit.selection.indices < len(y)
-        self._move_weights(0.0)
+        self.model_ = replace(fit.model, labels=settings.labels, scalar=y.ndim == 1)
         return self
 
-    def _move_weights(self, change: Array | float) -> None:
-        """Add to the weights of the chosen nodes, and set everything that follows from them."""
-        self._weights = self._weights + change
-        self._network = self._error_bars.nodes.combine(self._weights)
-        one = 0 if self._flat else slice(None)
-        coef = self._weights.T[self._places, one]
-        self.selection_, self.coef_ = replace(self.selection_, coef=coef), coef[self._radial]
-        intercept, slopes = self._network.affine_part()
-        self.intercept_, self.linear_coef_ = intercept[one], slopes.T[:, one]
+    @property
+    def _output(self) -> int | slice:
+        """Indexes the axis of outputs, so as to drop it if the targets were a vector."""
+        return 0 if self.model_.scalar else slice(None)
+
+    @property
+    def centers_(self) -> Array:
+        return self.model_.centers
+
+    @property
+    def coef_(self) -> Array:
+        return self.model_.coef[:, self._output]
+
+    @property
+    def intercept_(self) -> Any:
+        return self.model_.network.affine_part()[0][self._output]
+
+    @property
+    def linear_coef_(self) -> Array:
+        return self.model_.network.affine_part()[1].T[:, self._output]
+
+    @property
+    def spread_(self) -> Array:
+        return self.model_.spread
+
+    @property
+    def selection_(self) -> Selection:
+        selection = self.model_.selection
+        return replace(selection, coef=selection.coef[:, self._output])
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_network" in self.__dict__
+        return "model_" in self.__dict__
 
     def _queries(self, X: Any) -> Any:
         plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size
@@ -160,13 +182,13 @@ class RBFEstimator(BaseEstimator):
         if is_dask(X):
             return validate_data(self, lazy_array(X, "X", (2,)), reset=False, skip_check_array=True)
         if "feature_names_in_" not in self.__dict__ or not is_frame(X):  # or scikit-learn checks
-            X = self._labels.matched(X, "X")
+            X = self.model_.labels.matched(X, "X")
         return validate_data(self, screened(X, "X"), reset=False)
 
     def _apply(self, function: Any, X: Any, *trailing: int) -> Any:
         """`function(X)` without the axis of a lone output; lazily, for a Dask array."""
         if is_dask(X):
-            shape = (self._network.outputs, *trailing)
+            shape = (self.model_.outputs, *trailing)
             X = X.rechunk({1: -1})
             result = X.map_blocks(
                 on_block,
@@ -177,16 +199,16 @@ class RBFEstimator(BaseEstimator):
             )
         else:
             result = function(X)
-        return result[:, 0] if self._flat else result
+        return result[:, 0] if self.model_.scalar else result
 
     def _evaluator(self) -> Callable[[Array], Array]:
         """The network's values (rows, outputs), on the chosen device."""
         if self.device == "cpu":
-            return self._network
+            return self.model_.network
         checked_device(self.device)
         from ..cuda.centers import network_values
 
-        return functools.partial(network_values, self._network)
+        return functools.partial(network_values, self.model_.network)
 
     def _values(self, X: Any) -> Array:
         return self._apply(self._evaluator(), X)

@@ -30,7 +30,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels `y`. A weight of 2 is a row given twice."""
-        X, labels, sample_weight = self._training_data(X, y, sample_weight)
+        inputs, labels, sample_weight = self._training_data(X, y, sample_weight)
         if is_dask(labels):
             labels = labels.rechunk({1: -1}) if labels.ndim == 2 else labels
             dropped = [1] * (labels.ndim - 1)
@@ -43,7 +43,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         check_classification_targets(classes if is_dask(labels) else labels)
         if len(classes) < 2:
             raise ValueError("`y` holds one class only. A classifier needs two or more.")
-        settings = self._settings(self.n_features_in_)
+        settings = self._settings(X, y)
         if len(classes) > 2 and (settings.symmetry.signs < 0).any():
             raise ValueError(
                 f"A `symmetry` with sign -1 exchanges two classes, but `y` has {len(classes)}. "
@@ -52,7 +52,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         settings = replace(settings, classes=len(classes))
         member = labels == classes[1] if len(classes) == 2 else labels[:, None] == classes
         self.classes_ = classes
-        return self._fit(X, 2 * member.astype(np.int8) - 1, sample_weight, settings)
+        return self._fit(inputs, 2 * member.astype(np.int8) - 1, sample_weight, settings)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Scores near ±1: (n,) for two classes, and (n, classes) for more."""

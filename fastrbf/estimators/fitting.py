@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arrays import doubles
+from .._inputs.labels import ColumnLabels
 from .._inputs.rounding import first_twins, precision_of, twin_radius
 from .._runtime.blas import blas_threads
 from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..model.error_bars import ErrorBars
+from ..model.model import Model
 from ..priors.boundary import checked_boundary
 from ..priors.nodes import PlainNodes
 from ..priors.symmetry import Symmetry
@@ -24,7 +27,6 @@ from ..selection.problem import Options, Problem
 from ..selection.result import Selection
 from .candidates import Knowledge, affine_terms, covariance_code
 from .denoise import denoised_rows, denoised_summary
-from .error_bars import ErrorBars
 from .narrowing import narrowed
 from .rows import Rows
 from .sample import STEEP, Observations, covering, grouped, merged
@@ -51,6 +53,7 @@ class Settings:
     code: int
     symmetry: Symmetry
     boundary: Any
+    labels: ColumnLabels
     geometric: bool
     tau: float | None
     intercept: bool
@@ -325,28 +328,24 @@ class Fit:
         rows = len(self.rows) if self.pooled else len(self.seen.Y)
         optimism = 1.0 if denoised else 1 + len(chosen) / rows
         bars = bars.anchored(self.sample.X[np.unique(seen.point)])
-        self.error_bars = bars.calibrated(
-            self.sample, seen, network, optimism, self.even_noise is not None
-        )
+        bars = bars.calibrated(self.sample, seen, network, optimism, self.even_noise is not None)
 
-        radial = chosen >= len(self.inputs)
-        self.centers = self.pool.X[chosen[radial] - len(self.inputs)]
         numbers = np.concatenate([len(self.rows) + self.inputs, self.pool.rows])
         shown = slice(int((chosen < self.forced).sum()), None)
-        self.weights, self.places = weights, places[shown]
         with np.errstate(over="ignore"):
             path, lookahead = (
                 p * self.unit * self.unit for p in (selection.path, selection.lookahead)
             )
-        self.selection = replace(
+        selection = replace(
             selection,
             indices=numbers[chosen[shown]],
-            coef=coef[shown],
+            coef=weights.T[places[shown]],
             lambdas=selection.lambdas[shown],
             path=path[shown],
             lookahead=lookahead,
             factor=selection.factor[shown, shown],
         )
+        self.model = Model(nodes, weights, network, bars, selection, places[shown])
 
 
 def best_fit(rows: Rows, settings: Settings) -> Fit:

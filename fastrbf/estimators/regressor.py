@@ -59,6 +59,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     intercept_ : float or (outputs,) array
     linear_coef_ : (inputs,) or (inputs, outputs) array
     spread_ : (inputs,) array
+    model_ : Model
+        The fitted function, from which the other attributes are read.
     selection_ : Selection
         Its indices are rows of `X`; `len(X) + k` is the linear term in input `k`.
     """
@@ -74,17 +76,17 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
         The arrays may be memory-mapped, or Dask arrays.
         """
-        X, y, sample_weight = self._training_data(X, y, sample_weight, multi_output=True)
-        y = y if is_dask(y) else numeric(y, "y")
-        return self._fit(X, y, sample_weight, self._settings(self.n_features_in_))
+        inputs, targets, weights = self._training_data(X, y, sample_weight, multi_output=True)
+        targets = targets if is_dask(targets) else numeric(targets, "y")
+        return self._fit(inputs, targets, weights, self._settings(X, y))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predictions and, on request, the standard deviation of a new observation at each row."""
         X = self._queries(X)
         mean = self._values(X)
-        return (mean, self._apply(self._error_bars, X)) if return_std else mean
+        return (mean, self._apply(self.model_.std, X)) if return_std else mean
 
     def gradient(self, X: ArrayLike) -> Array:
         """The gradient of `predict`: (n, inputs), or (n, outputs, inputs) for a 2-D `y`."""
         X = self._queries(X)
-        return self._apply(self._network.gradient, X, self.n_features_in_)
+        return self._apply(self.model_.gradient, X, self.n_features_in_)

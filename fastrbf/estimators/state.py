@@ -4,17 +4,17 @@ import functools
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-Model = TypeVar("Model")
+Estimator = TypeVar("Estimator")
 P = ParamSpec("P")
 
 
 def all_or_nothing(
-    fit: Callable[Concatenate[Model, P], Model],
-) -> Callable[Concatenate[Model, P], Model]:
+    fit: Callable[Concatenate[Estimator, P], Estimator],
+) -> Callable[Concatenate[Estimator, P], Estimator]:
     """Run `fit` on a draft of the estimator, so that an error or Ctrl-C leaves it as it was."""
 
     @functools.wraps(fit)
-    def publish(self: Model, /, *args: P.args, **kwargs: P.kwargs) -> Model:
+    def publish(self: Estimator, /, *args: P.args, **kwargs: P.kwargs) -> Estimator:
         draft = object.__new__(type(self))
         draft.__dict__ = dict(self.__dict__)
         fit(draft, *args, **kwargs)

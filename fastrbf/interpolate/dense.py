@@ -15,6 +15,7 @@ from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers
+from ..cuda import centers_on
 from .system import MOST_MISS, MOST_RANK_NOISE, System, rank_error, value_ranges
 
 _PIECE = 2**16  # queries at a time
@@ -87,12 +88,7 @@ class Dense:
     """Solves and evaluates. Coefficients have a row for each output: weights, then monomials."""
 
     def __init__(self, system: System, where: str = "") -> None:
-        self.system, self.where, n = system, where, len(system.points)
-        require_memory(
-            8.0 * n * n,
-            f"The dense system for {n:,} points",
-            "Pass `neighbors` (such as 30) for a local interpolant, or use `RBFRegressor`.",
-        )
+        self.system, self.where = system, where
         low, high = system.points.min(axis=0), system.points.max(axis=0)
         self.shift, self.extent = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
         self.centers = Centers(system.points, system.scale, system.code)
@@ -127,6 +123,11 @@ class Dense:
 
     @cached_property
     def _factor(self) -> _Projected | _Indefinite:
+        require_memory(
+            8.0 * len(self.centers) ** 2,
+            f"The dense system for {len(self.centers):,} points",
+            "Pass `neighbors` (such as 30) for a local interpolant, or use `RBFRegressor`.",
+        )
         Q, A = self._polynomials[0], self.centers.matrix(self.system.points)
         A.flat[:: len(A) + 1] += self.system.smoothing
         with blas_threads(cpu_quota()) if len(A) > _THREADED else nullcontext():
@@ -172,16 +173,18 @@ class Dense:
             self.solve(values)
         needed = np.square(self._polynomials[0]).sum(axis=1) > 1 - 1e-10
         diagonal = np.where(needed, np.nan, self._factor.inverse_diagonal())
-        return coefficients[:, : len(values)].T / diagonal[:, None]
+        return self.weights(coefficients) / diagonal[:, None]
 
-    def evaluate(self, X: Array, coefficients: Array, centers: Any = None) -> Array:
-        """`centers` may stand in for the nodes, to run them on another device."""
+    def weights(self, coefficients: Array) -> Array:
+        return coefficients[:, : len(self.centers)].T
+
+    def evaluate(self, X: Array, coefficients: Array, device: str = "cpu") -> Array:
         weights, tail = np.hsplit(coefficients, [len(self.centers)])
         weights, step = doubles(weights), _PIECE
-        if by_product := centers is None and len(weights) >= _MANY_OUTPUTS:
+        if by_product := device == "cpu" and len(weights) >= _MANY_OUTPUTS:
             out, step = np.empty((len(X), len(weights))), 1 + 2**22 // len(self.centers)
         else:
-            out = (centers or self.centers).evaluate(X, weights)
+            out = centers_on(device, self.centers).evaluate(X, weights)
         for start in range(0, len(X), step):
             x, part = X[start : start + step], out[start : start + step]
             if by_product:

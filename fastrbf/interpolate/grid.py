@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,9 +19,9 @@ from .._inputs.rounding import precision_of
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..toeplitz.operator import Toeplitz
-from .axis import solve_along, uniform_axis
+from .axis import Axis, solve_along, uniform_axis
 from .stencil import CUBIC, ENDS, PERIODIC, Stencil, node_column
-from .values import as_columns
+from .values import ValueLayout, as_columns
 
 _NARROWEST, _WIDEST = 0.1, 8.0
 _MOST_MISS = 1e-7  # of the values' size
@@ -30,6 +31,75 @@ def _vectors(points: Any) -> Any:
     """One axis or several, as several."""
     several = isinstance(points, tuple | list) and any(np.ndim(p) for p in points[:1])
     return points if several else [points]
+
+
+def _checked_ends(ends: str | Sequence[str], axes: list[Axis]) -> list[int]:
+    kinds = [ends] * len(axes) if isinstance(ends, str) else list(ends)
+    if len(kinds) != len(axes):
+        raise ValueError(f"`ends` must be one name, or one for each of the {len(axes)} axes.")
+    codes = [ENDS.index(choice(kind, "ends", ENDS)) for kind in kinds]
+    # One sample is a constant along its axis, whatever was asked for.
+    return [code if axis.size > 1 else CUBIC for code, axis in zip(codes, axes, strict=True)]
+
+
+def checked_spread(value: Any) -> float:
+    spread = number(value, "relative_spread") or 0.0
+    if not _NARROWEST <= spread <= _WIDEST:
+        raise ValueError(
+            f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; "
+            f"got {value}. Try the default, 0.9."
+        )
+    return spread
+
+
+def checked_fill(value: Any, layout: ValueLayout) -> complex | None:
+    if value is None:
+        return None
+    fill = numeric(value, "fill_value", allow_complex=True)
+    if fill.size != 1 or (fill.imag.any() and not layout.complex):
+        raise ValueError(
+            f"`fill_value` must be one number, and real unless `values` are complex; got {value!r}."
+        )
+    return complex(fill.item()) if fill.imag.any() else float(fill.real.item())
+
+
+def _samples(values: Array, axes: list[Axis], ends: list[int]) -> Array:
+    """Checked, and without the repeated end of a periodic axis."""
+    shape = tuple(axis.size for axis in axes)
+    if values.shape[: len(shape)] != shape:
+        raise ValueError(
+            f"`values` must have shape {shape}, or that with more axes after it, to match "
+            f"`points`; got {values.shape}."
+        )
+    require_memory(8.0 * values.size, "The weights", "Interpolate the grid in pieces.")
+    require_finite(values, "values")
+    for a in np.flatnonzero(np.equal(ends, PERIODIC)):
+        along = np.moveaxis(values, a, 0)
+        precision = 1e-9 + 100 * precision_of(values) if values.dtype.kind in "fc" else 0.0
+        if np.abs(along[0] * 1.0 - along[-1]).max() > precision * np.abs(values).max():
+            raise ValueError(
+                f"With periodic `ends`, the last of the `values` along axis {a} must repeat "
+                "the first. Append the first sample, one step later."
+            )
+        values = np.moveaxis(along[:-1], 0, a)
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class GridFit:
+    """All that defines a fitted grid interpolant.
+
+    `weights` is (n₁, …, n_d, real numbers of one value). `ends` holds places in `ENDS`. `nested`
+    says whether `points` was a tuple, which decides how a query of one axis is read.
+    """
+
+    axes: list[Axis]
+    ends: list[int]
+    spread: float
+    weights: Array
+    layout: ValueLayout
+    coordinates: Coordinates
+    nested: bool
 
 
 class GridInterpolator:
@@ -67,89 +137,45 @@ class GridInterpolator:
         fill_value: complex | None = math.nan,
     ) -> None:
         given = _vectors(points)
-        self._nested = given is points
-        names = [f"points[{a}]" if self._nested else "points" for a in range(len(given))]
+        nested = given is points
         places, labels = on_grid(values, given)
-        self._coordinates = Coordinates.of_columns(ColumnLabels(labels), given, "points")
-        self._axes = [
-            uniform_axis(self._coordinates.read_column(a, given[a], name), name)
+        coordinates = Coordinates.of_columns(ColumnLabels(labels), given, "points")
+        names = [f"points[{a}]" if nested else "points" for a in range(len(given))]
+        axes = [
+            uniform_axis(coordinates.read_column(a, given[a], name), name)
             for a, name in enumerate(names)
         ]
-        kinds = [ends] * len(given) if isinstance(ends, str) else list(ends)
-        if len(kinds) != len(given):
-            raise ValueError(f"`ends` must be one name, or one for each of the {len(given)} axes.")
-        self._ends = [ENDS.index(choice(kind, "ends", ENDS)) for kind in kinds]
-        # One sample is a constant along its axis, whatever was asked for.
-        self._ends = [
-            e if a.size > 1 else CUBIC for e, a in zip(self._ends, self._axes, strict=True)
-        ]
-        self._spread = number(relative_spread, "relative_spread") or 0.0
-        if not _NARROWEST <= self.relative_spread <= _WIDEST:
-            raise ValueError(
-                f"`relative_spread` must be from {_NARROWEST} to {_WIDEST:g} steps of the grid; "
-                f"got {relative_spread}. Try the default, 0.9."
-            )
-        self.bounds_error = bool(bounds_error)
+        codes, spread = _checked_ends(ends, axes), checked_spread(relative_spread)
         samples = numeric(values, "values", allow_complex=True)
         if samples.ndim >= len(given):
             samples = np.moveaxis(samples, places, range(len(given)))
-        samples = self._samples(samples)
-        self._weights, self._layout = as_columns(samples, len(given), "values")
-        self.fill_value = self._checked_fill(fill_value)
+        samples = _samples(samples, axes, codes)
+        weights, layout = as_columns(samples, len(given), "values")
+        self._fit = GridFit(axes, codes, spread, weights, layout, coordinates, nested)
+        self.bounds_error = bool(bounds_error)
+        self.fill_value = checked_fill(fill_value, layout)
         self._solve(samples)
 
     @property
     def relative_spread(self) -> float:
         """The Gaussians' σ in steps of the grid. It is read-only, as the weights depend on it."""
-        return self._spread
-
-    def _checked_fill(self, value: Any) -> complex | None:
-        if value is None:
-            return None
-        fill = numeric(value, "fill_value", allow_complex=True)
-        if fill.size != 1 or (fill.imag.any() and not self._layout.complex):
-            raise ValueError(
-                f"`fill_value` must be one number, and real unless `values` are complex; got "
-                f"{value!r}."
-            )
-        return complex(fill.item()) if fill.imag.any() else float(fill.real.item())
-
-    def _samples(self, values: Array) -> Array:
-        """Checked, and without the repeated end of a periodic axis."""
-        shape = tuple(axis.size for axis in self._axes)
-        if values.shape[: len(shape)] != shape:
-            raise ValueError(
-                f"`values` must have shape {shape}, or that with more axes after it, to match "
-                f"`points`; got {values.shape}."
-            )
-        require_memory(8.0 * values.size, "The weights", "Interpolate the grid in pieces.")
-        require_finite(values, "values")
-        for a in np.flatnonzero(np.equal(self._ends, PERIODIC)):
-            along = np.moveaxis(values, a, 0)
-            precision = 1e-9 + 100 * precision_of(values) if values.dtype.kind in "fc" else 0.0
-            if np.abs(along[0] * 1.0 - along[-1]).max() > precision * np.abs(values).max():
-                raise ValueError(
-                    f"With periodic `ends`, the last of the `values` along axis {a} must repeat "
-                    "the first. Append the first sample, one step later."
-                )
-            values = np.moveaxis(along[:-1], 0, a)
-        return values
+        return self._fit.spread
 
     def _solve(self, samples: Array) -> None:
-        spread, weights = self.relative_spread, self._weights
+        spread, weights = self.relative_spread, self._fit.weights
         too_wide = LinAlgError(
             f"`relative_spread` = {spread:g} is too wide: the system is so ill-conditioned that "
             "the interpolant would miss its own data. Try a smaller one, such as the default 0.9."
         )
         try:
-            for a, ends in enumerate(self._ends):  # the matrix is a Kronecker product
+            for a, ends in enumerate(self._fit.ends):  # the matrix is a Kronecker product
                 lines = weights.reshape(math.prod(weights.shape[:a]), weights.shape[a], -1)
                 solve_along(lines, spread, ends)
         except LinAlgError as error:
             raise too_wide from error
         # The condition number is about exp(π² spread² / 2) for each axis.
-        if len(self._axes) * (math.pi * spread) ** 2 / 2 > math.log(1e6):
-            whole = [axis._replace(start=0.0, step=1.0) for axis in self._axes]
+        if len(self._fit.axes) * (math.pi * spread) ** 2 / 2 > math.log(1e6):
+            whole = [axis._replace(start=0.0, step=1.0) for axis in self._fit.axes]
             fitted = self._resample(whole, [np.arange(n) for n in weights.shape[:-1]], 0)
             miss = np.abs(fitted - samples).max(axis=tuple(range(len(whole))))
             size = np.abs(samples * 1.0).max(axis=tuple(range(len(whole))))
@@ -159,7 +185,7 @@ class GridInterpolator:
     @property
     def weights(self) -> Array:
         """Each sample's Gaussian's weight, read-only. A periodic axis omits its repeated end."""
-        weights = self._layout.restore(self._weights, self._weights.shape[:-1])
+        weights = self._fit.layout.restore(self._fit.weights, self._fit.weights.shape[:-1])
         weights.flags.writeable = False
         return weights
 
@@ -168,12 +194,12 @@ class GridInterpolator:
         """In the 1-norm, of the Toeplitz matrix or the Kronecker product of one for each axis."""
         columns = (
             np.pad(node_column(self.relative_spread, ends), (0, min(n, 10**4)))[: min(n, 10**4)]
-            for ends, n in zip(self._ends, self._weights.shape, strict=False)
+            for ends, n in zip(self._fit.ends, self._fit.weights.shape, strict=False)
         )  # it has stopped changing long before 10⁴ samples
         return math.prod(Toeplitz(column).cond(1) for column in columns)
 
     def _orders(self, nu: Any) -> list[int]:
-        count = len(self._axes)
+        count = len(self._fit.axes)
         if np.ndim(nu) == 0 and (count == 1 or nu == 0):
             nu = [nu] * count
         if np.shape(nu) != (count,):
@@ -189,7 +215,9 @@ class GridInterpolator:
         out, outside = stencil.evaluate(X, weights)
         if self.bounds_error and outside is not None:
             limits = [sorted([a.start, a.start + a.step * (a.size - 1)]) for a in axes]
-            times = ", with times in seconds from the grid's" if self._coordinates.clocks else ""
+            times = (
+                ", with times in seconds from the grid's" if self._fit.coordinates.clocks else ""
+            )
             raise ValueError(
                 f"`xi` is out of bounds: {X[outside].tolist()} lies outside {limits}{times}. Pass "
                 "`bounds_error=False` to get `fill_value` there, or also `fill_value=None` to "
@@ -199,7 +227,7 @@ class GridInterpolator:
 
     def _finish(self, out: Array, leading: tuple[int, ...], coordinates: Iterable[Array]) -> Array:
         """Put `fill_value` wherever the result is NaN and the query is not."""
-        result = self._layout.restore(doubles(out), leading)
+        result = self._fit.layout.restore(doubles(out), leading)
         if not self.bounds_error and self.fill_value is not None:
             outside = np.isnan(out[..., 0]).reshape(leading)
             for x in coordinates:
@@ -209,23 +237,23 @@ class GridInterpolator:
 
     def _read_each(self, vectors: Sequence[Any], name: str) -> list[Array]:
         """One array for each axis. Named ones must be in the grid's order."""
-        given, names = tuple(map(vector_name, vectors)), self._coordinates.labels.names or ()
+        given, names = tuple(map(vector_name, vectors)), self._fit.coordinates.labels.names or ()
         if any(each in names and each != own for each, own in zip(given, names, strict=False)):
             raise ValueError(f"`{name}` has the axes {given}. Give them in the order {names}.")
-        return [self._coordinates.read_column(a, x, name) for a, x in enumerate(vectors)]
+        return [self._fit.coordinates.read_column(a, x, name) for a, x in enumerate(vectors)]
 
     def _queries(self, xi: Any) -> tuple[Array, float]:
         """With shape (..., axes), and their precision."""
-        count = len(self._axes)
+        count = len(self._fit.axes)
         if count > 1 and isinstance(xi, tuple) and len(xi) == count:  # as from `np.meshgrid`
             require_same_axes(xi, "xi")
             columns = self._read_each(xi, "xi")
             return np.stack(np.broadcast_arrays(*columns), axis=-1), max(map(precision_of, columns))
-        if count > 1 or (self._nested and is_frame(xi)):
-            X = self._coordinates.read_table(xi, "xi")
+        if count > 1 or (self._fit.nested and is_frame(xi)):
+            X = self._fit.coordinates.read_table(xi, "xi")
         else:
-            X = self._coordinates.read_column(0, xi, "xi")
-            X = X if self._nested and X.ndim > 1 and X.shape[-1] == 1 else X[..., None]
+            X = self._fit.coordinates.read_column(0, xi, "xi")
+            X = X if self._fit.nested and X.ndim > 1 and X.shape[-1] == 1 else X[..., None]
         if X.shape[-1:] != (count,):
             raise ValueError(f"`xi` must have shape (..., {count}); got {X.shape}.")
         return X, max(precision_of(X), precision_of(xi))
@@ -238,9 +266,11 @@ class GridInterpolator:
         X, precision = self._queries(xi)
         rows, weights = (
             X.reshape(-1, X.shape[-1]),
-            self._weights.reshape(-1, self._weights.shape[-1]),
+            self._fit.weights.reshape(-1, self._fit.weights.shape[-1]),
         )
-        out = self._evaluate(self._axes, self._ends, self._orders(nu), rows, weights, precision)
+        out = self._evaluate(
+            self._fit.axes, self._fit.ends, self._orders(nu), rows, weights, precision
+        )
         return self._finish(out, X.shape[:-1], np.moveaxis(X, -1, 0))
 
     def resample(
@@ -251,25 +281,33 @@ class GridInterpolator:
         `points` is a vector or a tuple of them, as in the constructor, but need not be uniform.
         """
         given = _vectors(points)
-        if len(given) != len(self._axes) or any(np.ndim(x) != 1 for x in given):
-            raise ValueError(f"`points` must be {len(self._axes)} vectors, one for each axis.")
+        if len(given) != len(self._fit.axes) or any(np.ndim(x) != 1 for x in given):
+            raise ValueError(f"`points` must be {len(self._fit.axes)} vectors, one for each axis.")
         new = self._read_each(given, "points")
-        size = 16.0 * math.prod(map(len, new)) * self._weights.shape[-1]
+        size = 16.0 * math.prod(map(len, new)) * self._fit.weights.shape[-1]
         require_memory(size, "The resampled grid", "Resample it in pieces.")
-        return self._resample(self._axes, new, nu)
+        return self._resample(self._fit.axes, new, nu)
 
     def _resample(self, axes: Sequence[Any], new: list[Array], nu: Any) -> Array:
-        orders, result = self._orders(nu), self._weights
+        orders, result = self._orders(nu), self._fit.weights
         # Axes that shrink go first, so that no step is larger than the input or the output.
         for a in np.argsort([len(x) / n for x, n in zip(new, result.shape, strict=False)]):
             lines = doubles(np.moveaxis(result, a, 0))
             flat = lines.reshape(len(lines), lines[0].size)
             out = self._evaluate(
-                [axes[a]], [self._ends[a]], [orders[a]], new[a][:, None], flat, precision_of(new[a])
+                [axes[a]],
+                [self._fit.ends[a]],
+                [orders[a]],
+                new[a][:, None],
+                flat,
+                precision_of(new[a]),
             )
             result = np.moveaxis(out.reshape(len(out), *lines.shape[1:]), 0, a)
         return self._finish(result, result.shape[:-1], np.ix_(*map(doubles, new)))
 
     def __repr__(self) -> str:
-        shape, ends = tuple(axis.size for axis in self._axes), [ENDS[end] for end in self._ends]
+        shape, ends = (
+            tuple(axis.size for axis in self._fit.axes),
+            [ENDS[end] for end in self._fit.ends],
+        )
         return f"GridInterpolator({shape} samples, relative_spread={self.relative_spread}, {ends=})"

@@ -184,6 +184,8 @@ def _nearby_rows(X: Array) -> Iterator[Array]:
 
 
 class Local:
+    """A `Solver` that fits each query's `neighbors` nearest points anew."""
+
     def __init__(
         self, system: System, neighbors: int, tree: KDTree | None = None, miss: float = MOST_MISS
     ) -> None:
@@ -234,7 +236,26 @@ class Local:
                 else:
                     out[some[queries], :, 0] = dense.evaluate(x[queries], solution)
 
-    def evaluate(
+    def solve(self, values: Array) -> Array:
+        """Each query has its own system, so the solution is the values themselves."""
+        return values
+
+    def weights(self, values: Array) -> Array:
+        raise AttributeError("With `neighbors`, each query has its own `weights`.")
+
+    def evaluate(self, X: Array, values: Array, device: str = "cpu") -> Array:
+        return self._interpolate(X, values)[..., 0]
+
+    def gradient(self, X: Array, values: Array) -> Array:
+        return self._interpolate(X, values, slopes=True)
+
+    def loo_residuals(self, values: Array, solution: Array, rows: Array | None = None) -> Array:
+        """At these `rows`, or at all."""
+        rows = np.arange(len(values)) if rows is None else rows
+        others = self._interpolate(self.system.points[rows], values, leave_out=rows)
+        return values[rows] - others[..., 0]
+
+    def _interpolate(
         self, X: Array, values: Array, slopes: bool = False, leave_out: Array | None = None
     ) -> Array:
         """With shape (queries, outputs, 1), or (queries, outputs, inputs) for the `slopes`.

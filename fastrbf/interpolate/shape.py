@@ -64,7 +64,7 @@ def tuned(
         else:
             try:
                 local = Local(trial, neighbors, tree, _MOST_MISS)
-                residuals = values[some] - local.evaluate(points[some], values, False, some)[..., 0]
+                residuals = local.loo_residuals(values, values, some)
             except LinAlgError:
                 return math.inf
         return float(np.nansum(np.square(residuals / ranges)))

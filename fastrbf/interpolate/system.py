@@ -1,7 +1,9 @@
 """What defines a scattered interpolant apart from its values, and how its solve can fail."""
 
 import itertools
+import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,8 +16,16 @@ MOST_MISS = 1e-6  # of the values' range
 MOST_RANK_NOISE = 0.05
 
 
-def monomial_powers(inputs: int, degree: int) -> Array:
-    """One row of exponents for each monomial up to `degree`, the lowest degree first."""
+def monomial_powers(inputs: int, degree: int, points: int) -> Array:
+    """One row of exponents for each monomial up to `degree`, the lowest degree first.
+
+    There may be no more of them than `points` to determine them.
+    """
+    if (terms := math.comb(degree + inputs, inputs)) > points:
+        raise ValueError(
+            f"At least {terms} data points are required for `degree` {degree} in {inputs} "
+            f"dimensions, but there are {points} distinct points or `neighbors`."
+        )
     factors = itertools.chain.from_iterable(
         itertools.combinations_with_replacement(range(inputs), total) for total in range(degree + 1)
     )
@@ -58,3 +68,24 @@ class System:
             f"{np.sqrt(0.5) / self.epsilon:g}) the kernel is too wide, or some points nearly "
             "coincide. Try a larger `epsilon`, epsilon='auto', or some `smoothing`."
         )
+
+
+class Solver(Protocol):
+    """One way to interpolate on a `System`. Values are (points, outputs), queries (n, inputs)."""
+
+    system: System
+
+    def solve(self, values: Array) -> Array:
+        """The solution, in the solver's own form, or `LinAlgError` if it would miss the values."""
+
+    def weights(self, solution: Array) -> Array:
+        """Of each point's kernel, (points, outputs)."""
+
+    def evaluate(self, X: Array, solution: Array, device: str = "cpu") -> Array:
+        """(n, outputs)."""
+
+    def gradient(self, X: Array, solution: Array) -> Array:
+        """(n, outputs, inputs)."""
+
+    def loo_residuals(self, values: Array, solution: Array) -> Array:
+        """Each value less its prediction from the others, (points, outputs)."""

@@ -13,7 +13,7 @@ from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import GAUSSIAN, LOG_DISTANCE
 from .network import Expansion, Network
-from .nodes import Columns, Nodes
+from .nodes import Columns, WrappedNodes
 from .symmetry import Symmetry
 
 MAX_POINTS = 5000
@@ -103,13 +103,12 @@ class Interpolant:
 
 
 @dataclass(frozen=True, eq=False)
-class SmoothNodes:
+class SmoothNodes(WrappedNodes):
     """Each inner node less its own interpolant through the boundary points.
 
     `share` is the part of the known values that this model supplies: a sum over a group follows.
     """
 
-    inner: Nodes
     interpolant: Interpolant
     share: float
 
@@ -120,9 +119,6 @@ class SmoothNodes:
         left, right = np.hstack([inner.left, -on_boundary]), np.vstack([inner.right, spanning])
         return replace(inner, left=left, right=right)
 
-    def take(self, which: Array) -> "SmoothNodes":
-        return replace(self, inner=self.inner.take(which))
-
     def combine(self, weights: Array) -> Network:
         network, boundary = self.inner.combine(weights), self.interpolant.boundary
         missing = self.share * boundary.values - network(boundary.points)
@@ -130,13 +126,12 @@ class SmoothNodes:
 
 
 @dataclass(frozen=True, eq=False)
-class GeometricNodes:
+class GeometricNodes(WrappedNodes):
     """Each inner node times the geometric mean of the distances to the boundary points.
 
     Distances are measured in `units`, one for each input.
     """
 
-    inner: Nodes
     units: Array
     interpolant: Interpolant
     share: float
@@ -153,9 +148,6 @@ class GeometricNodes:
 
     def at(self, X: Array) -> Columns:
         return self.inner.at(X).times(self.height(X))
-
-    def take(self, which: Array) -> "GeometricNodes":
-        return replace(self, inner=self.inner.take(which))
 
     def combine(self, weights: Array) -> Network:
         envelope, gain = self._envelope(len(weights))

@@ -1,7 +1,7 @@
 """Candidate terms. Each kind of prior knowledge wraps nodes and gives nodes back."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -49,6 +49,10 @@ class Columns:
 
 
 class Nodes(Protocol):
+    @property
+    def plain(self) -> "PlainNodes":
+        """The nodes before any prior."""
+
     def at(self, X: Array) -> Columns:
         """The nodes at the rows of `X`."""
 
@@ -68,6 +72,10 @@ class PlainNodes:
     centers: Array
     spread: Array
     code: int
+
+    @property
+    def plain(self) -> "PlainNodes":
+        return self
 
     def at(self, X: Array) -> Columns:
         count = len(self.affine)
@@ -96,3 +104,17 @@ class PlainNodes:
             signs=np.ones(1),
             origin=np.zeros(inputs),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class WrappedNodes:
+    """The base of nodes that build a prior into the `inner` ones."""
+
+    inner: Nodes
+
+    @property
+    def plain(self) -> PlainNodes:
+        return self.inner.plain
+
+    def take(self, which: Array) -> Self:
+        return replace(self, inner=self.inner.take(which))

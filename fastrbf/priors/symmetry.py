@@ -10,7 +10,7 @@ from .._inputs.arrays import finite
 from .._inputs.options import choice, integer
 from .._runtime.types import Array
 from .network import Network
-from .nodes import Columns, Nodes
+from .nodes import Columns, WrappedNodes
 
 MAX_ORDER = 1024
 
@@ -190,10 +190,9 @@ def as_symmetry(symmetry: "str | Symmetry | None", inputs: int) -> Symmetry:
 
 
 @dataclass(frozen=True, eq=False)
-class SymmetricNodes:
+class SymmetricNodes(WrappedNodes):
     """`Σ sign(G) p(Gx)` over the group, for each inner node p."""
 
-    inner: Nodes
     symmetry: Symmetry
 
     def at(self, X: Array) -> Columns:
@@ -208,9 +207,6 @@ class SymmetricNodes:
             heights=tuple(height for part in parts for height in part.heights),
             right=np.sum([part.right for part in parts], axis=0),
         )
-
-    def take(self, which: Array) -> "SymmetricNodes":
-        return replace(self, inner=self.inner.take(which))
 
     def combine(self, weights: Array) -> Network:
         group = self.symmetry

@@ -9,13 +9,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.labels import require_aligned, table_labels
-from .._inputs.options import flag, integer, is_auto
+from .._inputs.labels import table_labels
+from .._inputs.options import flag, is_auto
 from .._runtime.types import Array
-from .free_run import Stretch, tune_for_free_run
-from .records import are_several, paired, signal
-from .regressor import RBFRegressor
-from .state import all_or_nothing
+from ..estimators.regressor import RBFRegressor
+from ..estimators.state import all_or_nothing
+from .free_run import Stretch, tuned_for_free_run
+from .records import are_several, checked_records, paired, signal
+from .structure import Structure, checked_lags
 
 _DIVERGED = 1e3  # training ranges beyond the training data
 _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
@@ -34,15 +35,6 @@ class DivergenceError(ArithmeticError):
             "ranges from the training data. Keep `u` within the range trained on, or refit with "
             "other lags or with `linear=False`. The run so far is this error's `partial`."
         )
-
-
-def _lags(lags: Any, name: str, least: int) -> list[int]:
-    if np.ndim(lags) != 1:
-        raise ValueError(f"`{name}` must be a list of lags, such as [{least}, 2]; got {lags!r}.")
-    checked = [integer(lag, name, least) for lag in lags]
-    if len(set(checked)) < len(checked):
-        raise ValueError(f"`{name}` repeats a lag: {checked}. Give each once.")
-    return checked
 
 
 class NARX(BaseEstimator):
@@ -68,6 +60,8 @@ class NARX(BaseEstimator):
     ----------
     estimator_ : the fitted regressor
     max_lag_ : int
+    structure_ : Structure
+        How the signals become the estimator's columns.
     """
 
     def __init__(
@@ -83,42 +77,32 @@ class NARX(BaseEstimator):
         self.u_lags = u_lags
         self.free_run = free_run
 
-    def _regressors(self, u: Array, y: Array, start: int, stop: int) -> Array:
-        lagged = [(y, lag) for lag in self._y_lags] + [(u, lag) for lag in self._u_lags]
-        return np.hstack([side[start - lag : stop - lag] for side, lag in lagged])
+    @property
+    def max_lag_(self) -> int:
+        return self.structure_.max_lag
 
-    def _records(self, u: Any, y: Any, channels: Sequence[Any]) -> list[tuple[Array, Array]]:
-        records = []
-        for given in paired(u, y):
-            require_aligned(given[0], "u", y=given[1])
-            inputs, outputs = map(signal, given, "uy", self._labels, channels)
-            channels = inputs.shape[1], outputs.shape[1]
-            if not len(inputs) == len(outputs) > self.max_lag_:
-                raise ValueError(
-                    f"`u` and `y` must have the same length, above the largest lag "
-                    f"({self.max_lag_}); got {len(inputs)} and {len(outputs)}."
-                )
-            records.append((inputs, outputs))
-        return records
+    def _records(self, u: Any, y: Any) -> list[tuple[Array, Array]]:
+        structure = self.structure_
+        return checked_records(u, y, structure.max_lag, structure.labels, structure.channels)
 
     @all_or_nothing
     def fit(self, u: Any, y: Any) -> Self:
         """Fit the one-step predictor to one record or several."""
-        self._y_lags, self._u_lags = (
-            _lags(self.y_lags, "y_lags", 1),
-            _lags(self.u_lags, "u_lags", 0),
-        )
-        if not self._y_lags + self._u_lags:
+        y_lags = checked_lags(self.y_lags, "y_lags", 1)
+        u_lags = checked_lags(self.u_lags, "u_lags", 0)
+        if not y_lags + u_lags:
             raise ValueError("`y_lags` and `u_lags` are both empty. Give at least one lag.")
-        self.max_lag_ = first = max(self._y_lags + self._u_lags)
-        self._labels = list(map(table_labels, paired(u, y)[0]))
-        records = self._records(u, y, (None, None))
-        self._channels = [side.shape[1] for side in records[0]]
-        self._flat = np.ndim(paired(u, y)[0][1]) == 1
-        parts = [self._regressors(u, y, first, len(y)) for u, y in records]
+        first, (first_u, first_y) = max(y_lags + u_lags), paired(u, y)[0]
+        labels = table_labels(first_u), table_labels(first_y)
+        records = checked_records(u, y, first, labels, (None, None))
         Y = np.concatenate([y[first:] for _, y in records])
-        self._middle = Y.mean(axis=0)
-        self._reach = _DIVERGED * (np.ptp(Y, axis=0) + 1e-9 * np.abs(self._middle))
+        middle, channels = Y.mean(axis=0), (records[0][0].shape[1], Y.shape[1])
+        reach = _DIVERGED * (np.ptp(Y, axis=0) + 1e-9 * np.abs(middle))
+        structure = Structure(
+            y_lags, u_lags, channels, labels, np.ndim(first_y) == 1, middle, reach
+        )
+        self.structure_ = structure
+        parts = [structure.regressors(u, y, first, len(y)) for u, y in records]
         estimator = RBFRegressor(linear=True) if self.estimator is None else clone(self.estimator)
         tunable = type(estimator) is RBFRegressor and Y.shape[1] == 1
         tune = self.estimator is None if is_auto(self.free_run) else flag(self.free_run, "free_run")
@@ -127,31 +111,27 @@ class NARX(BaseEstimator):
                 "free_run=True needs an `RBFRegressor` as `estimator`, and one output."
             )
         self.estimator_ = estimator.fit(np.concatenate(parts), Y[:, 0] if Y.shape[1] == 1 else Y)
-        if tune and tunable and self._y_lags:
+        if tune and tunable and y_lags:
             measured = [Stretch(X, y[:, 0]) for X, (_, y) in zip(parts, records, strict=True)]
-            tune_for_free_run(self.estimator_, measured, self._feedback())
+            estimator.model_ = tuned_for_free_run(estimator.model_, measured, structure.feedback)
         return self
-
-    def _feedback(self) -> Array:
-        """For each regressor that is an output: its column, and how many numbers back it lies."""
-        outputs = self._channels[1]
-        back = [lag * outputs - o for lag in self._y_lags for o in range(outputs)]
-        return np.array(list(enumerate(back)), np.intp).reshape(-1, 2)
 
     def predict(self, u: Any, y: Any) -> Any:
         """One step ahead, as long as `y`. The first `max_lag_` values are copied from `y`."""
         check_is_fitted(self, "estimator_")
         results, first = [], self.max_lag_
-        for inputs, outputs in self._records(u, y, self._channels):
-            ahead = self.estimator_.predict(self._regressors(inputs, outputs, first, len(outputs)))
+        for inputs, outputs in self._records(u, y):
+            ahead = self.estimator_.predict(
+                self.structure_.regressors(inputs, outputs, first, len(outputs))
+            )
             result = np.concatenate([outputs[:first], ahead.reshape(len(ahead), -1)])
-            results.append(result[:, 0] if self._flat else result)
+            results.append(result[:, 0] if self.structure_.scalar else result)
         return results if are_several(u, y) else results[0]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of the one-step predictions."""
         ahead = self.predict(u, y)
-        measured = [outputs for _, outputs in self._records(u, y, self._channels)]
+        measured = [outputs for _, outputs in self._records(u, y)]
         both = measured, ahead if are_several(u, y) else [ahead]
         truth, guess = (np.concatenate([r[self.max_lag_ :] for r in side]) for side in both)
         return r2_score(truth, guess.reshape(truth.shape))
@@ -162,8 +142,10 @@ class NARX(BaseEstimator):
         Raises `DivergenceError` if the run blows up. With an `RBFRegressor` the loop is compiled.
         """
         check_is_fitted(self, "estimator_")
-        outputs = self._channels[1]
-        u, given = map(signal, (u, y_init), ("u", "y_init"), self._labels, self._channels)
+        outputs = self.structure_.channels[1]
+        u, given = map(
+            signal, (u, y_init), ("u", "y_init"), self.structure_.labels, self.structure_.channels
+        )
         if len(given) >= len(u) and len(given) > self.max_lag_:
             raise ValueError(
                 f"`y_init` has {len(given)} values and `u` has {len(u)} steps, which leaves "
@@ -176,16 +158,18 @@ class NARX(BaseEstimator):
             )
         y = np.zeros((len(u), outputs))
         y[: len(given)] = given
-        result = y[:, 0] if self._flat else y
+        result = y[:, 0] if self.structure_.scalar else y
         compiled = type(self.estimator_) is RBFRegressor
         for start in range(len(given), len(u), stride := _STRIDE if compiled else 1):
             stop = min(start + stride, len(u))
-            X = self._regressors(u, y, start, stop)
+            X = self.structure_.regressors(u, y, start, stop)
             if compiled:
-                self.estimator_._network.free_run(X, y[:stop], self._feedback())
+                self.estimator_.model_.network.free_run(X, y[:stop], self.structure_.feedback)
             else:
                 y[start] = self.estimator_.predict(X)[0]
-            within = (np.abs(y[start:stop] - self._middle) <= self._reach).all(axis=1)
+            within = (np.abs(y[start:stop] - self.structure_.middle) <= self.structure_.reach).all(
+                axis=1
+            )
             if not within.all():
                 step = start + int(within.argmin())
                 raise DivergenceError(step, result[:step])

@@ -1,12 +1,13 @@
 """Records of a dynamic system's inputs and outputs, as users bring them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._inputs.arrays import finite
 from .._inputs.containers import unwrapped
-from .._inputs.labels import ColumnLabels
+from .._inputs.labels import ColumnLabels, require_aligned
 from .._runtime.types import Array
 
 _MOST_CHANNELS = 20  # many vectors shorter than this are as likely to be steps as records
@@ -56,3 +57,21 @@ def paired(u: Any, y: Any) -> list[tuple[Any, Any]]:
     if len(u) != len(y):
         raise ValueError(f"`u` has {len(u)} records and `y` has {len(y)}. Give them in pairs.")
     return list(zip(u, y, strict=True))
+
+
+def checked_records(
+    u: Any, y: Any, max_lag: int, labels: Sequence[ColumnLabels], channels: Sequence[int | None]
+) -> list[tuple[Array, Array]]:
+    """Each record's inputs and outputs as (steps, channels), all with the same channels."""
+    records = []
+    for given in paired(u, y):
+        require_aligned(given[0], "u", y=given[1])
+        inputs, outputs = map(signal, given, "uy", labels, channels)
+        channels = inputs.shape[1], outputs.shape[1]
+        if not len(inputs) == len(outputs) > max_lag:
+            raise ValueError(
+                f"`u` and `y` must have the same length, above the largest lag ({max_lag}); got "
+                f"{len(inputs)} and {len(outputs)}."
+            )
+        records.append((inputs, outputs))
+    return records

@@ -9,11 +9,11 @@ from scipy.linalg import lapack, solve_triangular
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..estimators.sample import Observations, Sample, deviations
+from ..estimators.summary import upper_root
 from ..priors.network import Network
 from ..priors.nodes import Nodes
 from ..priors.symmetry import Symmetry
-from .sample import Observations, Sample, deviations
-from .summary import upper_root
 
 _MOST_ANCHORS = 100
 _PIECE = 2**18  # entries of a design matrix held at once

@@ -14,8 +14,8 @@ from scipy.linalg import solve_triangular
 from .._runtime.compiling import kernel
 from .._runtime.types import Array, In2, Index2, Out2
 from .._runtime.vectors import subtract
+from ..model.model import Model
 from ..priors.network import Network
-from .regressor import RBFRegressor
 
 _LONGEST, _SHORTEST = 1000, 50  # steps in a stretch
 _MOST_WORK = 1e10  # steps times terms squared
@@ -44,11 +44,11 @@ class Stretch(NamedTuple):
         return X, (self.y - y)[-len(X) :]
 
 
-def tune_for_free_run(model: RBFRegressor, records: list[Stretch], feedback: Array) -> None:
-    nodes, factor, weights = model._error_bars.nodes, model._error_bars.factor, model._weights
+def tuned_for_free_run(model: Model, records: list[Stretch], feedback: Array) -> Model:
+    nodes, factor, weights = model.terms, model.error_bars.factor, model.weights
     length = min(_LONGEST, sum(len(record.X) for record in records) // 8)
     if length < _SHORTEST or not len(factor):
-        return
+        return model
     stretches = [
         Stretch(X[t : t + length], y[t : t + length + len(y) - len(X)])
         for X, y in records
@@ -64,11 +64,11 @@ def tune_for_free_run(model: RBFRegressor, records: list[Stretch], feedback: Arr
             squares = sum(np.square(s.run(network, feedback)[1] / unit).sum() for s in part)
         return float(np.nan_to_num(squares, nan=np.inf, posinf=np.inf))
 
-    network = model._network
+    network = model.network
     one_step = sum(np.square((y[-len(X) :] - network(X)[:, 0]) / unit).sum() for X, y in records)
     start, best = error(network, training), error(network, held_out)
     if not (0 < start < np.inf and one_step > 0):
-        return
+        return model
     # In the coordinates `factor @ (change of weights)`, the one-step error grows as their square.
     moved, stiffness = np.zeros(len(factor)), start / one_step
     for _ in range(10):
@@ -89,4 +89,4 @@ def tune_for_free_run(model: RBFRegressor, records: list[Stretch], feedback: Arr
                 break
         else:
             break
-    model._move_weights(solve_triangular(factor, moved)[None])
+    return model.with_weights(weights + solve_triangular(factor, moved))

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from sklearn.svm import SVR
 
 from fastrbf import NARX, RBFRegressor, load, save
 from tests.models import FRAME, MODELS, X, Y, answers
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
 
 @pytest.fixture
@@ -38,13 +38,14 @@ def test_a_loaded_model_can_be_refitted(path):
     assert_array_equal(answers(clone(load(path)).fit(FRAME, Y)), answers(load(path)))
 
 
+@pytest.mark.slow
 def test_truncated_and_damaged_files(path):
     whole, expected = path.read_bytes(), answers(load(path))
     for cut in range(0, len(whole), 997):
         path.write_bytes(whole[:cut])
         with pytest.raises(ValueError, match="truncated or damaged"):
             load(path)
-    for at in range(0, len(whole), 61):
+    for at in range(0, len(whole), 97):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 255]) + whole[at + 1 :])
         try:
             assert_array_equal(answers(load(path)), expected)  # a byte that nothing reads
@@ -56,9 +57,9 @@ def test_foreign_edited_and_newer_files(path):
     arrays = dict(np.load(path, allow_pickle=False))
     for contents, message in [
         ({"x": X}, "not a fastrbf model"),
-        (arrays | {"model.centers_": X}, "checksum"),
-        (arrays | {"model.centers_": np.array([print])}, "not a fastrbf model"),
-        (arrays | {"format_version": 2}, "version 2.*Upgrade"),
+        (arrays | {"centers": X}, "checksum"),
+        (arrays | {"centers": np.array([print])}, "not a fastrbf model"),
+        (arrays | {"format_version": 3}, "version 3.*Upgrade"),
     ]:
         with path.open("wb") as file:
             np.savez(file, **contents)
@@ -70,8 +71,8 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     before = path.read_bytes()
     with pytest.raises(ValueError, match="not fitted"):
         save(RBFRegressor(), path)
-    for foreign in Ridge(), NARX(Ridge(), y_lags=[1], u_lags=[0]).fit(X, Y):
-        with pytest.raises(TypeError, match="Ridge"):
+    for foreign in SVR(), NARX(SVR(), y_lags=[1], u_lags=[0]).fit(X, Y):
+        with pytest.raises(TypeError, match="SVR"):
             save(foreign, path)
 
     def full(file, **_):

@@ -1,0 +1,1 @@
+"""Dynamic systems: lags, free runs and their tuning."""

@@ -1,0 +1,80 @@
+"""Scattered points that repeat, exactly or to rounding, count once."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._inputs.rounding import first_equal, first_twins, twin_radius
+from .._runtime.types import Array
+from .system import MOST_MISS, value_ranges
+from .values import Values
+
+
+def _first_twins(points: Array, precision: float, eligible: Array) -> Array:
+    """For each row, the first eligible row that is its twin; or itself, if it is not eligible."""
+    first, rows = np.arange(len(points)), np.flatnonzero(eligible)
+    radius = twin_radius(points, precision)
+    # Distances mix the axes, so an axis of nothing but rounding error counts for nothing.
+    radius = np.maximum(radius, min(radius.max(), 1e-14 * np.ptp(points, axis=0).max()))
+    first[rows] = rows[first_twins(points[rows], radius)]
+    return first
+
+
+@dataclass(frozen=True, eq=False)
+class Twins:
+    """`first` gives, for each of the `points` (n, d), the earliest row that is the same point.
+
+    `precision` is the points' relative rounding error as they were given.
+    """
+
+    points: Array
+    precision: float
+    first: Array
+
+    @classmethod
+    def among(
+        cls, points: Array, precision: float, values: Values, eligible: Array, will_smooth: bool
+    ) -> "Twins":
+        """Twins with different values stay apart if the fit `will_smooth`, or if doubles can tell
+        them apart, as they can neighbours in single precision."""
+        twins = cls(points, precision, first := _first_twins(points, precision, eligible))
+        if not len(clashes := twins._clashes(values)):
+            return twins
+        if will_smooth:
+            apart = first_equal(np.column_stack([first, values.columns]))
+        else:
+            apart = _first_twins(points, 2.0**-52, eligible)
+        return replace(twins, first=np.where(np.isin(first, first[clashes]), apart, first))
+
+    @cached_property
+    def kept(self) -> Array:
+        """The rows that stand for their twins."""
+        return np.flatnonzero(self.first == np.arange(len(self.first)))
+
+    def expanded(self, distinct: Array) -> Array:
+        """One row for each point, from one for each of `kept`."""
+        return distinct[np.searchsorted(self.kept, self.first)]
+
+    def _clashes(self, values: Values) -> Array:
+        """The rows whose values differ from their twin's by more than rounding explains."""
+        rows, columns = np.flatnonzero(self.first != np.arange(len(self.first))), values.columns
+        if not len(rows):
+            return rows
+        # A function may cross its range in a thousandth of the points' extent.
+        extent = np.ptp(self.points, axis=0).max() + 1e-300
+        moved = self.precision * min(np.abs(self.points).max(), 1e16 * extent) / extent
+        allowed = min(1e3 * moved + 1e-12, MOST_MISS) * value_ranges(columns)
+        allowed += 64 * values.precision * np.abs(columns).max(axis=0)
+        return rows[(np.abs(columns[rows] - columns[self.first[rows]]) > allowed).any(axis=1)]
+
+    def distinct(self, values: Values) -> Array:
+        """The values at `kept`, (points, columns). Twins must agree."""
+        if len(clashes := self._clashes(values)):
+            raise LinAlgError(
+                f"Singular matrix. `y` repeats a point in rows {self.first[clashes[0]]} and "
+                f"{clashes[0]}, with different values of `d`. Average them, or pass some "
+                "`smoothing`."
+            )
+        return values.columns[self.kept] if len(self.kept) < len(self.first) else values.columns

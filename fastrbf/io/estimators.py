@@ -1,0 +1,140 @@
+"""The entries of the regressor, the classifier and `NARX`."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from ..dynamics.narx import NARX
+from ..dynamics.structure import Structure
+from ..estimators.base import RBFEstimator
+from ..estimators.classifier import RBFClassifier
+from .entries import Entries, Reader, label_entries, read_labels, under
+from .model import model_entries, read_model
+from .parameters import parameter_entries, unfitted_estimator
+
+
+def _rbf_entries(estimator: RBFEstimator) -> Entries:
+    model = estimator.model_
+    # An array has no labels, so labelled parameters are saved in the order of the inputs.
+    ordered = copy.copy(estimator).set_params(**estimator.matched_parameters(model.labels))
+    entries = parameter_entries(ordered) | model_entries(model)
+    entries["has_feature_names"] = hasattr(estimator, "feature_names_in_")
+    if isinstance(estimator, RBFClassifier):
+        classes = estimator.classes_
+        entries["classes_are_objects"] = are_objects = classes.dtype.kind in "OT"
+        entries["classes"] = np.array(classes.tolist()) if are_objects else classes
+    return entries
+
+
+def _restore_rbf(estimator: RBFEstimator, reader: Reader) -> None:
+    estimator.model_ = model = read_model(reader)
+    estimator.n_features_in_ = model.inputs
+    if reader.flag("has_feature_names"):
+        reader.require(model.labels.names is not None, "inputs/names", "is missing")
+        estimator.feature_names_in_ = np.array(model.labels.names, object)
+    if isinstance(estimator, RBFClassifier):
+        classes = reader.array("classes", "biufSUmM", (2 if model.scalar else model.outputs,))
+        reader.require(model.scalar or len(classes) > 2, "classes", "has too few")
+        estimator.classes_ = (
+            classes.astype(object) if reader.flag("classes_are_objects") else classes
+        )
+
+
+def _linear_entries(estimator: Any) -> Entries:
+    """Of one of scikit-learn's linear regressors: its public, numeric attributes."""
+    entries = parameter_entries(estimator)
+    for name, value in vars(estimator).items():
+        is_numeric = isinstance(value, np.ndarray | np.generic | float | int)
+        if _is_fitted_attribute(name) and is_numeric and np.asarray(value).dtype.kind in "biuf":
+            entries[f"attributes/{name}"] = value
+    probe = np.random.default_rng(0).normal(size=(3, estimator.n_features_in_))
+    coef, intercept = (entries.get(f"attributes/{name}") for name in ("coef_", "intercept_"))
+    if coef is None or not np.allclose(estimator.predict(probe), probe @ coef.T + intercept):
+        raise TypeError(
+            f"A {type(estimator).__name__} does not predict `X @ coef_.T + intercept_`, so it "
+            "cannot be saved without pickle. Pickle the model."
+        )
+    return entries
+
+
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _restore_linear(estimator: Any, reader: Reader, inputs: int, outputs: int) -> None:
+    reader = reader["attributes"]
+    names = [
+        key.removeprefix(reader.prefix) for key in reader.arrays if key.startswith(reader.prefix)
+    ]
+    for name in filter(_is_fitted_attribute, names):
+        setattr(estimator, name, reader.array(name, "biuf", None)[()])
+    allowed: dict[str, list[tuple[int, ...]]] = {
+        "coef_": [(outputs, inputs), *[(inputs,)] * (outputs == 1)],
+        "intercept_": [(), (outputs,)],
+        "n_features_in_": [()],
+    }
+    for name, shapes in allowed.items():
+        value = vars(estimator).get(name, np.nan)
+        reader.require(
+            np.shape(value) in shapes and np.isfinite(value).all(), name, "does not fit the lags"
+        )
+    reader.require(estimator.n_features_in_ == inputs, "n_features_in_")
+
+
+def _narx_entries(narx: NARX) -> Entries:
+    structure, inner = narx.structure_, narx.estimator_
+    own = {
+        "y_lags": np.array(structure.y_lags, np.intp),
+        "u_lags": np.array(structure.u_lags, np.intp),
+        "channels": structure.channels,
+        "scalar": structure.scalar,
+        "middle": structure.middle,
+        "reach": structure.reach,
+        **under("u", label_entries(structure.labels[0])),
+        **under("y", label_entries(structure.labels[1])),
+    }
+    fitted = _rbf_entries(inner) if isinstance(inner, RBFEstimator) else _linear_entries(inner)
+    return parameter_entries(narx) | own | under("estimator", fitted)
+
+
+def _restore_narx(narx: NARX, reader: Reader) -> None:
+    y_lags = reader.integers("y_lags", None, least=1, below=2**31).tolist()
+    u_lags = reader.integers("u_lags", None, below=2**31).tolist()
+    inputs, outputs = reader.integers("channels", 2, below=2**31).tolist()
+    scalar = reader.flag("scalar")
+    reader.require(outputs == 1 if scalar else outputs > 0, "channels")
+    narx.structure_ = structure = Structure(
+        y_lags=y_lags,
+        u_lags=u_lags,
+        channels=(inputs, outputs),
+        labels=(read_labels(reader["u"], inputs), read_labels(reader["y"], outputs)),
+        scalar=scalar,
+        middle=reader.floats("middle", outputs),
+        reach=reader.floats("reach", outputs, least=0),
+    )
+    narx.estimator_ = inner = unfitted_estimator(reader["estimator"])
+    if isinstance(inner, RBFEstimator):
+        _restore_rbf(inner, reader["estimator"])
+        agree = (inner.model_.inputs, inner.model_.outputs) == (structure.width, outputs)
+        reader.require(agree, "estimator/weights", "does not fit the lags")
+    else:
+        reader.require(isinstance(inner, RegressorMixin), "estimator/parameters/json")
+        _restore_linear(inner, reader["estimator"], structure.width, outputs)
+
+
+def estimator_entries(estimator: RBFEstimator | NARX) -> Entries:
+    if not hasattr(estimator, "structure_" if isinstance(estimator, NARX) else "model_"):
+        raise ValueError("`model` is not fitted. Call `fit` before `save`.")
+    return _narx_entries(estimator) if isinstance(estimator, NARX) else _rbf_entries(estimator)
+
+
+def read_estimator(reader: Reader) -> RBFEstimator | NARX:
+    estimator = unfitted_estimator(reader)
+    reader.require(isinstance(estimator, RBFEstimator | NARX), "parameters/json")
+    if isinstance(estimator, NARX):
+        _restore_narx(estimator, reader)
+    else:
+        _restore_rbf(estimator, reader)
+    return estimator

@@ -1,0 +1,155 @@
+"""The entries of a `Model`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._inputs.arrays import doubles
+from .._runtime.types import Array
+from ..basis.kernels import KERNELS, kernel_code
+from ..model.error_bars import ErrorBars
+from ..model.model import Model
+from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
+from ..priors.network import Network
+from ..priors.nodes import Nodes, PlainNodes
+from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry
+from .entries import Entries, Reader, label_entries, read_labels, under
+from .selection import read_selection, selection_entries
+
+
+def _prior_entries(nodes: Nodes, network: Network) -> Entries:
+    if isinstance(nodes, SymmetricNodes):
+        group = nodes.symmetry
+        own: Entries = {
+            "transforms": group.transforms,
+            "signs": group.signs,
+            "origin": group.origin,
+        }
+        return under("symmetry", own) | _prior_entries(nodes.inner, network)
+    if isinstance(nodes, SmoothNodes | GeometricNodes):
+        interpolant = nodes.interpolant
+        own = {
+            "points": interpolant.boundary.points,
+            "values": interpolant.boundary.values,
+            "kernel": KERNELS[interpolant.code],
+            "spread": interpolant.spread,
+            "weights": network.offset.weights,
+        }
+        if isinstance(nodes, SmoothNodes):
+            return under("boundary", own | {"method": "smooth", "root": interpolant.root})
+        return under("boundary", own | {"method": "geometric", "units": nodes.units})
+    if not isinstance(nodes, PlainNodes):
+        raise TypeError(f"The saved format has no entries for {type(nodes).__name__}.")
+    return {}
+
+
+def model_entries(model: Model) -> Entries:
+    plain, bars = model.terms.plain, model.error_bars
+    error_bars = {
+        "factor": bars.factor,
+        "anchors": bars.centers,
+        "kernel": KERNELS[bars.code],
+        "root": bars.root,
+        "noise": bars.noise,
+        "new_noise": bars.new_noise,
+        "scale": bars.scale,
+        "far": bars.far,
+        "unit": bars.unit,
+    }
+    return {
+        "kernel": KERNELS[plain.code],
+        "spread": plain.spread,
+        "centers": plain.centers,
+        "middle": plain.middle,
+        "affine_terms": plain.affine,
+        "weights": model.weights,
+        "scalar": model.scalar,
+        **_prior_entries(model.terms, model.network),
+        **under("std", error_bars),
+        **under(
+            "selection", selection_entries(model.selection) | {"coef": None, "order": model.order}
+        ),
+        **under("inputs", label_entries(model.labels)),
+    }
+
+
+def _read_kernel(reader: Reader) -> int:
+    return kernel_code(reader.texts("kernel", among=KERNELS))
+
+
+def _read_symmetry(reader: Reader, inputs: int) -> Symmetry:
+    if "transforms" not in reader:
+        return as_symmetry(None, inputs)
+    transforms = reader.floats("transforms", None, inputs, inputs)
+    signs, origin = reader.floats("signs", len(transforms)), reader.floats("origin", inputs)
+    return Symmetry(transforms, signs, origin)
+
+
+def _read_boundary(reader: Reader, plain: PlainNodes, outputs: int, order: int) -> Nodes:
+    inputs = len(plain.middle)
+    points = reader.floats("points", None, inputs)
+    reader.require(0 < len(points) <= MAX_POINTS, "points")
+    boundary = Boundary(points, reader.floats("values", len(points), outputs))
+    parts = boundary, reader.positive("spread", inputs), _read_kernel(reader)
+    if reader.texts("method", among=("smooth", "geometric")) == "smooth":
+        root = reader.floats("root", len(points), None)
+        return SmoothNodes(plain, Interpolant(*parts, root), 1 / order)
+    unused = np.empty((len(points), 0))
+    return GeometricNodes(
+        plain, reader.positive("units", inputs), Interpolant(*parts, unused), 1 / order
+    )
+
+
+def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: Array) -> ErrorBars:
+    (outputs, count), spread = weights.shape, terms.plain.spread
+    anchors = reader.floats("anchors", None, len(spread))
+    return ErrorBars(
+        nodes=terms,
+        factor=reader.triangle("factor", count),
+        symmetry=symmetry,
+        centers=anchors,
+        spread=spread,
+        code=_read_kernel(reader),
+        root=reader.triangle("root", len(anchors)),
+        noise=float(reader.floats("noise", least=0)),
+        new_noise=float(reader.floats("new_noise", least=0)),
+        # A format 1 model of targets beyond 1e154 has variances that overflowed.
+        scale=doubles(reader.array("scale", "f", (outputs,))),
+        far=doubles(reader.array("far", "f", (outputs,))),
+        unit=reader.floats("unit", outputs, least=0),
+    )
+
+
+def read_model(reader: Reader) -> Model:
+    spread = reader.positive("spread", None)
+    reader.require(inputs := len(spread), "spread", "is empty")
+    plain = PlainNodes(
+        affine=reader.floats("affine_terms", None, 1 + inputs),
+        middle=reader.floats("middle", inputs),
+        centers=reader.floats("centers", None, inputs),
+        spread=spread,
+        code=_read_kernel(reader),
+    )
+    weights = reader.floats("weights", None, len(plain.affine) + len(plain.centers))
+    (outputs, count), scalar = weights.shape, reader.flag("scalar")
+    reader.require(outputs == 1 if scalar else outputs > 0, "weights", "has the wrong outputs")
+
+    symmetry, known = _read_symmetry(reader["symmetry"], inputs), reader["boundary"]
+    terms: Nodes = plain
+    if "method" in known:
+        terms = _read_boundary(known, plain, outputs, symmetry.order)
+    if symmetry.order > 1:
+        terms = SymmetricNodes(terms, symmetry)
+    network = terms.combine(weights)
+    if points := len(network.offset.points):  # these are ill-conditioned, so they are not derived
+        offset = replace(network.offset, weights=known.floats("weights", outputs, points))
+        network = replace(network, offset=offset)
+
+    order = reader["selection"].integers("order", None, below=count)
+    radial = np.sort(order[order >= len(plain.affine)])
+    is_whole = np.array_equal(radial, np.arange(len(plain.affine), count))
+    reader["selection"].require(is_whole, "order", "does not list each centre once")
+    selection = read_selection(reader["selection"], weights.T[order])
+    error_bars = _read_error_bars(reader["std"], terms, symmetry, weights)
+    labels = read_labels(reader["inputs"], inputs)
+    return Model(terms, weights, network, error_bars, selection, order, labels, scalar)
