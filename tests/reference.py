@@ -23,10 +23,11 @@ def basis(X, centers, spread, kernel="gaussian"):
     return RADIAL[kernel](r, np)
 
 
-def greedy(P, y, criterion, steps, lam=0.0, alpha=0.0, beta=0.0, follow=None):
+def greedy(P, y, criterion, steps, lam=0.0, alpha=0.0, beta=0.0, follow=None, on_scores=None):
     """The paper's modified Gram-Schmidt loop: (indices, coef, path, best possible path).
 
     With `follow` it takes those columns, so that a tie can be told from a wrong choice.
+    `on_scores` is given every candidate's leave-one-out error, or change of criterion.
     """
     n, count = P.shape
     W = np.vstack([P, np.sqrt(alpha) * np.eye(count if alpha else 0, count)])
@@ -47,6 +48,8 @@ def greedy(P, y, criterion, steps, lam=0.0, alpha=0.0, beta=0.0, follow=None):
             else:
                 scores = J - (g**2).sum(axis=0) * (kappa + lam) - beta * np.log(kappa)
         scores = np.where(live, scores, np.inf)
+        if on_scores:
+            on_scores(scores if criterion == "loo" else scores - J)
         j = np.argmin(scores) if follow is None else follow[step]
         w, J = W[:, j].copy(), scores[j]
         weights.append(w @ e / (kappa[j] + lam))

@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 import fastrbf
 
 ROOT = Path(__file__).parents[1]
+FOLDERS_IN_FILES = {"u/", "y/", "parameters/", "estimator/", "attributes/"}  # of saved models
 PAGES = {p: p.read_text("utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
@@ -20,12 +22,37 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_links_lead_somewhere():
-    for page, text in PAGES.items():
-        for name, anchor in re.findall(r"\]\(([\w/]+\.md)#?([\w-]*)\)", text):
-            headings = re.findall(r"^#+ (.*)", PAGES[page.parent / name], re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-            assert anchor in ["", *slugs], (page.name, name, anchor)
+    links = [
+        (page, *link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page])
+    ]
+    assert len(links) > 30
+    for page, name, anchor in links:
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), (page.name, name)
+        headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+        slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        assert anchor in ["", *slugs], (page.name, name, anchor)
 
 
-def test_the_api_page_has_every_public_name():
-    assert not [name for name in fastrbf.__all__ if f"`{name}" not in PAGES[ROOT / "docs/api.md"]]
+def test_named_files_exist():
+    names = {n for text in PAGES.values() for n in re.findall(r"`([\w./]+/[\w.]*)`", text)}
+    assert len(names) > 10
+    places = ROOT, ROOT / "fastrbf"
+    assert not [
+        n
+        for n in names
+        if n.endswith((".py", "/"))
+        and not any((p / n).exists() for p in places)
+        and n not in FOLDERS_IN_FILES
+    ]
+
+
+@pytest.mark.parametrize("name", fastrbf.__all__)
+def test_the_api_page_has_every_name_and_parameter(name):
+    page = PAGES[ROOT / "docs/api.md"]
+    assert re.search(rf"`{name}\b", page)
+    if name not in ("Symmetry", "Selection", "DivergenceError"):
+        for parameter in inspect.signature(getattr(fastrbf, name)).parameters:
+            assert re.search(rf"[`( ]{parameter}[`=,)]", page), parameter

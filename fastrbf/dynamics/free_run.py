@@ -31,6 +31,16 @@ def _propagate(S: Out2, slopes: In2, feedback: Index2) -> None:
                 subtract(S[t], -slopes[t, feedback[k, 0]], S[t - feedback[k, 1]])
 
 
+def sensitivities(network: Network, X: Array, terms: Array, feedback: Array) -> Array:
+    """The derivatives (steps, terms) of a free run by the weights of `terms` (terms, steps).
+
+    `S[t] = terms[:, t] + Σ (∂f / ∂y[t − lag]) S[t − lag]`, along the regressors `X` of that run.
+    """
+    S = np.array(terms.T, order="C")
+    _propagate(S, network.gradient(X)[:, 0], feedback)
+    return S
+
+
 class Stretch(NamedTuple):
     """Measured regressors, and the outputs at those steps after those that start the run."""
 
@@ -75,8 +85,8 @@ def tuned_for_free_run(model: Model, records: list[Stretch], feedback: Array) ->
         normal, pull = stiffness * np.eye(len(factor)), -stiffness * moved
         for stretch in training:
             X, errors = stretch.run(network, feedback)
-            S = np.array(solve_triangular(factor, nodes.at(X)(slice(None)), trans="T").T, order="C")
-            _propagate(S, network.gradient(X)[:, 0], feedback)
+            terms = solve_triangular(factor, nodes.at(X)(slice(None)), trans="T")
+            S = sensitivities(network, X, terms, feedback)
             normal, pull = normal + S.T @ S, pull + S.T @ errors
         if not np.isfinite(normal).all():
             break

@@ -5,7 +5,31 @@ that is made optimistic by more than its rounding error, so the exact winner is 
 A column that has shrunk towards its rounding error is stored afresh when it is next scored.
 
 Candidates lie in panels of one wide vector for each row: `data` for the data rows and `extra` for
-the ridge rows.
+the ridge rows. Columns and targets have unit norm.
+
+The allowances, with ρ = 1e-7 above single precision's unit roundoff of 6e-8:
+
+Error reduction. The stored column is ŵ = w + δ, with ‖δ‖ ≤ ε = ρ ‖w‖ for its norm when stored, and
+all later arithmetic is in doubles. Projections are contractions, so √κ is within ε of √κ̂, and wᵀr
+within ε ‖r‖ of ŵᵀr. So the fall in the criterion is at most
+
+    (|ŵᵀr| + ε ‖r‖)² / ((√κ̂ − ε)₊² + ridge + λ) + β log((√κ̂ + ε)² + ridge).
+
+The recurrence for κ̂ cancels, which costs √(2⁻⁵²) = 1.5e-8 in √κ̂; ρ's margin covers that.
+
+Leave-one-out. Each step rewrites the column in single precision. The roundings are independent, so
+‖δ‖² ≈ ρ² Σ κ over the steps so far. With D = κ̂ + ridge + λ, the relative error of the unit column
+is
+
+    t = ρ (√(Σ κ / D) + 2 κ_before / D + 1),
+
+from δ, from the cancellation in κ̂ = κ_before − c², and from rounding the residuals. A row's
+leverage w²/D has twice that error, and is lowered by 4t. The fitted part g w has norm √s ‖r‖, for
+the share s of the residual that it explains, and an error t in it moves the sum of squares J by 2 t
+√s J. Errors unrelated to the residuals move it by 2 t J / √n. Both are doubled, and taken off. A
+run of 128 sums in single precision has a relative error near √128 · 6e-8; three times that, 2e-6,
+is taken off too. These are first-order estimates, so where t exceeds 0.01 the candidate is always
+scored exactly.
 """
 
 import math

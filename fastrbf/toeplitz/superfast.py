@@ -1,9 +1,10 @@
 """The Schur recursion by divide and conquer: O(N log² N).
 
 Step m takes the series α and β to `(α + kβ) / z` and `β + kα`, with `k = −α₀ / β₀`. Together, n
-steps are the polynomial matrix `[[p, q], [q̃, p̃]] / zⁿ`, where ~ reverses a polynomial of degree n,
-and they depend on the first n coefficients only. So half of the steps can be applied to the other
-half of the series by FFT. For a complex matrix, β takes the conjugate of k, and ~ also conjugates.
+steps are the polynomial matrix `[[p, q], [q̃, p̃]] / zⁿ`, where ~ reverses a polynomial of degree
+n, and they depend on the first n coefficients only. So half of the steps can be applied to the
+other half of the series by FFT. For a complex matrix, β takes the conjugate of k, and ~ also
+conjugates.
 """
 
 import numpy as np

@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import fastrbf
 from scripts.problems import fractional_noise, gaussian_column, sinc_pair
-from tests import reference
 
 
 class Work(NamedTuple):
@@ -43,6 +42,19 @@ def basis(inputs):
     return Work(lambda: fastrbf.basis_matrix(X, C, spread=inputs**0.5), peers, close(1e-13))
 
 
+def leave_one_out_terms(P, y, terms):
+    """Those that plain modified Gram-Schmidt picks."""
+    W, error, eta, chosen = P.copy(), y[:, None].copy(), np.ones((len(y), 1)), []
+    for _ in range(terms):
+        U = W / (np.linalg.norm(W, axis=0) + 1e-300)
+        scores = np.square((error - U * (error.T @ U)) / (eta - U * U)).sum(axis=0)
+        scores[chosen] = np.inf
+        chosen.append(scores.argmin())
+        u = U[:, chosen[-1:]]
+        W, error, eta = W - u * (u.T @ W), error - u * (u.T @ error), eta - u * u
+    return chosen
+
+
 def selection(terms, rows, criterion, peer):
     """The columns are centred, as fastcan makes them, of unit norm, as OMP needs them, and in the
     order that both prefer."""
@@ -59,7 +71,7 @@ def selection(terms, rows, criterion, peer):
 
         return Work(ours, {peer: partial(orthogonal_mp, P, y, n_nonzero_coefs=terms)}, fits)
     # fastcan has no leave-one-out, so there the plain algorithm gives the terms to match.
-    plain = reference.greedy(P, y, "loo", terms)[0] if criterion == "loo" else None
+    plain = leave_one_out_terms(P, y, terms) if criterion == "loo" else None
     return Work(
         ours,
         {peer: lambda: FastCan(terms, verbose=0).fit(P, y).indices_},

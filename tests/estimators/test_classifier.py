@@ -1,18 +1,23 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 
 from fastrbf import RBFClassifier
-from scripts.channel import best_detector, transmit
+from tests import reference
 
 
 def test_an_odd_detector_comes_near_the_best_possible(rng):
-    X, symbols = transmit(600, rng)
-    Q, sent = transmit(50_000, rng)
+    channel, symbols = np.array([[0.5, 0], [1, 0.5], [0, 1]]), rng.choice([-1, 1], (50_600, 3))
+    X, Q = np.split(symbols @ channel + 0.3 * rng.normal(size=(50_600, 2)), [600])
+    symbols, sent = np.split(symbols[:, 1], [600])
+    states = np.array(list(itertools.product([-1, 1], repeat=3)))
+    bayes = np.sign(reference.basis(Q, states @ channel, 0.3) @ states[:, 1])
     model = RBFClassifier(symmetry="odd").fit(X, symbols)
     assert_array_equal(model.decision_function(-Q), -model.decision_function(Q))
-    assert 1 - model.score(Q, sent) < 1.5 * np.mean(best_detector(Q) != sent)
+    assert 1 - model.score(Q, sent) < 1.5 * np.mean(bayes != sent)
 
 
 def test_several_named_classes_on_raw_columns():

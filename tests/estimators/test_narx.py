@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from fastrbf import NARX, DivergenceError, RBFRegressor
+from fastrbf.dynamics.free_run import sensitivities
+from tests import reference
 from tests.reference import rmse
 
 LAGS = {"y_lags": [1, 2], "u_lags": [0, 1]}
@@ -105,3 +107,20 @@ def test_a_list_of_steps_is_never_taken_for_records(rng):
     for steps in (u.tolist(), y.tolist()), (list(u[:, 0]), list(y)):
         assert model.fit(*steps).estimator_.coef_.shape[0] == 2
     assert model.fit(list(u[..., None]), list(y[..., None])).estimator_.coef_.shape == (2,)
+
+
+@pytest.mark.parametrize("options", [{}, {"symmetry": "odd", "boundary": ([[1, 1, 1, 1]], 0.5)}])
+def test_free_run_sensitivities_are_the_runs_derivatives(options, rng):
+    u, y = record(rng, 60)
+    narx = NARX(RBFRegressor(spread=1.0, n_terms=6, linear=True, **options), **LAGS).fit(u, y)
+    model, run = narx.estimator_.model_, narx.simulate(u, y[:2])
+    X = np.column_stack([run[1:-1], run[:-2], u[2:], u[1:-1]])
+    found = sensitivities(
+        model.network, X, model.terms.at(X)(slice(None)), narx.structure_.feedback
+    )
+
+    def run_with(weights):
+        narx.estimator_.model_ = model.with_weights(weights)
+        return narx.simulate(u, y[:2])[2:]
+
+    assert_allclose(found, reference.gradient(run_with, model.weights), atol=1e-6)

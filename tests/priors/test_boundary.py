@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 from fastrbf import RBFRegressor, Symmetry
-from scripts.greybox_tables import table_2
-from scripts.problems import PAPER
 from tests import reference
+from tests.problems import PAPER, lattice, median_fit
 
 METHODS = ["smooth", "geometric"]
 
@@ -70,12 +70,25 @@ def test_the_model_predicts_what_the_selection_fitted(rng):
     assert error == pytest.approx(model.selection_.path[-1], rel=1e-3)
 
 
-def test_table_2():
-    rows = table_2()
-    paper, default = rows["BVC-RBF"], rows["defaults"]
-    assert paper["inside"] <= 1.82e-5 and paper["at the points"] <= 5.1e-11
-    assert default["inside"] <= 7e-6 and default["at the points"] <= 1e-12
-    assert default["midway"] <= 1e-10
+@pytest.mark.slow
+def test_the_papers_table_2():
+    def membrane(X):
+        z = (2 * X - 1) @ [1, 1j]
+        return special.jv(2, 2**0.5 * np.pi * abs(z)) * np.sin(2 * np.angle(z)) / 0.48649868
+
+    halves = lattice(range(61))  # an L-shape, in half steps of the paper's grid
+    halves = halves[halves.max(axis=1) >= 30]
+    edge = np.isin(halves, (0, 60)).any(axis=1) | (halves.max(axis=1) == 30)
+    node = (halves % 2 == 0).all(axis=1)
+    inside, outline, midway = (halves[m] / 60 for m in (node & ~edge, node & edge, edge & ~node))
+    known = {"boundary": (outline, membrane(outline))}
+    paper = {"spread": 0.2**0.5, "criterion": "d-optimality", "beta": 1e-6, "regularization": 0}
+    paper |= {"boundary_method": "geometric", "boundary_tau": 0.2} | PAPER
+    for options, most in (paper, [1.82e-5, 5.1e-11, np.inf]), ({}, [7e-6, 1e-12, 1e-10]):
+        model = RBFRegressor(**known, **options)
+        assert (
+            median_fit(model, inside, membrane, 0.01, inside, outline, midway)[1:] <= most
+        ).all()
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor, Symmetry
-from scripts.greybox_tables import table_1
-from scripts.problems import PAPER
 from tests import reference
+from tests.problems import PAPER, lattice, median_fit
 
 GROUPS = {
     "odd": (Symmetry.odd(3), 2),
@@ -65,10 +64,15 @@ def test_data_given_with_their_mirror_images_do_not_overfit(rng):
     assert reference.rmse(model.predict(Q), np.sin(2 * Q[:, 0])) < 0.06
 
 
-def test_table_1():
-    rows = table_1()
-    assert rows["RBF"]["terms"] <= 105 and rows["RBF"]["MME"] <= 0.0294
-    assert rows["SRBF"]["terms"] <= 68 and rows["SRBF"]["MME"] <= 0.0093
+@pytest.mark.slow
+@pytest.mark.parametrize(("symmetry", "terms", "error"), [(None, 105, 0.0294), ("odd", 68, 0.0093)])
+def test_the_papers_table_1(symmetry, terms, error):
+    def truth(X):
+        return 10 * sum(s * np.prod(np.sinc((X - 5 * s) / np.pi), axis=1) for s in (1, -1))
+
+    model = RBFRegressor(spread=8**0.5, symmetry=symmetry, **PAPER)
+    X, Q = (lattice(np.linspace(-10, 10, side)) for side in (31, 101))
+    assert (median_fit(model, X, truth, 0.4, Q) <= [terms, error]).all()
 
 
 @pytest.mark.parametrize(

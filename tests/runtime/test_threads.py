@@ -5,9 +5,10 @@ import threading
 import numpy as np
 import pytest
 
-from fastrbf._runtime.threads import parallel
+from fastrbf._runtime.threads import parallel, thread_count
 
 
+@pytest.mark.slow
 def test_importing_compiles_nothing_and_loads_no_extras(run_python):
     code = """
         import sys
@@ -24,32 +25,42 @@ def test_importing_compiles_nothing_and_loads_no_extras(run_python):
 
 
 @pytest.mark.parametrize("layer", ["workqueue", "omp", "default"])
+@pytest.mark.slow
 def test_forks_and_threads_on_any_threading_layer(layer, run_python):
     code = """
-        import multiprocessing
+        import multiprocessing, threading
         from concurrent.futures import ThreadPoolExecutor
         import numba, numpy as np, fastrbf
 
         try:
             numba.set_num_threads(3)  # starts Numba's own layer
         except ValueError:
-            pass  # this machine lacks it
+            raise SystemExit(print("absent"))
         X = np.random.default_rng(0).random((900, 2))
 
         def work(_):
             P = fastrbf.basis_matrix(X, spread=0.2)
             return fastrbf.forward_select(P, np.sin(9 * X[:, 0]), n_terms=30).coef
 
+        def threads_after_work(_):
+            work(0)
+            return threading.active_count()
+
         expected = work(0)
         with ThreadPoolExecutor(4) as threads:
             results = list(threads.map(work, range(8)))
         with multiprocessing.get_context("fork").Pool(2) as processes:
             results += processes.map(work, range(4))
+            assert min(processes.map(threads_after_work, range(2))) > 1  # a child has its own pool
         print(sum(np.array_equal(result, expected) for result in results))
     """
-    assert run_python(code, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="3") == "12"
+    agreed = run_python(code, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="3")
+    if agreed == "absent":
+        pytest.skip(f"this machine lacks the {layer} layer")
+    assert agreed == "12"
 
 
+@pytest.mark.slow
 def test_thread_limits_are_honoured(run_python):
     code = """
         import threading, numba, numpy as np, fastrbf
@@ -68,10 +79,22 @@ def test_parallel_covers_each_item_once_and_passes_errors_on():
     visits = np.zeros(10_001, int)
     parallel(lambda part: np.add(visits[part], 1, out=visits[part]), len(visits), 1e4)
     assert (visits == 1).all()
+    if thread_count() == 1:
+        pytest.skip("there is no helper")
+    caller, helped = threading.current_thread(), threading.Event()
+
+    def work(_):
+        if threading.current_thread() is caller:
+            assert helped.wait(30)
+        else:
+            helped.set()
+            raise ZeroDivisionError
+
     with pytest.raises(ZeroDivisionError):
-        parallel(lambda part: threading.Event().wait(0.002) or 1 / (part.stop - 100), 100, 1e6)
+        parallel(work, 100, 1e6)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_fit_and_the_next_one_works(run_python):
     code = """
         import _thread, signal, threading, numpy as np, fastrbf

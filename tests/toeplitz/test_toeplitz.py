@@ -8,7 +8,9 @@ from scipy import linalg
 from scipy.sparse.linalg import cg
 
 from fastrbf import Toeplitz, solve_toeplitz
-from scripts.problems import fractional_noise, gaussian_column
+from fastrbf.toeplitz.matrix import UnitToeplitz
+from fastrbf.toeplitz.refinement import peaks, refined
+from tests.problems import fractional_noise, gaussian_column
 from tests.reference import backward_error
 
 METHODS = ["auto", "levinson", "banded", "superfast"]
@@ -63,7 +65,7 @@ def test_the_papers_condition_numbers():
     terms = np.exp(-(k**2) / 0.72)
     limit = terms.sum() / ((-1.0) ** k * terms).sum()
     assert Toeplitz(gaussian_column(10**6)).cond() == pytest.approx(limit, rel=1e-13)
-    assert limit == pytest.approx(2.9595, abs=5e-5)
+    assert Toeplitz(gaussian_column(10**4)).cond() == pytest.approx(2.9595, abs=5e-5)
 
 
 @pytest.mark.parametrize("column", [gaussian_column, fractional_noise])
@@ -93,13 +95,22 @@ def test_not_positive_definite(method, c, order):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("spread", np.linspace(2.4, 3.2, 9))
-def test_near_singular_is_right_or_refused(method, spread, rng):
-    c, b = gaussian_column(300, spread), rng.normal(size=300)
-    try:
+def test_near_singular_is_solved_and_singular_is_refused(method, rng):
+    b = rng.normal(size=300)
+    for c in (gaussian_column(300, spread) for spread in (2.4, 2.5)):
         assert backward_error(c, solve_toeplitz(c, b, method=method), b) <= 1e-13
-    except LinAlgError as error:
-        assert spread > 2.55 and "numerically singular" in str(error)
+    for spread in 2.9, 3.2:  # the condition number is exp(π² spread² / 2) / 2
+        with pytest.raises(LinAlgError, match="numerically singular"):
+            solve_toeplitz(gaussian_column(300, spread), b, method=method)
+
+
+def test_a_wrong_factor_is_mended_or_refused(rng):
+    """The routes are so good on these tests that the check behind the promise needs its own."""
+    matrix, B = UnitToeplitz(c := fractional_noise(200)), rng.normal(size=(2, 200))
+    rough = np.linalg.inv(linalg.toeplitz(c) + 0.05 * np.eye(200))
+    assert backward_error(c, refined(matrix, lambda R: R @ rough, B, peaks(B)).T, B.T) <= 1e-14
+    with pytest.raises(LinAlgError, match="stops at a backward error"):
+        refined(matrix, lambda R: R * (np.arange(200) > 0), B, peaks(B))
 
 
 def test_complex_zero_and_empty_sides_and_scipys_solvers(rng):

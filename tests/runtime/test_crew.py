@@ -1,0 +1,37 @@
+"""The threads that wait inside a kernel."""
+
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastrbf._runtime import crew
+from fastrbf._runtime.compiling import kernel
+from fastrbf._runtime.crew import Crew, next_item
+from fastrbf._runtime.types import Index2, Out2
+
+
+@kernel
+def count_visits(visits: Out2, board: Index2, member: int) -> None:
+    item = next_item(board, member, -1)
+    while item >= 0:
+        for _ in range(2000):
+            visits[member, item] = visits[member, item] * 1.0000001 / 1.0000001
+        visits[member, item] = round(visits[member, item]) + 1.0
+        item = next_item(board, member, item)
+
+
+@pytest.mark.parametrize("members", [1, 2, 5])
+def test_each_round_does_each_item_once(members, monkeypatch):
+    for limit in "thread_count", "cpu_quota":
+        monkeypatch.setattr(crew, limit, lambda: members)
+    team = Crew(count_visits, (visits := np.zeros((members, 23)),), 23, 1e6)
+    for done in range(1, 301):
+        team.run()
+        assert_array_equal(visits.sum(axis=0).round(), done)
+    assert members == 1 or visits[1:].any()
+    deadline = time.monotonic() + 30  # with no more rounds, the helpers go back to sleep
+    while len(team.absent) < members - 1 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert len(team.absent) == members - 1
