@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import fastrbf
-from fastrbf._runtime.compiling import kernel
+from fastrbf._runtime.compiling import compiled
 from fastrbf._runtime.simd import WIDE, aligned_zeros, load_wide, prefetch, splat_wide, store, total
 from fastrbf._runtime.threads import parallel
 from fastrbf._runtime.types import In1, Out1
@@ -12,7 +12,7 @@ from scripts.problems import fractional_noise
 from scripts.report import best_time, print_table
 
 
-@kernel
+@compiled
 def _multiply_add(x: float, count: int) -> float:
     a, b, c = splat_wide(x), splat_wide(2 * x), splat_wide(3 * x)
     for _ in range(count):
@@ -20,7 +20,7 @@ def _multiply_add(x: float, count: int) -> float:
     return total(a + b + c)
 
 
-@kernel
+@compiled
 def _read(a: In1) -> float:
     sums = splat_wide(0.0)
     for i in range(0, len(a), WIDE):
@@ -29,7 +29,7 @@ def _read(a: In1) -> float:
     return total(sums)
 
 
-@kernel
+@compiled
 def _update(a: Out1) -> None:
     for i in range(0, len(a), WIDE):
         prefetch(a, i + 32 * WIDE)

@@ -97,6 +97,7 @@ def test_launches_fit_the_grid_and_are_never_small(run_python):
     code = """
         import numpy as np
         from fastrbf.basis.centers import Centers
+        from fastrbf.basis.kernels import Gaussian
         from fastrbf.cuda import centers, kernels
 
         class Recorder:
@@ -105,7 +106,7 @@ def test_launches_fit_the_grid_and_are_never_small(run_python):
                 return lambda *args: None
 
         centers.evaluate, kernels._LEAST_BLOCKS = Recorder(), 128
-        nodes = centers.DeviceCenters(Centers(np.eye(2), np.ones(2), 0))
+        nodes = centers.DeviceCenters(Centers(np.eye(2), np.ones(2), Gaussian))
         for outputs in 1, 70_000:
             nodes.evaluate(np.eye(2), np.ones((outputs, 2)))
     """

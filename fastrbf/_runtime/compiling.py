@@ -1,4 +1,4 @@
-"""How kernels are compiled."""
+"""How functions are compiled."""
 
 import functools
 from collections.abc import Callable
@@ -42,17 +42,17 @@ def _compile(function: Callable[..., Any], digest: bytes | None) -> Any:
     return dispatcher
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, for its annotated signature only, and cache it."""
     digest = source_digest(function.__module__)  # now, while the files are what was imported
-    compiled = None
+    dispatcher = None
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            compiled = _compile(function, digest)
-        return compiled(*args)
+        nonlocal dispatcher
+        if dispatcher is None:
+            dispatcher = _compile(function, digest)
+        return dispatcher(*args)
 
     return cast(Callable[P, R], call)
 

@@ -285,6 +285,31 @@ def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), lower
 
 
+def switch(cases: list[Any]) -> Any:
+    """The compiled function `(index, vec) -> cases[index](vec)`, for `@inline` functions."""
+
+    @intrinsic
+    def choose(typing: Any, index: Any, vec: Any) -> Any:
+        kinds = [typing.resolve_value_type(case) for case in cases]
+        signatures = [typing.resolve_function_type(kind, (vec,), {}) for kind in kinds]
+
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            result = cgutils.alloca_once_value(builder, args[1])
+            end = builder.append_basic_block()
+            branch = builder.switch(args[0], end)
+            for number, (kind, signature) in enumerate(zip(kinds, signatures, strict=True)):
+                branch.add_case(number, block := builder.append_basic_block())
+                builder.position_at_end(block)
+                builder.store(context.get_function(kind, signature)(builder, [args[1]]), result)
+                builder.branch(end)
+            builder.position_at_end(end)
+            return builder.load(result)
+
+        return vec(types.intp, vec), lower
+
+    return choose
+
+
 def _converter(dtype: Any, instruction: str) -> Any:
     @intrinsic
     def convert(_: Any, vec: Any) -> Any:

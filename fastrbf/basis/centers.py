@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel, require_shapes
+from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import (
     WIDE,
     Vec,
@@ -18,7 +18,7 @@ from .._runtime.simd import (
 )
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Out1, Out2, Out3
-from .kernels import radial, slope
+from .kernels import KernelType, radial, slope
 
 _L1_DOUBLES = 3072  # three quarters of a 32 KB cache
 
@@ -85,7 +85,7 @@ def differentiate(
             out[o, k] = 2.0 * total(sums) * scale[k] * scale[k]
 
 
-@kernel
+@compiled
 def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
     block = max(1, _L1_DOUBLES // (WIDE * len(scale))) if len(scale) > 8 else len(tiles)
     isotropic = len(scale) > 16 and 1e-100 < scale[0] < 1e100
@@ -101,7 +101,7 @@ def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2
                 store(out, (i, t * WIDE), slope(code, u) if derivative else radial(code, u))
 
 
-@kernel
+@compiled
 def _evaluate(
     X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out2
 ) -> None:
@@ -109,7 +109,7 @@ def _evaluate(
         expand(X[i], tiles, scale, code, weights, 0, row, out[i])
 
 
-@kernel
+@compiled
 def _differentiate(
     X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out3
 ) -> None:
@@ -129,8 +129,8 @@ class Centers:
     Weights have one row for each output.
     """
 
-    def __init__(self, points: Array, scale: Array, code: int) -> None:
-        self.points, self.scale, self.code = points, scale, code
+    def __init__(self, points: Array, scale: Array, kernel: KernelType) -> None:
+        self.points, self.scale, self.kernel = points, scale, kernel
         count, inputs = points.shape
         require_shapes(scale.shape == (inputs,))
         padded = points[np.minimum(np.arange(round_up(count, WIDE)), count - 1)]
@@ -147,7 +147,9 @@ class Centers:
         require_shapes(X.shape[1:] == self.scale.shape and len(result) == len(X))
 
         def work(rows: slice) -> None:
-            _fill(doubles(X[rows]), self.tiles, self.scale, self.code, derivative, result[rows])
+            _fill(
+                doubles(X[rows]), self.tiles, self.scale, self.kernel.code, derivative, result[rows]
+            )
 
         if len(self):
             parallel(work, len(X), self._cost)
@@ -163,7 +165,9 @@ class Centers:
 
         def work(rows: slice) -> None:
             row = aligned(np.empty, (len(self),))
-            _evaluate(doubles(X[rows]), self.tiles, self.scale, self.code, weights, row, out[rows])
+            _evaluate(
+                doubles(X[rows]), self.tiles, self.scale, self.kernel.code, weights, row, out[rows]
+            )
 
         parallel(work, len(X), self._cost + 0.05 * weights.size)
         return out
@@ -175,7 +179,7 @@ class Centers:
 
         def work(rows: slice) -> None:
             row, part = np.empty(len(self)), doubles(X[rows])
-            _differentiate(part, self.tiles, self.scale, self.code, weights, row, out[rows])
+            _differentiate(part, self.tiles, self.scale, self.kernel.code, weights, row, out[rows])
 
         parallel(work, len(X), self._cost + 0.1 * weights.size * len(self.scale))
         return out

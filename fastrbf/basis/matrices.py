@@ -8,7 +8,7 @@ from .._inputs.labels import table_labels
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from .centers import Centers, scale_of
-from .kernels import DISTANCE, SQUARED_DISTANCE, kernel_code
+from .kernels import Distance, SquaredDistance, kernel_named
 
 
 def _fill(X: Array, centers: Centers, out: Array | None) -> Array:
@@ -35,7 +35,7 @@ def distance_matrix(
     """
     labels, X = table_labels(X), points(X, "X")
     Y = X if Y is None else points(labels.matched(Y, "Y"), "Y", X.shape[1])
-    return _fill(X, Centers(Y, np.ones(X.shape[1]), SQUARED_DISTANCE if squared else DISTANCE), out)
+    return _fill(X, Centers(Y, np.ones(X.shape[1]), SquaredDistance if squared else Distance), out)
 
 
 def basis_matrix(
@@ -56,4 +56,4 @@ def basis_matrix(
         centers = X
     centers = points(labels.matched(centers, "centers"), "centers", X.shape[1])
     scale = scale_of(widths(labels.matched(spread, "spread"), X.shape[1]))
-    return _fill(X, Centers(centers, scale, kernel_code(kernel)), out)
+    return _fill(X, Centers(centers, scale, kernel_named(kernel)), out)

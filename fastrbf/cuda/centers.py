@@ -28,7 +28,9 @@ class DeviceCenters:
             part = out[start : start + step]
             rows = cuda.to_device(np.array(X[start : start + step].T, float, order="C"))
             result, blocks = cuda.device_array(part.shape), -(-part.size // THREADS)
-            launch(evaluate, blocks, THREADS)(rows, points, scale, self.centers.code, held, result)
+            launch(evaluate, blocks, THREADS)(
+                rows, points, scale, self.centers.kernel.code, held, result
+            )
             result.copy_to_host(part)
         return out
 

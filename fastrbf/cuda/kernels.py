@@ -40,8 +40,19 @@ def _log(x: float) -> float:
 
 # The processor's own formulas, bound to scalar functions.
 _scalar = {"where": _where, "exp_minus": _exp_minus, "log": _log, "sqrt": math.sqrt}
-_formulas: Any = kernels.radial
-_radial = _device(FunctionType(_formulas.__wrapped__.__code__, vars(kernels) | _scalar))
+
+
+def _radial_from(code: int) -> Any:
+    """The device function `(code, u) -> value`, for the table's entries from this one on."""
+    formula: Any = kernels.TABLE[code].value
+    own = _device(FunctionType(formula.__code__, vars(kernels) | _scalar))
+    if code + 1 == len(kernels.TABLE):
+        return _device(lambda asked, u: own(u))
+    later = _radial_from(code + 1)
+    return _device(lambda asked, u: own(u) if asked == code else later(asked, u))
+
+
+_radial = _radial_from(0)
 
 
 @_device

@@ -38,7 +38,7 @@ class DeviceScreen:
                 )
             )
             launch(fill, self.count, THREADS)(
-                images, heights, centers, nodes.first, scale, one.code, left, right, self.W
+                images, heights, centers, nodes.first, scale, one.kernel.code, left, right, self.W
             )
         else:
             self.W = cuda.to_device(np.pad(nodes(slice(None)), ((0, 0), (0, width - problem.rows))))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._runtime.compiling import kernel
+from .._runtime.compiling import compiled
 from .._runtime.types import Array, In2, Index2, Out2
 from .._runtime.vectors import subtract
 from ..model.model import Model
@@ -22,7 +22,7 @@ _MOST_WORK = 1e10  # steps times terms squared
 _LEAST_GAIN = 0.02
 
 
-@kernel
+@compiled
 def _propagate(S: Out2, slopes: In2, feedback: Index2) -> None:
     """Turn each step's nodes into its output's sensitivity to the weights."""
     for t in range(len(S)):

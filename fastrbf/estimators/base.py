@@ -17,7 +17,7 @@ from .._inputs.labels import ColumnLabels, require_aligned, table_labels
 from .._inputs.options import choice, flag, integer, is_auto, number
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
-from ..basis.kernels import kernel_code
+from ..basis.kernels import kernel_named
 from ..cuda import checked_device
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
@@ -101,7 +101,7 @@ class RBFEstimator(BaseEstimator):
         limit, matched = self.max_candidates, self.matched_parameters(labels, table_labels(y))
         return Settings(
             spread=None if is_auto(self.spread) else widths(matched["spread"], inputs),
-            code=kernel_code(self.kernel),
+            kernel=kernel_named(self.kernel),
             symmetry=as_symmetry(self.symmetry, inputs),
             boundary=matched["boundary"],
             labels=labels,

@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
-from ..basis.kernels import GAUSSIAN, MATERN52, MULTIQUADRIC, is_definite
+from ..basis.kernels import covariance_of
 from ..priors.boundary import (
     Boundary,
     GeometricNodes,
@@ -21,11 +21,6 @@ from ..priors.symmetry import SymmetricNodes, Symmetry
 from .sample import Sample, deviations
 
 _MOST_MISS = 1e-4  # of the targets' size: a model further than this from a known value is refused
-
-
-def covariance_code(code: int) -> int:
-    """The kernel of the Gaussian process that goes with nodes of this kernel."""
-    return code if is_definite(code) else GAUSSIAN if code == MULTIQUADRIC else MATERN52
 
 
 def affine_terms(
@@ -58,8 +53,8 @@ class Knowledge:
         nodes: Nodes = plain
         count, share = len(plain.affine) + len(plain.centers), 1 / self.symmetry.order
         few, sizes = sample.X[:: 1 + len(sample) // 200], np.ones(count)
-        if not is_definite(plain.code):
-            values = Centers(few, scale_of(plain.spread), plain.code).matrix(few)
+        if not plain.kernel.definite:
+            values = Centers(few, scale_of(plain.spread), plain.kernel).matrix(few)
             sizes[len(plain.affine) :] = np.sqrt(np.square(values).mean()) or 1.0
         if (known := self.boundary) is not None:
             if self.tau is None:
@@ -69,8 +64,8 @@ class Knowledge:
                     probes = np.union1d(probes, np.arange(len(plain.affine)))
                     values = np.hstack([values, plain.at(known.points)(probes).T / sizes[probes]])
                     tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
-                code = covariance_code(plain.code)
-                interpolant = widest_interpolant(known, plain.spread, code, values, tolerance)
+                kernel = covariance_of(plain.kernel)
+                interpolant = widest_interpolant(known, plain.spread, kernel, values, tolerance)
             else:
                 interpolant = fixed_interpolant(known, self.tau)
             if self.geometric:

@@ -17,6 +17,7 @@ from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType, covariance_of
 from ..model.error_bars import ErrorBars
 from ..model.model import Model
 from ..priors.boundary import checked_boundary
@@ -25,7 +26,7 @@ from ..priors.symmetry import Symmetry
 from ..selection.evidence import select
 from ..selection.problem import Options, Problem
 from ..selection.result import Selection
-from .candidates import Knowledge, affine_terms, covariance_code
+from .candidates import Knowledge, affine_terms
 from .denoise import denoised_rows, denoised_summary
 from .narrowing import narrowed
 from .rows import Rows
@@ -50,7 +51,7 @@ class Settings:
     """An estimator's checked parameters. None stands for "auto"."""
 
     spread: Array | None
-    code: int
+    kernel: KernelType
     symmetry: Symmetry
     boundary: Any
     labels: ColumnLabels
@@ -133,7 +134,7 @@ class Fit:
         settings, folded, known = self.settings, self.folded, self.knowledge.boundary
         X, labels = folded.X, settings.symmetry.tied_inputs()
         scales = input_scales(X if known is None else np.concatenate([X, known.points]), labels)
-        self.process_code = code = covariance_code(settings.code)
+        self.process_kernel = kernel = covariance_of(settings.kernel)
         self.options = options = settings.options
         self.even_noise: float | None = None
         if settings.local_sizes:
@@ -165,7 +166,7 @@ class Fit:
                 learn,
                 scales=scales,
                 labels=labels,
-                code=code,
+                kernel=kernel,
                 spread=settings.spread,
                 on_stage=tick,
             )
@@ -183,7 +184,7 @@ class Fit:
             noise = self.even_noise or self.noise
             resolved = noise >= _GRAM_NOISE * np.quantile(folded.weights, 0.9)
             if self.pooled and settings.spread is None and resolved:
-                self.spread = narrowed(folded, self.spread, noise, labels, code, settings.rng)
+                self.spread = narrowed(folded, self.spread, noise, labels, kernel, settings.rng)
                 tick()
 
     def _build_nodes(self) -> None:
@@ -193,7 +194,7 @@ class Fit:
         affine, middle, self.inputs = affine_terms(
             sample.X, settings.symmetry, settings.intercept, settings.linear
         )
-        self.plain = PlainNodes(affine, middle, self.pool.X, self.spread, settings.code)
+        self.plain = PlainNodes(affine, middle, self.pool.X, self.spread, settings.kernel)
         raw = settings.spread is not None and np.ptp(self.spread) == 0  # the paper's distances
         units = np.ones_like(self.spread) if raw else self.spread
         self.nodes, self.sizes = self.knowledge.constrain(
@@ -243,7 +244,7 @@ class Fit:
         rows = len(sample) + (0 if known is None else len(known.points))
         if self.options.alpha is None and len(X) > 2 and rows <= _MOST_DENOISED:
             affine, middle, _ = affine_terms(sample.X, symmetry, True, self.settings.linear)
-            process = PlainNodes(affine, middle, sample.X, self.spread, self.process_code)
+            process = PlainNodes(affine, middle, sample.X, self.spread, self.process_kernel)
             with blas_threads(1 if rows < 1500 else cpu_quota()):
                 known = known and replace(known, values=known.values / self.magnitudes)
                 Y, errors = denoised_rows(sample, self.seen, process, symmetry, known, self.noise)
@@ -279,7 +280,7 @@ class Fit:
         root of the Gaussian process's penalty on their weights."""
         scale = scale_of(self.spread)
         centers = self.settings.symmetry.fold(self.plain.take(which).centers, scale)[0]
-        root = upper_root(Centers(centers, scale, self.process_code).matrix(centers))
+        root = upper_root(Centers(centers, scale, self.process_kernel).matrix(centers))
         penalty, first = 1e-3 * np.eye(len(which), order="F"), len(which) - len(centers)
         penalty[first:, first:] = root
         return (
@@ -311,7 +312,7 @@ class Fit:
             )
         ):
             fitted = network(self.folded.X) / self.magnitudes
-            refuse_unusable_spread(self.folded, fitted, self.spread, self.settings.code)
+            refuse_unusable_spread(self.folded, fitted, self.spread, self.settings.kernel)
 
         centers, root, penalty = self._prior(which)
         factor = np.zeros((len(chosen), len(which)), order="F")
@@ -319,7 +320,7 @@ class Fit:
         factor = stacked(penalty, factor, triangular=False) if len(chosen) else penalty
         unset, symmetry = np.zeros(len(self.units)), self.settings.symmetry
         bars = ErrorBars(
-            nodes, factor, symmetry, centers, self.spread, self.process_code, root, self.noise,
+            nodes, factor, symmetry, centers, self.spread, self.process_kernel, root, self.noise,
             new_noise=self.even_noise or self.noise, scale=unset, far=unset, unit=self.magnitudes,
         )  # fmt: skip
         few = self.settings.rng.permutation(len(self.seen.Y))[:_CALIBRATION_ROWS]

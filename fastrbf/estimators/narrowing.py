@@ -7,6 +7,7 @@ from scipy.linalg import blas, solve_triangular
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType
 from .sample import JITTER, Sample, covering, deviations
 from .summary import upper_root
 
@@ -15,13 +16,13 @@ _MOST_INPUTS = 12
 _LEAST_GAIN = 0.02
 
 
-def _score(sample: Sample, spread: Array, noise: float, code: int) -> float:
+def _score(sample: Sample, spread: Array, noise: float, kernel: KernelType) -> float:
     """Generalised cross-validation of a Gaussian process confined to a few centres."""
     scale, roots = scale_of(spread), np.sqrt(sample.weights)
     centers = sample.X[covering(sample.X, scale, _CENTERS, np.random.default_rng(0))]
-    design = Centers(sample.X, scale, code).matrix(centers)
+    design = Centers(sample.X, scale, kernel).matrix(centers)
     design *= roots
-    prior = noise * Centers(centers, scale, code).matrix(centers)
+    prior = noise * Centers(centers, scale, kernel).matrix(centers)
     gram = blas.dsyrk(1.0, design.T, trans=1)
     prior += np.diag(10 * JITTER * gram.diagonal())  # so that rounding is not counted as freedom
     root = upper_root(gram + prior)
@@ -33,7 +34,12 @@ def _score(sample: Sample, spread: Array, noise: float, code: int) -> float:
 
 
 def narrowed(
-    sample: Sample, spread: Array, noise: float, labels: Array, code: int, rng: np.random.Generator
+    sample: Sample,
+    spread: Array,
+    noise: float,
+    labels: Array,
+    kernel: KernelType,
+    rng: np.random.Generator,
 ) -> Array:
     """Try each input narrower, and then all together. Inputs with one label move as one."""
     sizes = sample.deviations
@@ -50,13 +56,13 @@ def narrowed(
         """Detail may lie beyond a plateau, so this goes on until the score worsens."""
         found = best, spread
         for steps in range(1, 6):
-            score = _score(sample, spread * move**steps, noise, code)
+            score = _score(sample, spread * move**steps, noise, kernel)
             if score > found[0] * (1 + _LEAST_GAIN / 2):
                 break
             found = min(found, (score, spread * move**steps), key=lambda pair: pair[0])
         return found
 
-    best = _score(sample, spread, noise, code)
+    best = _score(sample, spread, noise, kernel)
     for _ in range(3):
         score, trial = min(map(along, moves), key=lambda pair: pair[0])
         if score >= best * (1 - _LEAST_GAIN):

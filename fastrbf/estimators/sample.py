@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from ..basis.kernels import SQUARED_DISTANCE
+from ..basis.kernels import SquaredDistance
 from ..priors.symmetry import Symmetry
 
 STEEP = 10.0  # a ratio of weights beyond which one row can outweigh many
@@ -119,7 +119,7 @@ def covering(X: Array, scale: Array, count: int, rng: np.random.Generator) -> Ar
     distance from those before it, as in k-means++."""
     if count >= len(X):
         return np.arange(len(X))
-    points = Centers(X, scale, SQUARED_DISTANCE)
+    points = Centers(X, scale, SquaredDistance)
     gaps, free = np.full(len(X), 1e200), np.ones(len(X), bool)
     for _ in range(count):  # each round draws at least one
         if (drawn := len(X) - int(free.sum())) >= count:

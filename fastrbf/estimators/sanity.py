@@ -4,7 +4,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from ..basis.kernels import SQUARED_DISTANCE, is_definite
+from ..basis.kernels import KernelType, SquaredDistance
 from .sample import Sample
 
 _WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
@@ -25,7 +25,9 @@ def refuse_wild_inputs(X: Array, rows: Array) -> None:
         )
 
 
-def refuse_unusable_spread(sample: Sample, fitted: Array, spread: Array, code: int) -> None:
+def refuse_unusable_spread(
+    sample: Sample, fitted: Array, spread: Array, kernel: KernelType
+) -> None:
     """Refuse a `spread` so far off that copying the nearest row would beat the model.
 
     `fitted` (n, outputs) is the model at the sample. A narrow one can match that and still be
@@ -38,12 +40,12 @@ def refuse_unusable_spread(sample: Sample, fitted: Array, spread: Array, code: i
     Z = (sample.X - sample.X[0]) / spread
     too_wide = np.ptp(Z, axis=0).max() < 1
     nearest, gaps = np.empty(len(few), np.intp), np.empty(len(few))
-    points = Centers(Z, np.ones(len(spread)), SQUARED_DISTANCE)
+    points = Centers(Z, np.ones(len(spread)), SquaredDistance)
     for part in np.array_split(np.arange(len(few)), 1 + len(few) * len(Z) // 2**17):
         squares = points.matrix(Z[few[part]])
         squares[np.arange(len(part)), few[part]] = np.inf
         nearest[part], gaps[part] = squares.argmin(axis=1), np.sqrt(squares.min(axis=1))
-    too_narrow = is_definite(code) and np.quantile(gaps, 0.1) > 5
+    too_narrow = kernel.definite and np.quantile(gaps, 0.1) > 5
     if not (too_wide or too_narrow):
         return
     weights = np.minimum(np.minimum(sample.weights[few], sample.weights[nearest]), 1.0)

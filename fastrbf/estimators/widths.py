@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
-from ..basis.kernels import GAUSSIAN
+from ..basis.kernels import Gaussian, KernelType
 from .sample import JITTER, STEEP, Sample, deviations
 
 IGNORED = 1e100  # the width of an input that never varies
@@ -38,7 +38,7 @@ class _Likelihood:
     """Of a standardised sample, with the signal variance profiled out."""
 
     sample: Sample
-    code: int
+    kernel: KernelType
     ties: Any  # (inputs + 1, parameters): which parameter each width, and the noise, takes
     low: Array
     high: Array
@@ -47,7 +47,7 @@ class _Likelihood:
         Z, Y = self.sample.X, self.sample.Y
         logs = self.ties @ parameters
         scale, noise = scale_of(np.exp(logs[:-1])), math.exp(logs[-1])
-        centers, diagonal = Centers(Z, scale, self.code), noise / self.sample.weights
+        centers, diagonal = Centers(Z, scale, self.kernel), noise / self.sample.weights
         K = centers.matrix(Z)
         K.flat[:: len(Z) + 1] += diagonal + JITTER
         factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
@@ -63,7 +63,7 @@ class _Likelihood:
 
         def derivatives() -> tuple[Array, Array]:
             # dK / d(log width k) is slopes * (z_k − z_k')² * stretch[k].
-            gaussian = self.code == GAUSSIAN
+            gaussian = self.kernel == Gaussian
             slopes = centers.matrix(Z, derivative=not gaussian)
             stretch = (2.0 if gaussian else -2.0) * scale**2
             powers, d = np.column_stack([np.ones(len(Z)), Z, Z * Z]), Z.shape[1]
@@ -134,7 +134,7 @@ def learn(
     sample: Sample,
     scales: Array,
     labels: Array,
-    code: int,
+    kernel: KernelType,
     spread: Array | None,
     rng: np.random.Generator,
     on_stage: Callable[[], object],
@@ -177,7 +177,7 @@ def learn(
     if heavy > math.log(STEEP):  # the heavy rows may be the ordinary ones
         starts += [np.append(s[:-1], s[-1] + heavy) for s in starts]
     for rows, evaluations in _STAGES:
-        likelihood = _Likelihood(sample[:rows], code, ties, *bounds.T)
+        likelihood = _Likelihood(sample[:rows], kernel, ties, *bounds.T)
         if len(starts) == 1 and spread is None:  # more rows can show detail that looked like noise
             starts = [min([*starts, *map(start, _DETAIL)], key=lambda s: likelihood.at(s).loss)]
         found = sorted((likelihood.minimize(s, evaluations) for s in starts), key=lambda f: f[0])

@@ -91,7 +91,7 @@ class Dense:
         self.system, self.where = system, where
         low, high = system.points.min(axis=0), system.points.max(axis=0)
         self.shift, self.extent = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-        self.centers = Centers(system.points, system.scale, system.code)
+        self.centers = Centers(system.points, system.scale, system.kernel)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dense, (self.system,)  # the factorisation is made again if it is needed

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel, require_shapes
+from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.memory import require_memory
 from .._runtime.simd import (
     LANES,
@@ -93,7 +93,7 @@ def _solve(M: Array, solutions: Array) -> None:
             x[i] = (M[i, size + o] - dot(M[i], x)) / M[i, i]
 
 
-@kernel
+@compiled
 def _interpolate(
     X: In2,
     order: Index1,
@@ -269,7 +269,7 @@ class Local:
         width = round_up(size + outputs, LANES)
         fixed: tuple
         fixed = system.points, values, system.smoothing, ranges, system.powers, system.scale
-        fixed += system.code, system.precision, self.most_miss, slopes
+        fixed += system.kernel.code, system.precision, self.most_miss, slopes
 
         def work(rows: Array) -> None:
             x, part = doubles(X[rows]), np.full((len(rows), *out.shape[1:]), np.nan)

@@ -15,7 +15,7 @@ from .._inputs.labels import require_aligned
 from .._inputs.options import is_auto, number
 from .._inputs.rounding import precision_of
 from .._runtime.types import Array
-from ..basis.kernels import KERNELS, kernel_code
+from ..basis.kernels import KernelType, kernel_named
 from ..cuda import checked_device
 from .dense import Dense
 from .local import Local
@@ -24,18 +24,16 @@ from .system import Solver, System, monomial_powers
 from .twins import Twins
 from .values import Values
 
-_SCALE_FREE = ("linear", "thin_plate_spline", "cubic", "quintic")
-_LEAST_DEGREE = {"multiquadric": 0, "linear": 0, "thin_plate_spline": 1, "cubic": 1, "quintic": 2}
 
-
-def _degree(degree: int | None, kernel: str) -> int:
-    least = _LEAST_DEGREE.get(kernel, -1)
+def _degree(degree: int | None, kernel: KernelType) -> int:
+    least = kernel.least_degree
     degree = max(least, 0) if degree is None else int(degree)
     if degree < -1:
         raise ValueError(f"`degree` must be at least -1, which means no polynomial; got {degree}.")
     if -1 < degree < least:
         warnings.warn(
-            f"`degree` should not be below {least} for the {kernel} kernel, unless it is -1: the "
+            f"`degree` should not be below {least} for the {kernel.name} kernel, unless it is -1: "
+            "the "
             "system may have no unique solution, and `smoothing` may not smooth.",
             stacklevel=3,
         )
@@ -113,11 +111,10 @@ class RBFInterpolator:
         points, precision = finite(given, "y").copy(), max(precision_of(given), precision_of(y))
         count, inputs = points.shape
         values = Values.checked(d, count)
-        name = kernel.lower() if isinstance(kernel, str) else kernel
-        code = kernel_code(name)
-        if epsilon is None and name not in _SCALE_FREE:
+        basis = kernel_named(kernel.lower() if isinstance(kernel, str) else kernel)
+        if epsilon is None and not basis.scale_free:
             raise ValueError(
-                f"`epsilon` must be specified for the {name} kernel: a number, or 'auto'."
+                f"`epsilon` must be specified for the {basis.name} kernel: a number, or 'auto'."
             )
         width = 1.0 if epsilon is None or is_auto(epsilon) else abs(_one_number(epsilon))
         number(width, "epsilon", positive=True)
@@ -135,9 +132,9 @@ class RBFInterpolator:
         local = self.neighbors if self.neighbors and self.neighbors < len(kept) else None
         if local and self.device == "cuda":
             raise ValueError("device='cuda' evaluates dense interpolants only. Drop `neighbors`.")
-        powers = monomial_powers(inputs, _degree(degree, name), local or len(kept))
-        system = System(points[kept], diagonal[kept], code, width, powers, precision)
-        shapes = is_auto(epsilon) and name not in _SCALE_FREE
+        powers = monomial_powers(inputs, _degree(degree, basis), local or len(kept))
+        system = System(points[kept], diagonal[kept], basis, width, powers, precision)
+        shapes = is_auto(epsilon) and not basis.scale_free
         if shapes or is_auto(smoothing):
             system = tuned(system, distinct, local, shapes, is_auto(smoothing))
         solver: Solver = Dense(system) if local is None else Local(system, local)
@@ -155,7 +152,7 @@ class RBFInterpolator:
 
     @property
     def kernel(self) -> str:
-        return KERNELS[self._fit.solver.system.code]
+        return self._fit.solver.system.kernel.name
 
     @property
     def epsilon(self) -> float:

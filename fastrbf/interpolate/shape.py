@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from ..basis.kernels import is_definite
 from .dense import Dense
 from .local import Local
 from .system import System, value_ranges
@@ -48,8 +47,8 @@ def tuned(
         if log_share is None:
             return trial
         size = 1.0
-        if not is_definite(system.code):
-            node = Centers(np.zeros((1, 1)), np.array([trial.epsilon]), system.code)
+        if not system.kernel.definite:
+            node = Centers(np.zeros((1, 1)), np.array([trial.epsilon]), system.kernel)
             size = np.abs(node.matrix(np.array([[reach / 2], [reach]]))).max()
         return replace(trial, smoothing=np.full(len(points), size * math.exp(log_share)))
 

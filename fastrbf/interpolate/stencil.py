@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite_e
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel, require_shapes
+from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import LANES, aligned_zeros, load, round_up, splat, store, total
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Index2, Out2
@@ -102,7 +102,7 @@ def _fold(taps: Array, first: int, n: int, ends: int, folded: Array) -> tuple[in
     return start, count
 
 
-@kernel
+@compiled
 def _evaluate(
     X: In2,
     weights: In2,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._runtime.types import Array
+from ..basis.kernels import KernelType
 
 MOST_MISS = 1e-6  # of the values' range
 # Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
@@ -52,7 +53,7 @@ class System:
 
     points: Array
     smoothing: Array
-    code: int
+    kernel: KernelType
     epsilon: float
     powers: Array
     precision: float

@@ -9,6 +9,7 @@ import numpy as np
 from .._inputs.arrays import doubles
 from .._inputs.labels import ColumnLabels
 from .._runtime.types import Array
+from ..basis.kernels import KERNELS, KernelType
 
 Entries: TypeAlias = dict[str, Any]
 Shape: TypeAlias = tuple[int | None, ...]  # None stands for any length
@@ -83,3 +84,7 @@ def label_entries(labels: ColumnLabels) -> Entries:
 def read_labels(reader: Reader, columns: int) -> ColumnLabels:
     names = tuple(reader.texts("names", columns)) if "names" in reader else None
     return ColumnLabels(names, reader.texts("axis") if "axis" in reader else None)
+
+
+def read_kernel(reader: Reader) -> KernelType:
+    return KERNELS[reader.texts("kernel", among=KERNELS)]

@@ -5,7 +5,6 @@ import numpy as np
 from .._inputs.coordinates import Coordinates
 from .._inputs.times import TIME_KINDS, Clock
 from .._runtime.types import Array
-from ..basis.kernels import KERNELS, kernel_code
 from ..interpolate.axis import Axis
 from ..interpolate.dense import Dense
 from ..interpolate.grid import GridFit, GridInterpolator, checked_fill, checked_spread
@@ -15,7 +14,7 @@ from ..interpolate.stencil import ENDS, PERIODIC
 from ..interpolate.system import Solver, System, monomial_powers
 from ..interpolate.twins import Twins
 from ..interpolate.values import Values, as_columns
-from .entries import Entries, Reader, label_entries, read_labels, under
+from .entries import Entries, Reader, label_entries, read_kernel, read_labels, under
 
 
 def _coordinate_entries(coordinates: Coordinates) -> Entries:
@@ -124,7 +123,7 @@ def read_scattered(reader: Reader) -> RBFInterpolator:
     system = System(
         points=points[twins.kept],
         smoothing=reader.floats("smoothing", distinct),
-        code=kernel_code(reader.texts("kernel", among=KERNELS)),
+        kernel=read_kernel(reader),
         epsilon=float(reader.positive("epsilon")),
         powers=monomial_powers(inputs, degree, min(neighbors or distinct, distinct)),
         precision=precision,

@@ -6,14 +6,13 @@ import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
-from ..basis.kernels import KERNELS, kernel_code
 from ..model.error_bars import ErrorBars
 from ..model.model import Model
 from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
 from ..priors.network import Network
 from ..priors.nodes import Nodes, PlainNodes
 from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry
-from .entries import Entries, Reader, label_entries, read_labels, under
+from .entries import Entries, Reader, label_entries, read_kernel, read_labels, under
 from .selection import read_selection, selection_entries
 
 
@@ -31,7 +30,7 @@ def _prior_entries(nodes: Nodes, network: Network) -> Entries:
         own = {
             "points": interpolant.boundary.points,
             "values": interpolant.boundary.values,
-            "kernel": KERNELS[interpolant.code],
+            "kernel": interpolant.kernel.name,
             "spread": interpolant.spread,
             "weights": network.offset.weights,
         }
@@ -48,7 +47,7 @@ def model_entries(model: Model) -> Entries:
     error_bars = {
         "factor": bars.factor,
         "anchors": bars.centers,
-        "kernel": KERNELS[bars.code],
+        "kernel": bars.kernel.name,
         "root": bars.root,
         "noise": bars.noise,
         "new_noise": bars.new_noise,
@@ -57,7 +56,7 @@ def model_entries(model: Model) -> Entries:
         "unit": bars.unit,
     }
     return {
-        "kernel": KERNELS[plain.code],
+        "kernel": plain.kernel.name,
         "spread": plain.spread,
         "centers": plain.centers,
         "middle": plain.middle,
@@ -73,10 +72,6 @@ def model_entries(model: Model) -> Entries:
     }
 
 
-def _read_kernel(reader: Reader) -> int:
-    return kernel_code(reader.texts("kernel", among=KERNELS))
-
-
 def _read_symmetry(reader: Reader, inputs: int) -> Symmetry:
     if "transforms" not in reader:
         return as_symmetry(None, inputs)
@@ -90,7 +85,7 @@ def _read_boundary(reader: Reader, plain: PlainNodes, outputs: int, order: int) 
     points = reader.floats("points", None, inputs)
     reader.require(0 < len(points) <= MAX_POINTS, "points")
     boundary = Boundary(points, reader.floats("values", len(points), outputs))
-    parts = boundary, reader.positive("spread", inputs), _read_kernel(reader)
+    parts = boundary, reader.positive("spread", inputs), read_kernel(reader)
     if reader.texts("method", among=("smooth", "geometric")) == "smooth":
         root = reader.floats("root", len(points), None)
         return SmoothNodes(plain, Interpolant(*parts, root), 1 / order)
@@ -109,7 +104,7 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         symmetry=symmetry,
         centers=anchors,
         spread=spread,
-        code=_read_kernel(reader),
+        kernel=read_kernel(reader),
         root=reader.triangle("root", len(anchors)),
         noise=float(reader.floats("noise", least=0)),
         new_noise=float(reader.floats("new_noise", least=0)),
@@ -128,7 +123,7 @@ def read_model(reader: Reader) -> Model:
         middle=reader.floats("middle", inputs),
         centers=reader.floats("centers", None, inputs),
         spread=spread,
-        code=_read_kernel(reader),
+        kernel=read_kernel(reader),
     )
     weights = reader.floats("weights", None, len(plain.affine) + len(plain.centers))
     (outputs, count), scalar = weights.shape, reader.flag("scalar")

@@ -9,6 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType
 from ..estimators.sample import Observations, Sample, deviations
 from ..estimators.summary import upper_root
 from ..priors.network import Network
@@ -33,7 +34,7 @@ class ErrorBars:
     symmetry: Symmetry
     centers: Array
     spread: Array
-    code: int
+    kernel: KernelType
     root: Array
     noise: float
     new_noise: float
@@ -46,7 +47,7 @@ class ErrorBars:
         scale, step = scale_of(self.spread), max(64, _PIECE // (len(self.factor) + 32))
         for start in range(0, len(X), step):
             x = doubles(X[start : start + step])
-            near = Centers(self.symmetry.fold(x, scale)[0], scale, self.code).matrix(self.centers)
+            near = Centers(self.symmetry.fold(x, scale)[0], scale, self.kernel).matrix(self.centers)
             leverage, known = (
                 np.square(solve_triangular(T, A, trans="T", check_finite=False)).sum(axis=0)
                 for T, A in ((self.factor, self.nodes.at(x)(slice(None))), (self.root, near))
@@ -64,7 +65,7 @@ class ErrorBars:
         if not len(self.centers) or not len(most):
             return self
         centers = np.concatenate([self.centers, self.symmetry.fold(X[most], scale)[0]])
-        root = upper_root(Centers(centers, scale, self.code).matrix(centers))
+        root = upper_root(Centers(centers, scale, self.kernel).matrix(centers))
         return replace(self, centers=centers, root=root)
 
     def calibrated(

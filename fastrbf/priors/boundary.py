@@ -11,7 +11,7 @@ from .._inputs.arrays import doubles, finite, points
 from .._inputs.rounding import precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
-from ..basis.kernels import GAUSSIAN, LOG_DISTANCE
+from ..basis.kernels import Gaussian, KernelType, LogDistance
 from .network import Expansion, Network
 from .nodes import Columns, WrappedNodes
 from .symmetry import Symmetry
@@ -77,24 +77,24 @@ class Interpolant:
 
     boundary: Boundary
     spread: Array
-    code: int
+    kernel: KernelType
     root: Array
 
     @classmethod
-    def through(cls, boundary: Boundary, spread: Array, code: int) -> "Interpolant":
-        K = Centers(boundary.points, scale_of(spread), code).matrix(boundary.points)
+    def through(cls, boundary: Boundary, spread: Array, kernel: KernelType) -> "Interpolant":
+        K = Centers(boundary.points, scale_of(spread), kernel).matrix(boundary.points)
         values, vectors = eigh(K, overwrite_a=True, check_finite=False, driver="evd")
         keep = values > 4 * _EPS * values[-1]
-        return cls(boundary, spread, code, doubles(vectors[:, keep] / np.sqrt(values[keep])))
+        return cls(boundary, spread, kernel, doubles(vectors[:, keep] / np.sqrt(values[keep])))
 
     def centers(self, X: Array) -> Centers:
-        return Centers(X, scale_of(self.spread), self.code)
+        return Centers(X, scale_of(self.spread), self.kernel)
 
     def expansion(self, values: Array) -> Expansion:
         """The interpolant of `values` (points, outputs)."""
         at = self.boundary.points
         weights = doubles(values.T @ self.root @ self.root.T)
-        return Expansion(at, scale_of(self.spread), self.code, weights)
+        return Expansion(at, scale_of(self.spread), self.kernel, weights)
 
     def miss(self, values: Array) -> Array:
         """How far the interpolant of each column of `values` is from them."""
@@ -138,9 +138,9 @@ class GeometricNodes(WrappedNodes):
 
     def _envelope(self, outputs: int) -> tuple[Expansion, float]:
         at = self.interpolant.boundary.points
-        gain = float(np.abs(at / self.units).max()) or 1.0  # LOG_DISTANCE takes points of size 1
+        gain = float(np.abs(at / self.units).max()) or 1.0  # LogDistance takes points of size 1
         weights = np.full((outputs, len(at)), 1 / len(at))
-        return Expansion(at, 1 / (gain * self.units), LOG_DISTANCE, weights), gain
+        return Expansion(at, 1 / (gain * self.units), LogDistance, weights), gain
 
     def height(self, X: Array) -> Array:
         envelope, gain = self._envelope(1)
@@ -158,15 +158,15 @@ class GeometricNodes(WrappedNodes):
 def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:
     """The paper's offset function, `exp(-r² / τ)`."""
     spread = np.full(boundary.points.shape[1], np.sqrt(tau / 2))
-    return Interpolant.through(boundary, spread, GAUSSIAN)
+    return Interpolant.through(boundary, spread, Gaussian)
 
 
 def widest_interpolant(
-    boundary: Boundary, spread: Array, code: int, values: Array, tolerance: Array
+    boundary: Boundary, spread: Array, kernel: KernelType, values: Array, tolerance: Array
 ) -> Interpolant:
     """Narrow the kernel from `spread` until it meets each column of `values` to its tolerance."""
     for step in range(80):
-        interpolant = Interpolant.through(boundary, spread * 0.7**step, code)
+        interpolant = Interpolant.through(boundary, spread * 0.7**step, kernel)
         if (interpolant.miss(values) <= tolerance).all():
             break
     return interpolant

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import inline, kernel, require_shapes
+from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import WIDE, aligned_zeros
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Index2, Out1, Out2
 from ..basis.centers import Centers, expand
+from ..basis.kernels import KernelType
 
 _NODES, _ENVELOPE, _OFFSET = range(3)
 
@@ -57,7 +58,7 @@ def _point(
             out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
 
 
-@kernel
+@compiled
 def _predict(
     X: In2,
     tiles: In3,
@@ -77,7 +78,7 @@ def _predict(
         )
 
 
-@kernel
+@compiled
 def _free_run(
     X: Out2,
     tiles: In3,
@@ -107,11 +108,11 @@ class Expansion:
 
     points: Array
     scale: Array
-    code: int
+    kernel: KernelType
     weights: Array
 
     def centers(self) -> Centers:
-        return Centers(self.points, self.scale, self.code)
+        return Centers(self.points, self.scale, self.kernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +156,7 @@ class Network:
         weights = aligned_zeros((self.outputs, ends[-1] * WIDE))
         for start, expansion in zip(ends * WIDE, expansions, strict=False):
             weights[:, start : start + len(expansion.points)] = expansion.weights
-        parts = np.column_stack([ends[:-1], ends[1:], [e.code for e in expansions]])
+        parts = np.column_stack([ends[:-1], ends[1:], [e.kernel.code for e in expansions]])
         vectors = np.array([*(e.scale for e in expansions), self.origin, self.middle])
         rest = map(doubles, (self.affine, self.transforms, self.signs))
         return tiles, weights, parts.astype(np.intp), vectors, *rest, self.gain

@@ -8,6 +8,7 @@ import numpy as np
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType
 from .network import Expansion, Network
 
 
@@ -71,7 +72,7 @@ class PlainNodes:
     middle: Array
     centers: Array
     spread: Array
-    code: int
+    kernel: KernelType
 
     @property
     def plain(self) -> "PlainNodes":
@@ -81,7 +82,7 @@ class PlainNodes:
         count = len(self.affine)
         centers = np.concatenate([np.tile(self.middle, (count, 1)), self.centers])
         flat = self.affine[:, :1] + np.einsum("ak,nk->an", self.affine[:, 1:], X - self.middle)
-        rows = Centers(X, scale_of(self.spread), self.code)
+        rows = Centers(X, scale_of(self.spread), self.kernel)
         return Columns(centers, count, (rows,), (None,), np.eye(len(centers), count), flat)
 
     def take(self, which: Array) -> "PlainNodes":
@@ -92,9 +93,9 @@ class PlainNodes:
     def combine(self, weights: Array) -> Network:
         count, inputs = len(self.affine), len(self.middle)
         scale = scale_of(self.spread)
-        absent = Expansion(np.empty((0, inputs)), scale, self.code, np.empty((len(weights), 0)))
+        absent = Expansion(np.empty((0, inputs)), scale, self.kernel, np.empty((len(weights), 0)))
         return Network(
-            nodes=Expansion(self.centers, scale, self.code, doubles(weights[:, count:])),
+            nodes=Expansion(self.centers, scale, self.kernel, doubles(weights[:, count:])),
             affine=weights[:, :count] @ self.affine,
             middle=self.middle,
             envelope=absent,

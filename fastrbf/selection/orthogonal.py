@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compiling import kernel
+from .._runtime.compiling import compiled
 from .._runtime.simd import (
     LANES,
     WIDE,
@@ -33,7 +33,7 @@ NORM, LEAST, RIDGE, LAMBDA = range(4)  # rows of the table of candidates; κ mus
 LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
 
 
-@kernel
+@compiled
 def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2, first: int) -> None:
     """Modified Gram-Schmidt on each row of `W`, four terms a pass.
 
@@ -64,7 +64,7 @@ def _project(Q: In2, terms: int, width: int, W: Out2, C: Out2, first: int) -> No
             C[b, first + t + 3] += c3
 
 
-@kernel
+@compiled
 def _start(columns: Strided2, which: Index1, table: In2, W: Out2) -> None:
     """Copy the candidates at unit norm into the zeroed `W`."""
     for b in range(len(W)):
@@ -73,7 +73,7 @@ def _start(columns: Strided2, which: Index1, table: In2, W: Out2) -> None:
             W[b, i] = columns[b, i] * scale
 
 
-@kernel
+@compiled
 def _score(
     W: In2,
     which: Index1,
@@ -116,7 +116,7 @@ def _score(
     return shrunk
 
 
-@kernel
+@compiled
 def _normalize(w: In1, out: Out1) -> float:
     norm = math.sqrt(dot(w, w))
     for i in range(0, len(w), LANES):
@@ -124,7 +124,7 @@ def _normalize(w: In1, out: Out1) -> float:
     return norm
 
 
-@kernel
+@compiled
 def _advance(q: In1, shrink: float, rows: int, state: Out2, weights: Out1) -> tuple[float, float]:
     """Fit the unit vector `q`; return the squared residual and the leave-one-out sum."""
     outputs = len(weights)

@@ -36,7 +36,7 @@ import math
 
 import numpy as np
 
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import compiled, inline
 from .._runtime.crew import Crew, direction, next_item
 from .._runtime.simd import (
     WIDE,
@@ -68,7 +68,7 @@ _RUN = 128  # rows summed in single precision before a sum moves to double
 KAPPA, PEAK, BOUND = range(3)  # rows of `Screen.tally`; PEAK sets the size of the rounding error
 
 
-@kernel
+@compiled
 def _pack(columns: Strided2, panel: Single2, norms: Out1, kappa: Out1) -> None:
     """Store up to one vector of columns at unit norm."""
     flags = flush_subnormals()
@@ -101,7 +101,7 @@ def _double_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec,
     return c, b
 
 
-@kernel
+@compiled
 def _sweep_reduction(
     data: Single3,
     extra: Single3,
@@ -173,7 +173,7 @@ def _project_and_score(
     return sums
 
 
-@kernel
+@compiled
 def _sweep_loo(
     data: Single3,
     extra: Single3,

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import kernel
+from .._runtime.compiling import compiled
 from .._runtime.memory import require_memory
 from .._runtime.simd import WIDE, flush_subnormals, load_wide, restore_subnormals, splat_wide, store
 from .._runtime.threads import parallel
@@ -29,7 +29,7 @@ def bandwidth(c: Array, unit: float, negligible: float = _NEGLIGIBLE) -> int:
     return int(np.count_nonzero(np.cumsum(np.abs(c[last:0:-1])) > negligible * unit))
 
 
-@kernel
+@compiled
 def _factor(alpha: Out1, beta: Out1, rows: Out2) -> int:
     """Fill rows of `[pivot, unit triangle's band]`; return how many, if fewer were needed."""
     flags = flush_subnormals()
@@ -49,7 +49,7 @@ def _factor(alpha: Out1, beta: Out1, rows: Out2) -> int:
     return done
 
 
-@kernel
+@compiled
 def _substitute(rows: In2, B: In2, X: Out2) -> None:
     """Solve with L, D and Lᵀ for each row of `B`. The last of `rows` repeats."""
     flags = flush_subnormals()
@@ -83,7 +83,7 @@ def _substitute(rows: In2, B: In2, X: Out2) -> None:
     restore_subnormals(flags)
 
 
-@kernel
+@compiled
 def _multiply(c: In1, X: In2, out: Out2) -> None:
     n, band = X.shape[1], len(c) - 1
     inner = band + max(n - 2 * band, 0) // WIDE * WIDE

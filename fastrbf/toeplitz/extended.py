@@ -11,7 +11,7 @@ imaginary low).
 
 import numpy as np
 
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import compiled, inline
 from .._runtime.simd import (
     LANES,
     Vec,
@@ -80,7 +80,7 @@ def _rotate(X: Array, x_start: int, Y: Array, y_start: int, count: int, k: Array
         store(Y, (1, j), b1)
 
 
-@kernel
+@compiled
 def _steps(alpha: Out2, beta: Out2, first: int, k: Out2, pivots: Out1) -> None:
     """Steps from number `first` on: each one's reflection coefficient and prediction error."""
     flags = flush_subnormals()
@@ -93,7 +93,7 @@ def _steps(alpha: Out2, beta: Out2, first: int, k: Out2, pivots: Out1) -> None:
     restore_subnormals(flags)
 
 
-@kernel
+@compiled
 def _accumulate(p: Out2, q_reversed: Out2, first: int, k: In2) -> None:
     flags = flush_subnormals()
     for s in range(len(k)):

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from .._runtime.compiling import kernel
+from .._runtime.compiling import compiled
 from .._runtime.simd import (
     LANES,
     absolute,
@@ -25,7 +25,7 @@ from .centrosymmetric import Centrosymmetric, prefer_dense
 from .fourier import transforms
 
 
-@kernel
+@compiled
 def _columns(xy: In2, diagonals: Out1, first: int, out: Out2, norms: Out2) -> None:
     """Columns of the inverse, each from the last, and their sums of magnitudes and of squares.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._runtime.compiling import kernel
+from .._runtime.compiling import compiled
 from .._runtime.simd import (
     LANES,
     aligned_zeros,
@@ -18,7 +18,7 @@ from .._runtime.types import Array, In1, Out1
 from .errors import LEAST_PIVOT, not_definite
 
 
-@kernel
+@compiled
 def _orders(backward: In1, a: Out1, pivots: Out1, dot: float, first: int, last: int) -> float:
     """Raise the predictor `a` through these orders. `backward` is a zero, then `c` reversed.
 

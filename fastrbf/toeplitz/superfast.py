@@ -10,7 +10,7 @@ conjugates.
 import numpy as np
 from scipy import fft
 
-from .._runtime.compiling import inline, kernel
+from .._runtime.compiling import compiled, inline
 from .._runtime.simd import LANES, flush_subnormals, load, restore_subnormals, store
 from .._runtime.types import Array, Complex1, Out1
 from .errors import LEAST_PIVOT, not_definite
@@ -27,7 +27,7 @@ def _rotate(x: Array, y: Array, k: float) -> None:
         store(y, i, b + k * a)
 
 
-@kernel
+@compiled
 def _steps(alpha: Out1, beta: Out1, p: Out1, q_reversed: Out1, pivots: Out1) -> None:
     flags = flush_subnormals()
     n = len(alpha)
@@ -40,7 +40,7 @@ def _steps(alpha: Out1, beta: Out1, p: Out1, q_reversed: Out1, pivots: Out1) -> 
     restore_subnormals(flags)
 
 
-@kernel
+@compiled
 def _complex_steps(
     alpha: Complex1, beta: Complex1, p: Complex1, q_reversed: Complex1, pivots: Out1
 ) -> None:

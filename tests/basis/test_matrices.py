@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from fastrbf import basis_matrix, distance_matrix
+from fastrbf.basis.centers import Centers
+from fastrbf.basis.kernels import KERNELS
 from tests import reference
 
 
@@ -82,3 +85,22 @@ def test_errors_name_the_argument(options, message):
 def test_a_matrix_beyond_memory_is_refused():
     with pytest.raises(MemoryError, match=r"8,000\.0 GB"):
         distance_matrix(np.zeros((10**6, 1)))
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_each_entry_of_the_table_is_what_it_says(name, rng):
+    """A new kernel needs its formula in `reference.RADIAL`, and is then tested everywhere."""
+    kernel, r = KERNELS[name], np.linspace(0.05, 3, 40)[:, None]
+    slopes = Centers(np.zeros((1, 1)), np.ones(1), kernel).matrix(r, derivative=True)
+    expected = reference.gradient(lambda u: reference.RADIAL[name](np.sqrt(u[:, 0]), np), r**2)
+    assert_allclose(slopes, expected, rtol=1e-6, atol=1e-9)
+    X = rng.random((30, 2))
+    K = basis_matrix(X, spread=0.1, kernel=name)
+    assert kernel.definite == (K[0, 0] == 1 and np.linalg.eigvalsh(K)[0] > 0)
+    powers = [p for p in np.ndindex(3, 3) if sum(p) <= kernel.least_degree]
+    free = (
+        linalg.null_space(np.prod(X ** np.reshape(powers, (-1, 1, 2)), axis=2))
+        if powers
+        else np.eye(30)
+    )
+    assert np.linalg.eigvalsh(free.T @ K @ free)[0] > 0

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
-from fastrbf.basis.kernels import kernel_code
+from fastrbf.basis.kernels import kernel_named
 from fastrbf.estimators.denoise import denoised_rows, denoised_summary
 from fastrbf.estimators.sample import merged
 from fastrbf.priors.boundary import Boundary
@@ -30,7 +30,7 @@ def test_denoised_rows_are_the_processs_mean_and_real_refits(sign, known, rng):
     boundary = Boundary(
         np.array([[1.0, 1], [-1, -1]]), np.array([[0.5, 2], [0.5, 2]]) * [[1], [sign or 1]]
     )
-    nodes = PlainNodes(np.empty((0, 3)), np.zeros(2), sample.X, spread, kernel_code("matern52"))
+    nodes = PlainNodes(np.empty((0, 3)), np.zeros(2), sample.X, spread, kernel_named("matern52"))
     mean, errors = denoised_rows(sample, seen, nodes, group, boundary if known else None, 0.1)
 
     def covariance(A, B):

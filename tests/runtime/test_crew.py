@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastrbf._runtime import crew
-from fastrbf._runtime.compiling import kernel
+from fastrbf._runtime.compiling import compiled
 from fastrbf._runtime.crew import Crew, next_item
 from fastrbf._runtime.types import Index2, Out2
 
 
-@kernel
+@compiled
 def count_visits(visits: Out2, board: Index2, member: int) -> None:
     item = next_item(board, member, -1)
     while item >= 0:
