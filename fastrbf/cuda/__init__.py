@@ -1,9 +1,11 @@
 """The GPU path. Nothing here touches CUDA until `device="cuda"` is asked for."""
 
+from functools import partial
 from typing import Any
 
 from .._inputs.options import choice
 from ..basis.centers import Centers
+from ..selection.problem import Options
 
 
 def checked_device(device: Any) -> str:
@@ -25,3 +27,12 @@ def centers_on(device: str, centers: Centers) -> Any:
     from .centers import DeviceCenters
 
     return DeviceCenters(centers)
+
+
+def screen_on(device: str, options: Options) -> Any:
+    """What `Problem.screen` takes for a checked `device`."""
+    if device == "cpu":
+        return None
+    from .screen import DeviceScreen
+
+    return partial(DeviceScreen, options)

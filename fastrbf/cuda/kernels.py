@@ -145,7 +145,7 @@ def sweep(
     if j >= len(W):
         return
     outputs, penalty = (len(state) - RESIDUALS) // 2, table[RIDGE, j] + table[LAMBDA, j]
-    score = doubt = kappa = 0.0
+    score = rounding = kappa = 0.0
     for o in range(RESIDUALS, RESIDUALS + outputs):
         c = b = before = 0.0
         for i in range(thread, state.shape[1], step):
@@ -156,15 +156,15 @@ def sweep(
         c, b, before = _block_sum(c, shared), _block_sum(b, shared), _block_sum(before, shared)
         kappa = max(before - c * c, 0.0)
         inverse, part = 1.0 / (kappa + penalty + 1e-100), 0.0
-        doubt = max(doubt, 1e-13 * (math.sqrt(inverse) + before * inverse + 1.0))
+        rounding = max(rounding, 1e-13 * (math.sqrt(inverse) + before * inverse + 1.0))
         for i in range(thread, state.shape[1], step):
             w = W[j, i] - c * state[LATEST, i]
             W[j, i] = w
             if loo and i < rows:
-                eta = state[ETA, i] - w * w * inverse * (1.0 - doubt)
-                miss = (state[o + outputs, i] - b * inverse * w) / max(eta, 1e-14)
-                part += miss * miss
+                eta = state[ETA, i] - w * w * inverse * (1.0 - rounding)
+                loo_error = (state[o + outputs, i] - b * inverse * w) / max(eta, 1e-14)
+                part += loo_error * loo_error
         score += _block_sum(part, shared) if loo else -b * b * inverse
     if thread == 0:
-        score -= beta * (_log(kappa + table[RIDGE, j]) + 2.0 * math.log(table[NORM, j]) + doubt)
-        bounds[j] = min(score - doubt * size, UNSCORED) if doubt < 0.01 else -UNSCORED
+        score -= beta * (_log(kappa + table[RIDGE, j]) + 2.0 * math.log(table[NORM, j]) + rounding)
+        bounds[j] = min(score - rounding * size, UNSCORED) if rounding < 0.01 else -UNSCORED

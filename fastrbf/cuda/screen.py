@@ -17,7 +17,7 @@ from .kernels import SWEEP_THREADS, THREADS, cuda, fill, launch, normalize, swee
 class DeviceScreen:
     """The GPU's `Screen`."""
 
-    def __init__(self, problem: Problem, options: Options, table: Array) -> None:
+    def __init__(self, options: Options, problem: Problem, table: Array) -> None:
         self.count, self.table, self.penalties = problem.count, table, None
         self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)

@@ -18,6 +18,7 @@ from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import KernelType, covariance_of
+from ..cuda import screen_on
 from ..model.error_bars import ErrorBars
 from ..model.model import Model
 from ..priors.boundary import checked_boundary
@@ -26,6 +27,7 @@ from ..priors.symmetry import Symmetry
 from ..selection.evidence import select
 from ..selection.problem import Options, Problem
 from ..selection.result import Selection
+from ..selection.stopping import DENOISED_TRUST, Denoised, rule_for
 from .candidates import Knowledge, affine_terms
 from .denoise import denoised_rows, denoised_summary
 from .narrowing import narrowed
@@ -84,8 +86,10 @@ class Fit:
                 if settings.verbose
                 else None
             )
-            selection = select(replace(problem, on_term=on_term), self.options)
-            self._assemble(selection, denoised=problem.floor is not None)
+            rule = rule_for(self.options, problem)
+            rule = rule if self.floor is None else Denoised(rule, self.floor)
+            selection = select(replace(problem, on_term=on_term), self.options, rule)
+            self._assemble(selection, denoised=self.floor is not None)
             self.criterion = selection.path[-1] if len(selection.path) else np.inf
 
     @contextmanager
@@ -223,7 +227,7 @@ class Fit:
                 None,
                 0 * auto,
                 forced=self.forced,
-                device=self.settings.device,
+                screen=screen_on(self.settings.device, self.options),
                 **rest,
             )
         return Problem(
@@ -233,7 +237,7 @@ class Fit:
             ridge=auto if alpha is None else np.full(len(auto), alpha),
             sizes=self.sizes * np.sqrt(rows),
             forced=self.forced,
-            device=self.settings.device,
+            screen=screen_on(self.settings.device, self.options),
             **rest,
         )
 
@@ -254,7 +258,10 @@ class Fit:
         targets = (Y * self.magnitudes - self.baseline(X)) / self.units * roots[:, None]
         # Leaving out a row that outweighs the rest would leave nothing to judge by but its error.
         kept = np.clip(self.seen.weights / np.quantile(self.seen.weights, 0.9) / STEEP - 1, 0, 1)
-        return self._problem(columns, targets, len(X), floor=floor, kept=kept)
+        self.floor = floor
+        return self._problem(
+            columns, targets, len(X), left_in=kept + DENOISED_TRUST * (floor is not None)
+        )
 
     def _summary_problem(self) -> Problem:
         count, auto = len(self.sizes), self.options.alpha is None
@@ -273,7 +280,8 @@ class Fit:
         if auto:
             targets, floor = denoised_summary(R, self._prior(np.arange(count))[2], rows)
         columns = doubles(R[:, :count].T).__getitem__
-        return self._problem(columns, targets, rows, floor=floor, observations=rows)
+        self.floor = floor
+        return self._problem(columns, targets, rows, observations=rows)
 
     def _prior(self, which: Array) -> tuple[Array, Array, Array]:
         """For these nodes: their folded centres, the root of those centres' covariance, and the

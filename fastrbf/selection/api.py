@@ -12,6 +12,7 @@ from .._runtime.memory import require_memory
 from .evidence import select
 from .problem import Options, Problem
 from .result import Selection
+from .stopping import rule_for
 
 
 def forward_select(
@@ -71,5 +72,5 @@ def forward_select(
         targets=targets.reshape(rows, -1).T,
         ridge=None if options.alpha is None else np.full(count, options.alpha),
     )
-    selection = select(problem, options)
+    selection = select(problem, options, rule_for(options, problem))
     return replace(selection, coef=selection.coef[:, 0]) if targets.ndim == 1 else selection

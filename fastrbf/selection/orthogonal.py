@@ -29,8 +29,18 @@ from .._runtime.vectors import dot, subtract
 
 _BLOCK = 128  # terms stored together; the basis grows by blocks, so it is never copied
 UNSCORED = 1e300  # the score of a candidate that would leave some row predicted by itself alone
-NORM, LEAST, RIDGE, LAMBDA = range(4)  # rows of the table of candidates; κ must exceed LEAST
-LATEST, ETA, RESIDUALS = range(3)  # rows of `Basis.state`; the errors follow the residuals
+
+# The rows of the table of candidates. The last three are for the candidate at unit norm.
+NORM = 0
+LEAST_KAPPA = 1  # with no more than this outside the span of the chosen terms, it depends on them
+RIDGE = 2  # the penalty on its own weight
+LAMBDA = 3  # and on its orthogonal weight
+TABLE_ROWS = 4
+
+# The rows of `Basis.state`.
+LATEST = 0  # the last term chosen
+ETA = 1  # each row's 1 − leverage
+RESIDUALS = 2  # one row for each output, and then as many of errors
 
 
 @compiled
@@ -88,14 +98,16 @@ def _score(
 ) -> bool:
     """Each candidate's κ, and its score: the leave-one-out sum, or minus the criterion's fall.
 
+    For a row w of `W`, with `κ = wᵀw` and `g = wᵀe / (κ + λ)`, these are
+    `Σ ((e − g w) / (η − w² / (κ + λ)))²` (eq. 15 to 19) and `−g² (κ + λ) − β log κ` (eq. 13).
     A dependent candidate scores infinity. Returns whether any is dependent or `stale`.
     """
-    shrunk = False
+    needs_refresh = False
     outputs = (len(state) - RESIDUALS) // 2
     for b in range(len(W)):
         w, j = W[b], which[b]
         kappas[b] = dot(w, w)
-        shrunk |= kappas[b] <= table[LEAST, j] or kappas[b] < stale[j]
+        needs_refresh |= kappas[b] <= table[LEAST_KAPPA, j] or kappas[b] < stale[j]
         kappa = kappas[b] + table[RIDGE, j]
         inverse = 1.0 / (kappa + table[LAMBDA, j])
         score = -beta * (math.log(kappa) + 2.0 * math.log(table[NORM, j]))
@@ -108,12 +120,12 @@ def _score(
             for i in range(0, rows, LANES):
                 v = load(w, i)
                 eta = load(state, (ETA, i)) - v * v * inverse
-                miss = (load(state, (RESIDUALS + outputs + o, i)) - along * inverse * v) / eta
-                sums += where(eta > 1e-13, miss * miss, UNSCORED)
+                loo_error = (load(state, (RESIDUALS + outputs + o, i)) - along * inverse * v) / eta
+                sums += where(eta > 1e-13, loo_error * loo_error, UNSCORED)
             score += total(sums)
         score = score if score < UNSCORED else UNSCORED
-        scores[b] = score if kappas[b] > table[LEAST, j] else np.inf
-    return shrunk
+        scores[b] = score if kappas[b] > table[LEAST_KAPPA, j] else np.inf
+    return needs_refresh
 
 
 @compiled
@@ -125,25 +137,28 @@ def _normalize(w: In1, out: Out1) -> float:
 
 
 @compiled
-def _advance(q: In1, shrink: float, rows: int, state: Out2, weights: Out1) -> tuple[float, float]:
-    """Fit the unit vector `q`; return the squared residual and the leave-one-out sum."""
+def _advance(q: In1, gamma: float, rows: int, state: Out2, weights: Out1) -> tuple[float, float]:
+    """Fit the unit vector `q`, with `gamma = κ / (κ + λ)`: `e −= γ (qᵀr) q` and `η −= γ q²`.
+
+    Returns the squared residual and the leave-one-out sum.
+    """
     outputs = len(weights)
     for i in range(0, len(q), LANES):
         store(state, (LATEST, i), load(q, i))
     for i in range(0, rows, LANES):
-        store(state, (ETA, i), load(state, (ETA, i)) - shrink * load(q, i) * load(q, i))
-    left, sums = 0.0, splat(0.0)
+        store(state, (ETA, i), load(state, (ETA, i)) - gamma * load(q, i) * load(q, i))
+    squares, sums = 0.0, splat(0.0)
     for o in range(outputs):
         residual, error = state[RESIDUALS + o], state[RESIDUALS + outputs + o]
         weights[o] = dot(q, residual)
         subtract(residual[: len(q)], weights[o], q)
-        subtract(error[:rows], shrink * weights[o], q)
-        left += dot(residual, residual)
+        subtract(error[:rows], gamma * weights[o], q)
+        squares += dot(residual, residual)
         for i in range(0, rows, LANES):
             eta = load(state, (ETA, i))
-            miss = load(error, i) / eta
-            sums += where(eta > 1e-13, miss * miss, UNSCORED)
-    return left, total(sums)
+            loo_error = load(error, i) / eta
+            sums += where(eta > 1e-13, loo_error * loo_error, UNSCORED)
+    return squares, total(sums)
 
 
 class Trial(NamedTuple):
@@ -155,7 +170,7 @@ class Trial(NamedTuple):
     projections: Array
     kappa: Array
     scores: Array
-    shrunk: bool  # whether any is dependent, or stale in the screen
+    needs_refresh: bool  # whether any is dependent, or stale in the screen
 
 
 def _grown(array: Array, shape: tuple[int, int]) -> Array:
@@ -168,15 +183,16 @@ class Basis:
     """The factorisation of the chosen columns, and the fit that it gives.
 
     `state` holds the latest term, the leave-one-out weights η, the residuals (orthogonal to every
-    term) and the errors (which keep what λ shrank away). η starts at `eta`: above 1,
-    a row is only partly left out.
+    term) and the errors (which keep what λ shrank away). η starts at `1 + left_in`, where that
+    share of a row is never left out. `factor` is the transposed triangle of the QR factorisation,
+    and `weights` (terms, outputs) the targets' parts along its orthonormal columns.
     """
 
     def __init__(
-        self, targets: Array, table: Array, loo: bool, beta: float, eta: float, kept: Array | None
+        self, targets: Array, table: Array, loo: bool, beta: float, left_in: Array | float
     ) -> None:
-        self.kept = 0.0 if kept is None else kept
-        self.targets, self.table, self.loo, self.beta, self.eta = targets, table, loo, beta, eta
+        self.left_in = left_in
+        self.targets, self.table, self.loo, self.beta = targets, table, loo, beta
         self.rows = round_up(targets.shape[1], WIDE)
         self.ridged = bool(table[RIDGE].any())
         self.chosen: list[int] = []
@@ -199,13 +215,13 @@ class Basis:
     def rewind(self) -> None:
         """Forget the fit and keep the terms, so that `fit_term` can repeat it with other λ."""
         self.state[:] = 0.0
-        self.state[ETA] = self.eta
-        self.state[ETA, : self.targets.shape[1]] += self.kept
+        self.state[ETA] = 1.0
+        self.state[ETA, : self.targets.shape[1]] += self.left_in
         self.state[RESIDUALS:, : self.targets.shape[1]] = np.tile(self.targets, (2, 1))
         self.residual = float(np.square(self.targets).sum())
-        self.loo_sum = float(np.square(self.targets / (self.eta + self.kept)).sum())
-        self.shrunk = 0.0  # the part of the penalised squared error that is due to λ
-        self.volume = 0.0  # the sum of log κ
+        self.loo_sum = float(np.square(self.targets / (1.0 + self.left_in)).sum())
+        self.penalty = 0.0  # the part of the penalised squared error that is due to λ
+        self.log_volume = 0.0  # the sum of log κ
 
     def _scaled(self, which: Array, columns: Array, width: int) -> Array:
         W = np.zeros((len(which), width))
@@ -237,7 +253,7 @@ class Basis:
         self._orthogonalize(self.span, u, unused)
         # One pass finds the residual, provided that each group of four stays orthogonal.
         _project(block[row - row % 4 :], row % 4, self.rows, u, unused, 0)
-        if _normalize(u[0], block[row]) ** 2 > self.table[LEAST, which[0]]:
+        if _normalize(u[0], block[row]) ** 2 > self.table[LEAST_KAPPA, which[0]]:
             return True
         block[row] = 0.0
         return False
@@ -263,10 +279,10 @@ class Basis:
 
     def fit_term(self, t: int) -> None:
         j, kappa = self.chosen[t], float(self.factor[t, t]) ** 2
-        shrink = kappa / (kappa + float(self.table[LAMBDA, j]))
+        gamma = kappa / (kappa + float(self.table[LAMBDA, j]))
         before = self.residual
         self.residual, self.loo_sum = _advance(
-            self.vectors[t // _BLOCK][t % _BLOCK], shrink, self.rows, self.state, self.weights[t]
+            self.vectors[t // _BLOCK][t % _BLOCK], gamma, self.rows, self.state, self.weights[t]
         )
-        self.shrunk += (1.0 - shrink) * (before - self.residual)
-        self.volume += math.log(kappa) + 2.0 * math.log(self.table[NORM, j])
+        self.penalty += (1.0 - gamma) * (before - self.residual)
+        self.log_volume += math.log(kappa) + 2.0 * math.log(self.table[NORM, j])

@@ -58,16 +58,14 @@ class Problem:
     sizes
         Where columns are differences of larger things, the norm of those. Rounding error, and so
         what counts as dependent, is relative to it.
-    floor
-        Where the targets have been denoised, the mean squared error that was taken out of them.
-    kept
-        For each row, the share of it that leave-one-out leaves in. None is zero.
+    left_in
+        For each row, the share of it that leave-one-out leaves in.
     forced
         How many leading candidates enter unchosen and unpenalised, and count as no term.
     observations
         Where the rows are a summary of the data, the number of rows summarised.
-    device
-        Where the candidates are screened.
+    screen
+        Makes a stand-in for `Screen`, such as the GPU's, from the same arguments.
     on_term
         Called with the criterion after each step.
     """
@@ -77,11 +75,10 @@ class Problem:
     targets: Array
     ridge: Array | None
     sizes: Array | None = None
-    floor: float | None = None
-    kept: Array | None = None
+    left_in: Array | float = 0.0
     forced: int = 0
     observations: float | None = None
-    device: str = "cpu"
+    screen: Callable[["Problem", Array], Any] | None = None
     on_term: Callable[[float], object] | None = None
 
     def narrowed(self, chosen: Array) -> "Problem":
@@ -93,7 +90,7 @@ class Problem:
             ridge=None if self.ridge is None else self.ridge[chosen],
             sizes=None if self.sizes is None else self.sizes[chosen],
             forced=int((chosen < self.forced).sum()),
-            device="cpu",
+            screen=None,
             on_term=None,
         )
 

@@ -25,9 +25,9 @@ is
 
 from δ, from the cancellation in κ̂ = κ_before − c², and from rounding the residuals. A row's
 leverage w²/D has twice that error, and is lowered by 4t. The fitted part g w has norm √s ‖r‖, for
-the share s of the residual that it explains, and an error t in it moves the sum of squares J by 2 t
-√s J. Errors unrelated to the residuals move it by 2 t J / √n. Both are doubled, and taken off. A
-run of 128 sums in single precision has a relative error near √128 · 6e-8; three times that, 2e-6,
+the explained s of the residual that it explains, and an error t in it moves the sum of squares J by
+2 t √s J. Errors unrelated to the residuals move it by 2 t J / √n. Both are doubled, and taken off.
+A run of 128 sums in single precision has a relative error near √128 · 6e-8; three times that, 2e-6,
 is taken off too. These are first-order estimates, so where t exceeds 0.01 the candidate is always
 scored exactly.
 """
@@ -37,7 +37,7 @@ import math
 import numpy as np
 
 from .._runtime.compiling import compiled, inline
-from .._runtime.crew import Crew, direction, next_item
+from .._runtime.repeated import RepeatedLoop, direction, next_item
 from .._runtime.simd import (
     WIDE,
     Vec,
@@ -65,7 +65,14 @@ _ROUNDING = 1e-7  # above single precision's relative error, 6e-8
 _STALE = 1e-6  # the fall in κ at which a column is stored afresh
 _AHEAD = 128  # rows fetched ahead
 _RUN = 128  # rows summed in single precision before a sum moves to double
-KAPPA, PEAK, BOUND = range(3)  # rows of `Screen.tally`; PEAK sets the size of the rounding error
+
+# The rows of `Screen.tally`, which has a column for each candidate.
+KAPPA = 0
+STORED = 1  # the sum of κ over the times that it was rounded to single precision
+BOUND = 2
+
+# The entries of `Screen.scalars`.
+RIDGE_ROWS, SQUARED_RESIDUAL, BETA, LOO_SUM = range(4)
 
 
 @compiled
@@ -109,15 +116,16 @@ def _sweep_reduction(
     table: In2,
     tally: Out2,
     scalars: In1,
-    board: Index2,
-    member: int,
+    counters: Index2,
+    thread: int,
 ) -> None:
     """Bound the error reduction. The columns are only read: κ follows from a recurrence."""
     flags = flush_subnormals()
     rows = -(-data.shape[1] // WIDE) * WIDE
-    p = next_item(board, member, -1)
+    p = next_item(counters, thread, -1)
     while p >= 0:
-        j, terms, residual, beta = p * WIDE, int(scalars[0]), scalars[1], scalars[2]
+        j, terms = p * WIDE, int(scalars[RIDGE_ROWS])
+        residual, beta = scalars[SQUARED_RESIDUAL], scalars[BETA]
         c = along = splat_wide(0.0)
         for o in range(RESIDUALS, RESIDUALS + (len(state) - RESIDUALS) // 2):
             c, b = _double_products(data[p], state[LATEST], state[o], 0)
@@ -126,7 +134,7 @@ def _sweep_reduction(
             along += (b + b_extra) * (b + b_extra)
         kappa = _positive(load_wide(tally, (KAPPA, j)) - c * c)
         store(tally, (KAPPA, j), kappa)
-        error = _ROUNDING * sqrt(load_wide(tally, (PEAK, j))) + 1e-15
+        error = _ROUNDING * sqrt(load_wide(tally, (STORED, j))) + 1e-15
         short, long = _positive(sqrt(kappa) - error), sqrt(kappa) + error
         most = sqrt(along) + error * (math.sqrt(residual) + 1e-8)
         ridge = load_wide(table, (RIDGE, j))
@@ -134,7 +142,7 @@ def _sweep_reduction(
         if beta:
             fall += beta * (log(long * long + ridge) + 2.0 * log(load_wide(table, (NORM, j))))
         store(tally, (BOUND, j), 0.0 - fall)
-        p = next_item(board, member, p)
+        p = next_item(counters, thread, p)
     restore_subnormals(flags)
 
 
@@ -167,8 +175,8 @@ def _project_and_score(
             prefetch(panel, ahead + i * WIDE)
             w = load_wide(panel, (i, 0)) - c * state[LATEST, i]
             store(panel, (i, 0), w)
-            miss = (state[o, i] - g * w) / (state[ETA, i] - w * inverse * w)
-            part += miss * miss
+            loo_error = (state[o, i] - g * w) / (state[ETA, i] - w * inverse * w)
+            part += loo_error * loo_error
         sums += to_double(part)
     return sums
 
@@ -181,19 +189,20 @@ def _sweep_loo(
     table: In2,
     tally: Out2,
     scalars: In1,
-    board: Index2,
-    member: int,
+    counters: Index2,
+    thread: int,
 ) -> None:
     """Project the latest term out of each column and bound its leave-one-out sum."""
     flags = flush_subnormals()
     rows, outputs = -(-data.shape[1] // WIDE) * WIDE, (len(state) - RESIDUALS) // 2
     assume(data.shape[2] == WIDE)
-    p = next_item(board, member, -1)
+    p = next_item(counters, thread, -1)
     while p >= 0:
-        j, terms, residual, current = p * WIDE, int(scalars[0]), scalars[1], scalars[2]
+        j, terms = p * WIDE, int(scalars[RIDGE_ROWS])
+        residual, current = scalars[SQUARED_RESIDUAL], scalars[LOO_SUM]
         penalty = load_wide(table, (RIDGE, j)) + load_wide(table, (LAMBDA, j)) + 1e-30
-        ahead = direction(board) * data.shape[1] * WIDE
-        score = share = doubt = splat_wide(0.0)
+        ahead = direction(counters) * data.shape[1] * WIDE
+        score = explained = rounding = splat_wide(0.0)
         for o in range(RESIDUALS, RESIDUALS + outputs):
             q = state[LATEST]
             c, b, before = _single_products(data[p], q, state[o], 0)
@@ -201,21 +210,23 @@ def _sweep_loo(
             c, b, before = c + c_extra, b + b_extra, before + before_extra
             inverse = 1.0 / (_positive(before - c * c) + penalty)
             if o == RESIDUALS:
-                peak = load_wide(tally, (PEAK, j)) + before
-                store(tally, (PEAK, j), peak)
-                doubt = _ROUNDING * (sqrt((peak + 1e-16) * inverse) + 2.0 * before * inverse + 1.0)
+                stored = load_wide(tally, (STORED, j)) + before
+                store(tally, (STORED, j), stored)
+                rounding = _ROUNDING * (
+                    sqrt((stored + 1e-16) * inverse) + 2.0 * before * inverse + 1.0
+                )
             for i in range(terms):
                 w = load_wide(extra, (p, i, 0)) - to_single(c) * q[rows + i]
                 store(extra, (p, i, 0), w)
-            g, leverage = to_single(b * inverse), to_single(inverse * (1.0 - 4.0 * doubt))
+            g, leverage = to_single(b * inverse), to_single(inverse * (1.0 - 4.0 * rounding))
             score += _project_and_score(
                 data[p], state, o + outputs, to_single(c), g, leverage, ahead
             )
-            share += b * b * inverse / residual
-        slack = 4.0 * doubt * (sqrt(share) + 1.0 / math.sqrt(rows)) * current
+            explained += b * b * inverse / residual
+        slack = 4.0 * rounding * (sqrt(explained) + 1.0 / math.sqrt(rows)) * current
         bound = where(score < UNSCORED, score * (1.0 - 2e-6) - slack, UNSCORED)
-        store(tally, (BOUND, j), where(doubt < 0.01, bound, -UNSCORED))
-        p = next_item(board, member, p)
+        store(tally, (BOUND, j), where(rounding < 0.01, bound, -UNSCORED))
+        p = next_item(counters, thread, p)
     restore_subnormals(flags)
 
 
@@ -228,10 +239,10 @@ class Screen:
         self.data = aligned_zeros((panels, problem.rows, WIDE), np.float32)
         self.extra = aligned_zeros((panels, 0, WIDE), np.float32)
         self.tally = np.zeros((3, table.shape[1]))
-        self.tally[PEAK] = 1.0
+        self.tally[STORED] = 1.0
         self.stale = np.full(table.shape[1], _STALE)  # the κ under which `refresh` is due
-        self.scalars = np.zeros(3)
-        self.crew: Crew | None = None
+        self.scalars = np.zeros(4)
+        self.loop: RepeatedLoop | None = None
 
         def work(part: slice) -> None:
             for p in range(part.start, part.stop):
@@ -241,7 +252,7 @@ class Screen:
 
         parallel(work, panels, WIDE * problem.rows)
 
-    def _hire(self, basis: Basis) -> Crew:
+    def _new_loop(self, basis: Basis) -> RepeatedLoop:
         """Make room for all the terms that the basis has room for."""
         self.close()
         panels, held = self.extra.shape[:2]
@@ -251,22 +262,22 @@ class Screen:
         self.state = basis.state.astype(np.float32) if basis.loo else basis.state
         args = self.data, extra, self.state, self.table, self.tally, self.scalars
         cost = (0.1 if basis.loo else 0.05) * len(basis.targets) * WIDE * basis.rows
-        return Crew(_sweep_loo if basis.loo else _sweep_reduction, args, panels, cost)
+        return RepeatedLoop(_sweep_loo if basis.loo else _sweep_reduction, args, panels, cost)
 
     def sweep(self, basis: Basis) -> Array:
         """Take in the basis's latest term, and return an optimistic score for every candidate."""
-        if self.crew is None or self.source is not basis.state:
-            self.crew = self._hire(basis)
+        if self.loop is None or self.source is not basis.state:
+            self.loop = self._new_loop(basis)
         elif basis.loo:
             self.state[:] = basis.state
-        self.scalars[0], self.scalars[1] = len(basis.chosen) * basis.ridged, basis.residual
-        self.scalars[2] = basis.loo_sum if basis.loo else basis.beta
-        self.crew.run()
+        ridge_rows = len(basis.chosen) * basis.ridged
+        self.scalars[:] = ridge_rows, basis.residual, basis.beta, basis.loo_sum
+        self.loop.run()
         return self.tally[BOUND]
 
     def close(self) -> None:
-        if self.crew is not None:
-            self.crew.dismiss()
+        if self.loop is not None:
+            self.loop.close()
 
     def refresh(self, basis: Basis, trial: Trial) -> None:
         stale = trial.kappa < self.stale[trial.which]
@@ -277,5 +288,5 @@ class Screen:
             self.data[panel, :, lane] = rounded[:, : self.data.shape[1]]
             self.extra[panel, :terms, lane] = rounded[:, basis.rows : basis.rows + terms]
             kappa = np.square(rounded, dtype=np.float64).sum(axis=1)
-            self.tally[KAPPA, which] = self.tally[PEAK, which] = kappa
+            self.tally[KAPPA, which] = self.tally[STORED, which] = kappa
             self.stale[which] = _STALE * kappa

@@ -22,11 +22,11 @@ from .compiling import inline
 from .threads import cpu_quota, in_background, thread_count
 from .types import Array
 
-# The board has a cache line for each row: first the shared one, then one for each member.
-_UNFINISHED, _ITEMS, _BACKWARDS, _DISMISSED, _YIELD = range(5)
+# The counters have a cache line for each row: first the shared one, then one for each thread.
+_UNFINISHED, _ITEMS, _BACKWARDS, _CLOSED, _YIELD = range(5)
 _LEFT = 0
 _PATIENCE = 1000  # yields, each a system call of 0.1 to 1 µs, before a helper goes to sleep
-_WORTH_A_MEMBER = 8e3  # ns
+_WORTH_A_THREAD = 8e3  # ns
 
 
 def _atomic(operation: str) -> Any:
@@ -68,48 +68,48 @@ def _call(_: Any, address: Any) -> Any:
 
 
 @inline
-def next_item(board: Array, member: int, finished: int) -> int:
+def next_item(counters: Array, thread: int, finished: int) -> int:
     """Report the item `finished`, or -1 at first; return the next, or -1 when it is time to go.
 
-    Member 0 starts a round, and leaves when it is complete. Each member takes the same items in
+    Thread 0 starts a round, and leaves when it is complete. Each thread takes the same items in
     every round, in alternate directions, so as to start on what is still in its cache.
     """
-    shared, members = board[0], len(board) - 1
+    shared, threads = counters[0], len(counters) - 1
     items = shared[_ITEMS]
     if finished >= 0:
         _add(shared, _UNFINISHED, -1)
-    elif member == 0:
+    elif thread == 0:
         shared[_BACKWARDS] ^= 1
         _set(shared, _UNFINISHED, items)
-        for m in range(members):
-            _set(board[1 + m], _LEFT, (m + 1) * items // members - m * items // members)
-    m, waits = member, 0
+        for m in range(threads):
+            _set(counters[1 + m], _LEFT, (m + 1) * items // threads - m * items // threads)
+    m, waits = thread, 0
     while True:
-        left = _add(board[1 + m], _LEFT, -1) if _read(board[1 + m], _LEFT, 0) > 0 else 0
+        left = _add(counters[1 + m], _LEFT, -1) if _read(counters[1 + m], _LEFT, 0) > 0 else 0
         if left > 0:
             if shared[_BACKWARDS]:
-                return m * items // members + left - 1
-            return (m + 1) * items // members - left
-        m = m + 1 if m + 1 < members else 0
-        if m != member:
+                return m * items // threads + left - 1
+            return (m + 1) * items // threads - left
+        m = m + 1 if m + 1 < threads else 0
+        if m != thread:
             continue
-        if member == 0:
+        if thread == 0:
             if _read(shared, _UNFINISHED, 0) == 0:
                 return -1
-        elif waits > _PATIENCE or _read(shared, _DISMISSED, 0):
+        elif waits > _PATIENCE or _read(shared, _CLOSED, 0):
             return -1
         _call(shared[_YIELD])
         waits += 1
 
 
 @inline
-def direction(board: Array) -> int:
-    """The step, 1 or -1, from a member's item to the one that it is likely to take next."""
-    return -1 if board[0, _BACKWARDS] else 1
+def direction(counters: Array) -> int:
+    """The step, 1 or -1, from a thread's item to the one that it is likely to take next."""
+    return -1 if counters[0, _BACKWARDS] else 1
 
 
-class Crew:
-    """Runs `loop(*args, board, member)`, a kernel that takes its items from `next_item`.
+class RepeatedLoop:
+    """Runs `loop(*args, counters, thread)`, a kernel that takes its items from `next_item`.
 
     The arguments are arrays, whose contents may change between rounds. `cost` is rough nanoseconds
     for each item.
@@ -117,25 +117,25 @@ class Crew:
 
     def __init__(self, loop: Callable[..., None], args: tuple, items: int, cost: float) -> None:
         self.loop, self.args = loop, args
-        members = max(1, min(items, int(items * cost / _WORTH_A_MEMBER)))
-        if members > 1:  # beyond the quota, a waiting helper would use up a working one's time
-            members = min(members, thread_count(), cpu_quota())
-        self.board = np.zeros((1 + members, 16), np.intp)
-        self.board[0, _ITEMS] = items
-        self.board[0, _YIELD] = _yield_address()
-        self.absent = list(range(1, members))
+        threads = max(1, min(items, int(items * cost / _WORTH_A_THREAD)))
+        if threads > 1:  # beyond the quota, a waiting helper would use up a working one's time
+            threads = min(threads, thread_count(), cpu_quota())
+        self.counters = np.zeros((1 + threads, 16), np.intp)
+        self.counters[0, _ITEMS] = items
+        self.counters[0, _YIELD] = _yield_address()
+        self.asleep = list(range(1, threads))
 
-    def _serve(self, member: int) -> None:
+    def _serve(self, thread: int) -> None:
         try:
-            self.loop(*self.args, self.board, member)
+            self.loop(*self.args, self.counters, thread)
         finally:
-            self.absent.append(member)
+            self.asleep.append(thread)
 
     def run(self) -> None:
         """One round."""
-        while self.absent:
-            in_background(partial(self._serve, self.absent.pop()), len(self.board) - 2)
-        self.loop(*self.args, self.board, 0)
+        while self.asleep:
+            in_background(partial(self._serve, self.asleep.pop()), len(self.counters) - 2)
+        self.loop(*self.args, self.counters, 0)
 
-    def dismiss(self) -> None:
-        self.board[0, _DISMISSED] = 1
+    def close(self) -> None:
+        self.counters[0, _CLOSED] = 1

@@ -1,0 +1,103 @@
+"""When a search stops. A rule turns its progress into an estimate of the error on new rows, and the
+search keeps the terms up to the least estimate."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .problem import Options, Problem
+
+_LEAST_GAIN = 1e-3  # a tenth of a percent is not worth looking further for
+_PRICE = 0.25  # an eighth of Akaike's 2: denoised targets hold no noise for a term to fit
+_LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
+# A denoised target is left out but for this share, or isolated rows would never be fitted.
+DENOISED_TRUST = 0.05
+
+
+class Progress(NamedTuple):
+    """The fit after some terms, for targets that were divided by `unit` to have norm 1."""
+
+    terms: int
+    observations: float
+    unit: float
+    loo: float  # the leave-one-out mean squared error (eq. 15)
+    gcv: float  # the penalised mean squared error over (1 − terms / observations)²
+    cost: float  # the penalised squared error, less β Σ log κ (eq. 12)
+
+
+class StoppingRule:
+    """A subclass defines `error`, and overrides whatever else it needs."""
+
+    reselects = True  # whether the evidence can tell good terms from bad among these targets
+
+    def adjusted(self, progress: Progress) -> Progress:
+        """The progress as the rule, and the user, should see it."""
+        return progress
+
+    def error(self, progress: Progress) -> float:
+        raise NotImplementedError
+
+    def least_gain(self, observations: float) -> float:
+        """The relative fall in `error` that pays for looking past a rise. Many rows resolve
+        less."""
+        return min(_LEAST_GAIN, 10.0 / observations)
+
+
+class LeaveOneOut(StoppingRule):
+    """The paper's eq. 20."""
+
+    def error(self, progress: Progress) -> float:
+        return progress.loo
+
+
+class GeneralizedCrossValidation(StoppingRule):
+    """For criteria that never rise, and for summaries, which have no rows to leave out."""
+
+    def error(self, progress: Progress) -> float:
+        return progress.gcv
+
+
+class DOptimality(StoppingRule):
+    """The paper's eq. 14. It stops well only with a β that was chosen for the noise at hand."""
+
+    def error(self, progress: Progress) -> float:
+        return progress.cost
+
+    def least_gain(self, observations: float) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Denoised(StoppingRule):
+    """For targets from which noise of mean square `noise` has been taken out.
+
+    That noise is put back into the `inner` rule's error. Every term helps to fit such targets, so
+    each must cut the error by a share `0.25 / observations`.
+    """
+
+    inner: StoppingRule
+    noise: float
+    reselects = False
+
+    def adjusted(self, progress: Progress) -> Progress:
+        noise = self.noise / progress.unit / progress.unit
+        loo = progress.loo * (1 + DENOISED_TRUST) ** 2
+        return progress._replace(loo=loo + noise, gcv=progress.gcv + noise)
+
+    def error(self, progress: Progress) -> float:
+        if isinstance(self.inner, DOptimality):
+            return self.inner.error(progress)
+        price = max(_PRICE / progress.observations, _LEAST_PRICE)
+        return self.inner.error(progress) * math.exp(price * progress.terms)
+
+    def least_gain(self, observations: float) -> float:
+        return 0.0
+
+
+def rule_for(options: Options, problem: Problem) -> StoppingRule:
+    """The rule that goes with the criterion."""
+    if options.criterion == "d-optimality" and options.beta is not None:
+        return DOptimality()
+    if options.criterion == "loo" and problem.observations is None:
+        return LeaveOneOut()
+    return GeneralizedCrossValidation()
