@@ -5,7 +5,7 @@ import numpy as np
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from ..priors.network import Network
+from ..network.network import Network
 from .kernels import THREADS, cuda, evaluate, launch
 
 _PIECE = 2**22  # numbers sent to the card at a time

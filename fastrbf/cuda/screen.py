@@ -8,7 +8,7 @@ import numpy as np
 
 from .._runtime.simd import WIDE, round_up
 from .._runtime.types import Array
-from ..priors.nodes import Columns
+from ..network.nodes import Columns
 from ..selection.orthogonal import NORM, Basis, Trial
 from ..selection.problem import Options, Problem
 from .kernels import SWEEP_THREADS, THREADS, cuda, fill, launch, normalize, sweep

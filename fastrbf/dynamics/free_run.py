@@ -15,7 +15,7 @@ from .._runtime.compiling import compiled
 from .._runtime.types import Array, In2, Index2, Out2
 from .._runtime.vectors import subtract
 from ..model.model import Model
-from ..priors.network import Network
+from ..network.network import Network
 
 _LONGEST, _SHORTEST = 1000, 50  # steps in a stretch
 _MOST_WORK = 1e10  # steps times terms squared

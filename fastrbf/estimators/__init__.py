@@ -1,1 +1,1 @@
-"""The scikit-learn estimators. No other part of the package imports scikit-learn."""
+"""The adapters to scikit-learn: they check, call `fitting`, and publish attributes."""

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,17 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._inputs.arrays import numeric, require_finite, widths
 from .._inputs.containers import is_dask, is_frame
 from .._inputs.labels import ColumnLabels, require_aligned, table_labels
-from .._inputs.options import choice, flag, integer, is_auto, number
+from .._inputs.options import flag, integer, is_auto
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
 from ..basis.kernels import kernel_named
 from ..cuda import checked_device
+from ..data.rows import Rows
+from ..fitting.settings import Settings
+from ..fitting.stages import fitted_model
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
 from ..selection.result import Selection
 from .data import checked_weights, lazy_array, screened
-from .fitting import Settings, best_fit
-from .rows import Rows
 
 _SMALL = 500  # rows; such a fit takes about a tenth of a second
 
@@ -37,49 +38,29 @@ def _generator(state: Any) -> np.random.Generator:
     return np.random.default_rng(state)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class RBFEstimator(BaseEstimator):
-    def __init__(
-        self,
-        *,
-        spread: ArrayLike | Literal["auto"] = "auto",
-        kernel: str = "gaussian",
-        symmetry: Symmetry | Literal["odd", "even"] | None = None,
-        boundary: tuple[ArrayLike, ArrayLike] | None = None,
-        boundary_method: Literal["smooth", "geometric"] = "smooth",
-        boundary_tau: float | Literal["auto"] = "auto",
-        fit_intercept: bool = True,
-        linear: bool = False,
-        max_candidates: int | Literal["auto"] = "auto",
-        device: Literal["cpu", "cuda"] = "cpu",
-        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
-        verbose: bool = False,
-        criterion: str = "loo",
-        regularization: float | Literal["evidence"] = "evidence",
-        beta: float | Literal["auto"] = "auto",
-        alpha: float | Literal["auto"] = "auto",
-        n_terms: int | None = None,
-        max_terms: int | None = None,
-        patience: int = 20,
-    ) -> None:
-        self.spread = spread
-        self.kernel = kernel
-        self.symmetry = symmetry
-        self.boundary = boundary
-        self.boundary_method = boundary_method
-        self.boundary_tau = boundary_tau
-        self.fit_intercept = fit_intercept
-        self.linear = linear
-        self.max_candidates = max_candidates
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-        self.criterion = criterion
-        self.regularization = regularization
-        self.beta = beta
-        self.alpha = alpha
-        self.n_terms = n_terms
-        self.max_terms = max_terms
-        self.patience = patience
+    """The parameters are described in `RBFRegressor`."""
+
+    spread: ArrayLike | Literal["auto"] = "auto"
+    kernel: str = "gaussian"
+    symmetry: Symmetry | Literal["odd", "even"] | None = None
+    boundary: tuple[ArrayLike, ArrayLike] | None = None
+    boundary_method: Literal["smooth", "geometric"] = "smooth"
+    boundary_tau: float | Literal["auto"] = "auto"
+    fit_intercept: bool = True
+    linear: bool = False
+    max_candidates: int | Literal["auto"] = "auto"
+    device: Literal["cpu", "cuda"] = "cpu"
+    random_state: int | np.random.RandomState | np.random.Generator | None = 0
+    verbose: bool = False
+    criterion: str = "loo"
+    regularization: float | Literal["evidence"] = "evidence"
+    beta: float | Literal["auto"] = "auto"
+    alpha: float | Literal["auto"] = "auto"
+    n_terms: int | None = None
+    max_terms: int | None = None
+    patience: int = 20
 
     def matched_parameters(
         self, inputs: ColumnLabels, outputs: ColumnLabels | None = None
@@ -96,24 +77,21 @@ class RBFEstimator(BaseEstimator):
 
     def _settings(self, X: Any, y: Any) -> Settings:
         """The checked parameters, for the training data as they were given."""
-        inputs, labels = self.n_features_in_, table_labels(X)
-        method = choice(self.boundary_method, "boundary_method", ("smooth", "geometric"))
-        limit, matched = self.max_candidates, self.matched_parameters(labels, table_labels(y))
+        inputs, limit = self.n_features_in_, self.max_candidates
+        parameters = self.get_params(deep=False)
+        parameters |= self.matched_parameters(table_labels(X), table_labels(y))
         return Settings(
-            spread=None if is_auto(self.spread) else widths(matched["spread"], inputs),
+            spread=None if is_auto(self.spread) else widths(parameters["spread"], inputs),
             kernel=kernel_named(self.kernel),
             symmetry=as_symmetry(self.symmetry, inputs),
-            boundary=matched["boundary"],
-            labels=labels,
-            geometric=method == "geometric",
-            tau=number(self.boundary_tau, "boundary_tau", positive=True, keyword="auto"),
             intercept=flag(self.fit_intercept, "fit_intercept"),
             linear=flag(self.linear, "linear"),
             max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
             device=checked_device(self.device),
             rng=_generator(self.random_state),
             verbose=flag(self.verbose, "verbose"),
-            options=Options.checked(**self.get_params(deep=False)),
+            options=Options.checked(**parameters),
+            parameters=parameters,
         )
 
     def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
@@ -131,12 +109,12 @@ class RBFEstimator(BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
         return X, y, checked_weights(weights, X.shape[0])
 
-    def _fit(self, X: Any, y: Any, weights: Any, settings: Settings) -> Self:
+    def _fit(self, X: Any, y: Any, weights: Any, settings: Settings, labels: ColumnLabels) -> Self:
         rows = Rows(X, y[:, None] if y.ndim == 1 else y, weights)
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (X, y, weights)))
         with taking_turns() if is_small else nullcontext():
-            fit = best_fit(rows, settings)
-        self.model_ = replace(fit.model, labels=settings.labels, scalar=y.ndim == 1)
+            model = fitted_model(rows, settings)
+        self.model_ = replace(model, labels=labels, scalar=y.ndim == 1)
         return self
 
     @property

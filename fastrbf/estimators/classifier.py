@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._inputs.containers import is_dask
+from .._inputs.labels import table_labels
 from .._runtime.types import Array
 from .base import RBFEstimator, on_block
 from .data import checked_labels
@@ -52,7 +53,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         settings = replace(settings, classes=len(classes))
         member = labels == classes[1] if len(classes) == 2 else labels[:, None] == classes
         self.classes_ = classes
-        return self._fit(inputs, 2 * member.astype(np.int8) - 1, sample_weight, settings)
+        return self._fit(
+            inputs, 2 * member.astype(np.int8) - 1, sample_weight, settings, table_labels(X)
+        )
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Scores near ±1: (n,) for two classes, and (n, classes) for more."""

@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 
 from .._inputs.arrays import numeric
 from .._inputs.containers import is_dask
+from .._inputs.labels import table_labels
 from .._runtime.types import Array
 from .base import RBFEstimator
 from .state import all_or_nothing
@@ -78,7 +79,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         inputs, targets, weights = self._training_data(X, y, sample_weight, multi_output=True)
         targets = targets if is_dask(targets) else numeric(targets, "y")
-        return self._fit(inputs, targets, weights, self._settings(X, y))
+        return self._fit(inputs, targets, weights, self._settings(X, y), table_labels(X))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predictions and, on request, the standard deviation of a new observation at each row."""

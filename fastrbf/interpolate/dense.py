@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack, svd
 
 from .._inputs.arrays import doubles
 from .._runtime.blas import blas_threads
-from .._runtime.cholesky import cholesky_in_place
+from .._runtime.factorizations import cholesky_in_place
 from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array

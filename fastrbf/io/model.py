@@ -6,11 +6,12 @@ import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
+from ..gp import Process
 from ..model.error_bars import ErrorBars
 from ..model.model import Model
+from ..network.network import Network
+from ..network.nodes import Nodes, PlainNodes
 from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
-from ..priors.network import Network
-from ..priors.nodes import Nodes, PlainNodes
 from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry
 from .entries import Entries, Reader, label_entries, read_kernel, read_labels, under
 from .selection import read_selection, selection_entries
@@ -46,10 +47,10 @@ def model_entries(model: Model) -> Entries:
     plain, bars = model.terms.plain, model.error_bars
     error_bars = {
         "factor": bars.factor,
-        "anchors": bars.centers,
-        "kernel": bars.kernel.name,
+        "anchors": bars.anchors,
+        "kernel": bars.process.kernel.name,
         "root": bars.root,
-        "noise": bars.noise,
+        "noise": bars.process.noise,
         "new_noise": bars.new_noise,
         "scale": bars.scale,
         "far": bars.far,
@@ -102,11 +103,9 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         nodes=terms,
         factor=reader.triangle("factor", count),
         symmetry=symmetry,
-        centers=anchors,
-        spread=spread,
-        kernel=read_kernel(reader),
+        process=Process(read_kernel(reader), spread, float(reader.floats("noise", least=0))),
+        anchors=anchors,
         root=reader.triangle("root", len(anchors)),
-        noise=float(reader.floats("noise", least=0)),
         new_noise=float(reader.floats("new_noise", least=0)),
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
         scale=doubles(reader.array("scale", "f", (outputs,))),

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from .._inputs.labels import ColumnLabels
 from .._runtime.types import Array
-from ..priors.network import Network
-from ..priors.nodes import Nodes
+from ..network.network import Network
+from ..network.nodes import Nodes
 from ..selection.result import Selection
 from .error_bars import ErrorBars
 

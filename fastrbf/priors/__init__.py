@@ -1,1 +1,1 @@
-"""Nodes, and the prior knowledge that turns plain nodes into constrained ones."""
+"""Prior knowledge, which turns plain nodes into constrained ones."""

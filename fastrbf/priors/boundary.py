@@ -12,8 +12,8 @@ from .._inputs.rounding import precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian, KernelType, LogDistance
-from .network import Expansion, Network
-from .nodes import Columns, WrappedNodes
+from ..network.network import Expansion, Network
+from ..network.nodes import Columns, WrappedNodes
 from .symmetry import Symmetry
 
 MAX_POINTS = 5000

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from .._inputs.arrays import finite
 from .._inputs.options import choice, integer
 from .._runtime.types import Array
-from .network import Network
-from .nodes import Columns, WrappedNodes
+from ..network.network import Network
+from ..network.nodes import Columns, WrappedNodes
 
 MAX_ORDER = 1024
 

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
 from fastrbf.basis.kernels import kernel_named
-from fastrbf.estimators.denoise import denoised_rows, denoised_summary
-from fastrbf.estimators.sample import merged
+from fastrbf.data.sample import merged
+from fastrbf.gp import denoised_rows, denoised_summary
+from fastrbf.network.nodes import PlainNodes
 from fastrbf.priors.boundary import Boundary
-from fastrbf.priors.nodes import PlainNodes
 from fastrbf.priors.symmetry import as_symmetry
 from tests import reference
 
@@ -68,7 +68,10 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
         spread=0.6, alpha=0, regularization=0, n_terms=12, fit_intercept=False
     ).fit(X, y)
     bars, centers = model.model_.error_bars, model.centers_
-    P, prior = reference.basis(X, centers, 0.6), bars.noise * reference.basis(centers, centers, 0.6)
+    P, prior = (
+        reference.basis(X, centers, 0.6),
+        bars.process.noise * reference.basis(centers, centers, 0.6),
+    )
 
     def variance(at, P, anchors):
         p, k = reference.basis(at, centers, 0.6), reference.basis(at, anchors, 0.6)
@@ -76,14 +79,14 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
         novelty = 1 - np.sum(
             k * np.linalg.solve(reference.basis(anchors, anchors, 0.6), k.T).T, axis=1
         )
-        return bars.noise * (1 + leverage) + novelty, novelty
+        return bars.process.noise * (1 + leverage) + novelty, novelty
 
-    shape, novelty = variance(1.5 * Q, P, bars.centers)
+    shape, novelty = variance(1.5 * Q, P, bars.anchors)
     expected = np.sqrt(bars.scale * shape + bars.far * novelty**2) * bars.unit
     assert_allclose(model.predict(1.5 * Q, return_std=True)[1], expected, rtol=1e-5)
     covered = []
     for i, rest in enumerate(~np.eye(80, dtype=bool)):
         error = y[i] - P[i] @ np.linalg.lstsq(P[rest], y[rest])[0]
-        shape = variance(X[[i]], P[rest], bars.centers[(bars.centers != X[i]).any(axis=1)])[0]
+        shape = variance(X[[i]], P[rest], bars.anchors[(bars.anchors != X[i]).any(axis=1)])[0]
         covered.append(abs(error) * (1 + 12 / 80) <= 1.96 * np.sqrt(bars.scale * shape) * bars.unit)
     assert 0.92 <= np.mean(covered) <= 0.975

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf.basis.kernels import kernel_named
-from fastrbf.estimators.sample import covering, merged
-from fastrbf.estimators.widths import _Likelihood
+from fastrbf.data.sample import covering, merged
+from fastrbf.gp import Likelihood
 from tests import reference
 
 
@@ -15,7 +15,7 @@ def test_the_likelihoods_gradient(kernel, rng):
     sample = merged(X, rng.normal(size=(n, 2)), rng.uniform(1, 2, n), np.arange(n), X, np.ones(n))[
         0
     ]
-    likelihood = _Likelihood(sample, kernel_named(kernel), np.eye(3)[[0, 1, 0, 2]], -9, 9)
+    likelihood = Likelihood(sample, kernel_named(kernel), np.eye(3)[[0, 1, 0, 2]])
     at = np.array([0.2, -0.3, -1.0])
     expected = reference.gradient(lambda p: np.array([likelihood.at(p[0]).loss]), at[None])
     assert_allclose(likelihood.at(at).derivatives()[0], expected[0], rtol=1e-6)

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastrbf._runtime import cholesky as _cholesky
+from fastrbf._runtime import factorizations
 
 
 @pytest.mark.parametrize("n", [50, 768, 900])
 def test_panels_give_lapacks_factor(n, rng, monkeypatch):
-    monkeypatch.setattr(_cholesky, "_ONE_CALL", 100)
+    monkeypatch.setattr(factorizations, "_ONE_CALL", 100)
     B = rng.normal(size=(n, n + 9))
     A = np.asfortranarray(B @ B.T)
     expected, indefinite = np.linalg.cholesky(A), A.copy("F")
-    assert _cholesky.cholesky_in_place(A)
+    assert factorizations.cholesky_in_place(A)
     assert_allclose(np.tril(A), expected, atol=1e-9)
     indefinite[-1, -1] = 0
-    assert not _cholesky.cholesky_in_place(indefinite)
+    assert not factorizations.cholesky_in_place(indefinite)

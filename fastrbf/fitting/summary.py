@@ -5,35 +5,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
+from .._runtime.factorizations import stacked_factor
 from .._runtime.types import Array
-from ..priors.network import Network
-from ..priors.nodes import Nodes
-from .rows import Rows
-from .sample import JITTER, relative_weights
+from ..data.rows import Rows
+from ..data.sample import relative_weights
+from ..gp import upper_cholesky
+from ..network.network import Network
+from ..network.nodes import Nodes
 
+GRAM_NOISE = 1e-4  # below this noise ratio, a Gram matrix's rounding would show in the fit
 _PIECE = 2**22  # entries of the design matrix held at once
-
-
-def stacked(R: Array, B: Array, triangular: bool = True) -> Array:
-    """The triangular factor of the triangle `R` on top of `B`. Both may be overwritten."""
-    if not R.size:
-        return R
-    rows = len(B) if triangular else 0
-    return lapack.dtpqrt(rows, min(len(R), 48), R, B, overwrite_a=True, overwrite_b=True)[0]
-
-
-def upper_root(A: Array) -> Array:
-    """The Cholesky factor of a semidefinite upper triangle, with the least jitter that works."""
-    diagonal = A.diagonal() + 1e-280
-    for jitter in JITTER * 10.0 ** np.arange(14):
-        shifted = np.array(A, order="F")
-        np.fill_diagonal(shifted, diagonal * (1 + jitter))
-        root, failed = lapack.dpotrf(shifted, overwrite_a=True)
-        if not failed:
-            break
-    return root
 
 
 class Summary(NamedTuple):
@@ -69,11 +52,15 @@ class Summarizer:
             if self.gram:
                 matrix = blas.dsyrk(1.0, piece.T, 1.0, matrix, trans=1, overwrite_c=True)
             else:
-                matrix = stacked(matrix, piece.T, triangular=False)
+                matrix = stacked_factor(matrix, piece.T, triangular=False)
         return Summary(matrix, int(np.count_nonzero(weights)))
 
     def merge(self, a: Summary, b: Summary) -> Summary:
-        both = a.matrix + b.matrix if self.gram else stacked(a.matrix.copy("F"), b.matrix.copy("F"))
+        both = (
+            a.matrix + b.matrix
+            if self.gram
+            else stacked_factor(a.matrix.copy("F"), b.matrix.copy("F"))
+        )
         return Summary(both, a.rows + b.rows)
 
     def __call__(self, rows: Rows, on_block: Callable[[], object]) -> tuple[Array, int]:
@@ -84,4 +71,4 @@ class Summarizer:
                 "`X` or `y` has a value so far from the rest that its square overflows. If it "
                 "stands for a missing one, remove its row."
             )
-        return upper_root(matrix) if self.gram else matrix, count
+        return upper_cholesky(matrix) if self.gram else matrix, count

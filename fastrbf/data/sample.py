@@ -1,6 +1,6 @@
 """The rows that a fit holds in memory, with repeated points merged."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,8 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import SquaredDistance
-from ..priors.symmetry import Symmetry
 
 STEEP = 10.0  # a ratio of weights beyond which one row can outweigh many
-JITTER = 1e-13  # of a covariance's diagonal: above what rounding takes from its pivots
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,6 @@ class Sample:
     def deviations(self) -> Array:
         """Each output's standard deviation, likewise."""
         return deviations(self.Y, np.minimum(self.weights, 1.0))
-
-    def folded(self, symmetry: Symmetry) -> "Sample":
-        """With each point moved to the one image that stands for its orbit."""
-        X, signs = symmetry.fold(self.X, symmetry.fold_scale(self.X))
-        return replace(self, X=X, Y=self.Y * signs[:, None])
 
     def __getitem__(self, which: Array | slice) -> "Sample":
         return Sample(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -130,3 +123,10 @@ def covering(X: Array, scale: Array, count: int, rng: np.random.Generator) -> Ar
         free[new] = False
         gaps = np.fmin(gaps, points.matrix(X[new]).min(axis=0))
     return np.flatnonzero(~free)
+
+
+def input_scales(X: Array, labels: Array) -> Array:
+    """Standard deviations, shared by inputs with one label."""
+    each, most = deviations(X), np.ptp(np.quantile(X, [0.05, 0.95], axis=0), axis=0)
+    each = np.where(most > 0, np.minimum(each, most), each)  # a few wild rows must not set it
+    return np.array([each[labels == label].max() for label in labels])

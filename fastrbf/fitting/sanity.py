@@ -5,7 +5,7 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import KernelType, SquaredDistance
-from .sample import Sample
+from ..data.sample import Sample
 
 _WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
 _BEATEN = 3.0  # times the squared error of copying the nearest row

@@ -1,4 +1,4 @@
-"""A Cholesky factorisation that Ctrl-C can stop."""
+"""Dense factorisations that LAPACK does not offer in one call."""
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -10,7 +10,10 @@ _PANEL_WORK = 5e10  # floating-point operations
 
 
 def cholesky_in_place(A: Array) -> bool:
-    """Overwrite the lower triangle of the Fortran-ordered `A`; return whether it is definite."""
+    """Overwrite the lower triangle of the Fortran-ordered `A`; return whether it is definite.
+
+    A large one goes by panels, between which Ctrl-C can stop it.
+    """
     n = len(A)
     if n <= _ONE_CALL:
         return not lapack.dpotrf(A, lower=True, overwrite_a=True, clean=False)[1]
@@ -25,3 +28,11 @@ def cholesky_in_place(A: Array) -> bool:
         if len(panel) > size:
             panel[size:] = blas.dtrsm(1.0, panel[:size], panel[size:], side=1, lower=1, trans_a=1)
     return True
+
+
+def stacked_factor(R: Array, B: Array, triangular: bool = True) -> Array:
+    """The QR triangle of the triangle `R` (n, n) on top of `B` (m, n). Both may be overwritten."""
+    if not R.size:
+        return R
+    rows = len(B) if triangular else 0
+    return lapack.dtpqrt(rows, min(len(R), 48), R, B, overwrite_a=True, overwrite_b=True)[0]

@@ -1,0 +1,1 @@
+"""Training rows: where they lie, and the sample of them that a fit holds."""

@@ -1,0 +1,33 @@
+"""What a fit is told."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..basis.kernels import KernelType
+from ..priors.symmetry import Symmetry
+from ..selection.problem import Options
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's checked parameters. None stands for "auto".
+
+    `parameters` holds them all as they were given, for the priors to read.
+    """
+
+    spread: Array | None
+    kernel: KernelType
+    symmetry: Symmetry
+    intercept: bool
+    linear: bool
+    max_candidates: int | None
+    device: str
+    rng: np.random.Generator
+    verbose: bool
+    options: Options
+    parameters: dict[str, Any]
+    classes: int = 0  # for a classifier
+    graded: bool = False  # whether each node is judged by its own weighted size alone
