@@ -9,13 +9,16 @@ BASE ?= main
 HEAD ?= HEAD
 FACTOR ?= 1.5
 
-.PHONY: demo test test-bounds lint peers history compare bench-check install-check asv-machine
+.PHONY: demo test test-quick test-bounds lint peers history compare bench-check install-check asv-machine
 
 demo: $(READY)
 	$(BIN)/python -m scripts.demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q
+
+test-quick: $(READY)
+	$(BIN)/python -m pytest -q --quick
 
 # Every index is checked, on the four-lane vectors of processors without AVX-512.
 test-bounds: $(READY)

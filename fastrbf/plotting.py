@@ -27,9 +27,23 @@ def _axes(ax: Any) -> Any:
 
 
 def plot_path(model: Any, ax: Any = None) -> Any:
-    """Draw the criterion against the number of terms, for a `Selection` or a fitted model.
+    """Draw the criterion against the number of terms.
 
-    Returns the matplotlib axes.
+    Parameters
+    ----------
+    model : Selection, or a fitted model that holds one
+    ax : matplotlib axes, optional
+        The default is a new figure.
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from fastrbf import forward_select, plot_path
+    >>> plot_path(forward_select([[1, 0], [0, 1], [0, 1]], [0, 2, 2])).get_xlabel()
+    'terms'
     """
     selection = getattr(getattr(model, "estimator_", model), "selection_", model)
     if not hasattr(selection, "lookahead"):
@@ -40,7 +54,7 @@ def plot_path(model: Any, ax: Any = None) -> Any:
     ax.plot(terms[:kept], path[:kept], marker=".", label=f"kept: {kept} terms")
     if len(path) > kept:
         ax.plot(terms[kept:], path[kept:], marker=".", color="0.6", label="tried, and taken back")
-    ax.set(xlabel="terms", ylabel=_LABELS[selection.criterion])
+    ax.set(xlabel="terms", ylabel=_LABELS.get(selection.criterion, _LABELS["err"]))
     ax.set_yscale("log" if len(path) and (path > 0).all() else "linear")
     ax.locator_params(axis="x", integer=True)
     ax.legend()
@@ -48,10 +62,31 @@ def plot_path(model: Any, ax: Any = None) -> Any:
 
 
 def plot_fit(model: Any, X: ArrayLike, y: ArrayLike | None = None, ax: Any = None) -> Any:
-    """Draw a fitted model of one or two inputs over the range of `X`, with its centres.
+    """Draw a fitted model of one or two inputs, with its centres.
 
     A classifier shows its decision function, or its classes if there are more than two. Of several
-    outputs, the first is drawn. Returns the matplotlib axes.
+    outputs, the first is drawn.
+
+    Parameters
+    ----------
+    model : RBFRegressor or RBFClassifier
+    X : (n, 1) or (n, 2) array
+        The model is drawn over its range.
+    y : (n,) array, optional
+        Targets to draw at `X`.
+    ax : matplotlib axes, optional
+        The default is a new figure.
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import RBFRegressor, plot_fit
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> ax = plot_fit(RBFRegressor().fit(X, np.sin(X)), X, np.sin(X))
     """
     if getattr(model, "n_features_in_", 0) not in (1, 2) or not hasattr(model, "centers_"):
         raise ValueError("`model` must be a fitted regressor or classifier of one or two inputs.")

@@ -15,6 +15,22 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="no slow tests, and 4 cases of each other"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        cases = {}
+        for item in items:
+            if not item.get_closest_marker("slow"):
+                cases.setdefault(item.nodeid.partition("[")[0], []).append(item)
+        kept = {each[i * len(each) // 4] for each in cases.values() for i in range(4)}
+        items[:] = [item for item in items if item in kept]
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

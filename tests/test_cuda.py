@@ -23,6 +23,7 @@ KNOWN = {"boundary": ([[1, 0.5], [0, 1]], [0.5, 0.2]), "symmetry": Symmetry.odd(
 
 
 @pytest.mark.skipif(available(), reason="the tests run directly")
+@pytest.mark.slow
 def test_in_the_simulator(run_python):
     code = f"""
         import sys, pytest
@@ -34,6 +35,7 @@ def test_in_the_simulator(run_python):
 
 
 @pytest.mark.skipif("NUMBA_ENABLE_CUDASIM" in os.environ, reason="the simulator is a GPU")
+@pytest.mark.slow
 def test_no_gpu_is_an_error(run_python):
     code = """
         import numpy as np, pytest, fastrbf
@@ -92,6 +94,7 @@ def test_interpolation_on_device(kernel, rng):
     assert_allclose(gpu(x), cpu(x), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_launches_fit_the_grid_and_are_never_small(run_python):
     """The simulator has no limits on a launch, so this records what would be launched."""
     code = """

@@ -1,3 +1,4 @@
+import doctest
 import inspect
 import re
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fastrbf
+from fastrbf.model.model import Model
 
 ROOT = Path(__file__).parents[1]
 FOLDERS_IN_FILES = {"u/", "y/", "parameters/", "estimator/", "attributes/"}  # of saved models
@@ -14,6 +16,7 @@ PAGES = {p: p.read_text("utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
@@ -56,3 +59,14 @@ def test_the_api_page_has_every_name_and_parameter(name):
     if name not in ("Symmetry", "Selection", "DivergenceError"):
         for parameter in inspect.signature(getattr(fastrbf, name)).parameters:
             assert re.search(rf"[`( ]{parameter}[`=,)]", page), parameter
+
+
+@pytest.mark.parametrize("name", [*fastrbf.__all__, "Model"])
+def test_every_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (examples, *_), runner = (
+        doctest.DocTestFinder().find(getattr(fastrbf, name, Model)),
+        doctest.DocTestRunner(),
+    )
+    failed, tried = runner.run(examples)
+    assert tried and not failed

@@ -29,9 +29,27 @@ def _fill(X: Array, centers: Centers, out: Array | None) -> Array:
 def distance_matrix(
     X: ArrayLike, Y: ArrayLike | None = None, *, squared: bool = False, out: Array | None = None
 ) -> Array:
-    """Euclidean distances from each row of `X` (n, d) to each row of `Y` (m, d), or of `X`.
+    """Euclidean distances between two sets of points.
 
-    Returns an (n, m) array, which is `out` if that is given.
+    Parameters
+    ----------
+    X : (n, d) array
+    Y : (m, d) array, optional
+        The default is `X`.
+    squared : bool
+        Whether to leave out the square root.
+    out : (n, m) float64 array, optional
+        Where to put the result.
+
+    Returns
+    -------
+    (n, m) array
+
+    Examples
+    --------
+    >>> from fastrbf import distance_matrix
+    >>> distance_matrix([[0, 0]], [[3, 4], [0, 1]])
+    array([[5., 1.]])
     """
     labels, X = table_labels(X), points(X, "X")
     Y = X if Y is None else points(labels.matched(Y, "Y"), "Y", X.shape[1])
@@ -46,10 +64,29 @@ def basis_matrix(
     kernel: str = "gaussian",
     out: Array | None = None,
 ) -> Array:
-    """The radial function `kernel` between each row of `X` (n, d) and each centre (m, d).
+    """A radial function between each of some points and each of some centres.
 
-    `spread` is σ in `exp(-r² / (2σ²))`: one width, or one for each input. The centres default to
-    the rows of `X`. Returns an (n, m) array, which is `out` if that is given.
+    Parameters
+    ----------
+    X : (n, d) array
+    centers : (m, d) array, optional
+        The default is `X`.
+    spread : float or (d,) array
+        σ in `exp(-r² / (2σ²))`: one width, or one for each input.
+    kernel : str
+        "gaussian", "matern52", "matern32", or another of SciPy's `RBFInterpolator`.
+    out : (n, m) float64 array, optional
+        Where to put the result.
+
+    Returns
+    -------
+    (n, m) array
+
+    Examples
+    --------
+    >>> from fastrbf import basis_matrix
+    >>> basis_matrix([[0.0]], [[0], [1], [2]], spread=1).round(3)
+    array([[1.   , 0.607, 0.135]])
     """
     labels, X = table_labels(X), points(X, "X")
     if centers is None:

@@ -23,7 +23,26 @@ _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
 
 
 class DivergenceError(ArithmeticError):
-    """A free run left all reasonable bounds at `step`; `partial` is the run before that."""
+    """A free run left all reasonable bounds.
+
+    Attributes
+    ----------
+    step : int
+        Where it did.
+    partial : array
+        The run before that.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from fastrbf import NARX, DivergenceError
+    >>> doubling = NARX(LinearRegression(), y_lags=[1], u_lags=[]).fit([0] * 4, [1, 2, 4, 8])
+    >>> try:
+    ...     doubling.simulate([0] * 99, [1])
+    ... except DivergenceError as error:
+    ...     print(error.step)
+    13
+    """
 
     def __init__(self, step: int, partial: Array) -> None:
         super().__init__(step, partial)
@@ -62,6 +81,17 @@ class NARX(BaseEstimator):
     max_lag_ : int
     structure_ : Structure
         How the signals become the estimator's columns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.signal import lfilter
+    >>> from fastrbf import NARX
+    >>> u = np.random.default_rng(0).uniform(-1, 1, 300)
+    >>> y = lfilter([0, 1], [1, -0.8], np.tanh(2 * u))
+    >>> model = NARX(y_lags=[1], u_lags=[1]).fit(u, y)
+    >>> print(np.abs(model.simulate(u, y[:1]) - y).max() < 0.01)
+    True
     """
 
     def __init__(

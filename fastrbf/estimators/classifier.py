@@ -26,6 +26,19 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     Two classes share one decision function, positive for `classes_[1]`, so a symmetry with sign −1
     exchanges them. More classes have one function each, on shared centres. `boundary` gives values
     of the decision function.
+
+    Attributes
+    ----------
+    classes_ : (classes,) array
+        The others are those of `RBFRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastrbf import RBFClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> RBFClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     @all_or_nothing

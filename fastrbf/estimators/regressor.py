@@ -64,6 +64,17 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         The fitted function, from which the other attributes are read.
     selection_ : Selection
         Its indices are rows of `X`; `len(X) + k` is the linear term in input `k`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import RBFRegressor
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 200)
+    >>> model = RBFRegressor().fit(X, y)
+    >>> mean, std = model.predict([[np.pi / 2]], return_std=True)
+    >>> mean.round(1), std.round(1), len(model.centers_) < 10
+    (array([1.]), array([0.1]), True)
     """
 
     def __sklearn_tags__(self) -> Any:

@@ -16,12 +16,12 @@ from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..cuda import centers_on
-from .system import MOST_MISS, MOST_RANK_NOISE, System, rank_error, value_ranges
+from .system import MOST_RANK_NOISE, MOST_RESIDUAL, System, rank_error, value_ranges
 
 _PIECE = 2**16  # queries at a time
 _MANY_OUTPUTS = 24  # from here, a matrix product beats the fused sums
 _THREADED = 200  # points; below this, BLAS has little use for threads
-_GOOD = 1e-10  # a miss that needs no refinement
+_GOOD = 1e-10  # a residual that needs no refinement
 
 
 class _Projected:
@@ -85,7 +85,11 @@ class _Indefinite:
 
 
 class Dense:
-    """Solves and evaluates. Coefficients have a row for each output: weights, then monomials."""
+    """A `Solver` for `[[K + diag(smoothing), P], [Pᵀ, 0]] [w, c] = [values, 0]`, with monomials P.
+
+    Its solution is (outputs, points + monomials): the weights w, and then c. `where` says in an
+    error which points these are.
+    """
 
     def __init__(self, system: System, where: str = "") -> None:
         self.system, self.where = system, where
@@ -134,41 +138,46 @@ class Dense:
             return _Projected(A.T, Q)
 
     def attempt(self, values: Array, ranges: Array) -> tuple[Array, float]:
-        """The coefficients from the present factorisation, and the miss as a share of the range."""
+        """The coefficients from the present factorisation, and the residual as a share of the
+        range."""
         n = len(values)
         best = np.zeros((values.shape[1], n + len(self.system.powers)))
-        left, miss = values, math.inf
+        remainder, residual = values, math.inf
         if len(self.system.powers):  # the constant takes the level, which would cost digits
             best[:, n] = values[0]
-            left = values - values[0]
+            remainder = values - values[0]
         for _ in range(0 if self._factor.failed else 2):
-            W, C = self._factor.solve(left)
+            W, C = self._factor.solve(remainder)
             trial = best + np.concatenate([W, self._polynomials[1] @ C]).T
-            left = values - self.evaluate(self.system.points, trial)
-            left -= self.system.smoothing[:, None] * trial[:, :n].T
-            if (now := float((np.abs(left) / ranges).max())) < miss:
-                best, miss = trial, now
+            remainder = values - self.evaluate(self.system.points, trial)
+            remainder -= self.system.smoothing[:, None] * trial[:, :n].T
+            if (now := float((np.abs(remainder) / ranges).max())) < residual:
+                best, residual = trial, now
             if not now > _GOOD:
                 break
-        return best, miss
+        return best, residual
 
     def solve(
-        self, values: Array, ranges: Array | None = None, most_miss: float = MOST_MISS
+        self, values: Array, ranges: Array | None = None, most_residual: float = MOST_RESIDUAL
     ) -> Array:
         ranges = value_ranges(values) if ranges is None else ranges
-        coefficients, miss = self.attempt(values, ranges)
-        if miss > 100 * _GOOD and isinstance(self._factor, _Projected):
+        coefficients, residual = self.attempt(values, ranges)
+        if residual > 100 * _GOOD and isinstance(self._factor, _Projected):
             del self._factor
             self._factor = _Indefinite(self.centers, self.system.smoothing, self._polynomials[0])
-            coefficients, miss = min(
-                self.attempt(values, ranges), (coefficients, miss), key=lambda a: a[1]
+            coefficients, residual = min(
+                self.attempt(values, ranges), (coefficients, residual), key=lambda a: a[1]
             )
-        if miss > most_miss:
-            raise self.system.miss_error(miss, self.where)
+        if residual > most_residual:
+            raise self.system.residual_error(residual, self.where)
         return coefficients
 
     def loo_residuals(self, values: Array, coefficients: Array) -> Array:
-        """Rippa's formula. A point that the polynomials cannot do without gets NaN."""
+        """Rippa's formula (1999): each weight over its entry on the diagonal of the system's
+        inverse.
+
+        A point that the polynomials cannot do without gets NaN.
+        """
         if self._factor.failed:
             self.solve(values)
         needed = np.square(self._polynomials[0]).sum(axis=1) > 1 - 1e-10

@@ -24,7 +24,7 @@ from .stencil import CUBIC, ENDS, PERIODIC, Stencil, node_column
 from .values import ValueLayout, as_columns
 
 _NARROWEST, _WIDEST = 0.1, 8.0
-_MOST_MISS = 1e-7  # of the values' size
+_MOST_RESIDUAL = 1e-7  # of the values' size
 
 
 def _vectors(points: Any) -> Any:
@@ -124,6 +124,15 @@ class GridInterpolator:
         Whether a query outside the grid raises `ValueError`.
     fill_value : float, complex or None
         Otherwise, the value there. None extrapolates.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import GridInterpolator
+    >>> x = np.linspace(0, 3, 31)
+    >>> f = GridInterpolator(x, np.sin(x))
+    >>> print(f(np.pi / 6).round(5), f(np.pi / 3, nu=1).round(5))
+    0.5 0.5
     """
 
     def __init__(
@@ -177,9 +186,9 @@ class GridInterpolator:
         if len(self._fit.axes) * (math.pi * spread) ** 2 / 2 > math.log(1e6):
             whole = [axis._replace(start=0.0, step=1.0) for axis in self._fit.axes]
             fitted = self._resample(whole, [np.arange(n) for n in weights.shape[:-1]], 0)
-            miss = np.abs(fitted - samples).max(axis=tuple(range(len(whole))))
+            residual = np.abs(fitted - samples).max(axis=tuple(range(len(whole))))
             size = np.abs(samples * 1.0).max(axis=tuple(range(len(whole))))
-            if not (miss <= _MOST_MISS * size).all():
+            if not (residual <= _MOST_RESIDUAL * size).all():
                 raise too_wide
 
     @property

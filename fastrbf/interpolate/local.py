@@ -27,7 +27,7 @@ from .._runtime.vectors import dot, subtract
 from ..basis.centers import differentiate, squared_distances
 from ..basis.kernels import radial
 from .dense import Dense
-from .system import MOST_MISS, MOST_RANK_NOISE, System, rank_error, value_ranges
+from .system import MOST_RANK_NOISE, MOST_RESIDUAL, System, rank_error, value_ranges
 
 _PIECE = 2**17  # queries put in order at a time
 _LAPACK_FROM = 300  # neighbours; from here LAPACK is faster, and one system could hold up Ctrl-C
@@ -106,7 +106,7 @@ def _interpolate(
     scale: In1,
     code: int,
     precision: float,
-    most_miss: float,
+    most_residual: float,
     slopes: bool,
     tiles: Out3,
     frame: Out2,
@@ -116,7 +116,7 @@ def _interpolate(
 ) -> tuple[int, int, float]:
     """Visit the queries in `order`, solving once for each run with the same neighbours.
 
-    Returns the query that failed, or -1; then its polynomials' rank, and its miss.
+    Returns the query that failed, or -1; then its polynomials' rank, and its residual.
     """
     count, terms, inputs = near.shape[1], len(powers), len(scale)
     A, M, size, before = matrices[0], matrices[1], count + terms, -1
@@ -155,9 +155,9 @@ def _interpolate(
             _solve(M, solutions)
             for o in range(len(ranges)):
                 for i in range(count):
-                    miss = abs(dot(A[i], solutions[o]) - A[i, size + o]) / ranges[o]
-                    if not miss <= most_miss:
-                        return q, rank, miss
+                    residual = abs(dot(A[i], solutions[o]) - A[i, size + o]) / ranges[o]
+                    if not residual <= most_residual:
+                        return q, rank, residual
         row = M[0, :count]  # its length cuts off the tiles' padding and the monomials
         if slopes:
             differentiate(X[q], tiles, scale, code, solutions, row, out[q])
@@ -187,15 +187,24 @@ class Local:
     """A `Solver` that fits each query's `neighbors` nearest points anew."""
 
     def __init__(
-        self, system: System, neighbors: int, tree: KDTree | None = None, miss: float = MOST_MISS
+        self,
+        system: System,
+        neighbors: int,
+        tree: KDTree | None = None,
+        residual: float = MOST_RESIDUAL,
     ) -> None:
-        self.system, self.neighbors, self.most_miss = system, neighbors, miss
+        self.system, self.neighbors, self.most_residual = system, neighbors, residual
         what = f"A system of {neighbors:,} neighbours on each thread"
         require_memory(64.0 * neighbors**2, what, "Lower `neighbors`.")
         self.tree = KDTree(system.points) if tree is None else tree
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Local, (self.system, self.neighbors, None, self.most_miss)  # the tree is made again
+        return Local, (
+            self.system,
+            self.neighbors,
+            None,
+            self.most_residual,
+        )  # the tree is made again
 
     def _near(self, X: Array, leave_out: Array | None) -> Array:
         if leave_out is None:
@@ -230,7 +239,7 @@ class Local:
                     system, points=system.points[chosen], smoothing=system.smoothing[chosen]
                 )
                 dense = Dense(part, self._where(x[queries[0]]))
-                solution = dense.solve(values[chosen], ranges, self.most_miss)
+                solution = dense.solve(values[chosen], ranges, self.most_residual)
                 if slopes:
                     out[some[queries]] = dense.gradient(x[queries], solution)
                 else:
@@ -269,7 +278,7 @@ class Local:
         width = round_up(size + outputs, LANES)
         fixed: tuple
         fixed = system.points, values, system.smoothing, ranges, system.powers, system.scale
-        fixed += system.kernel.code, system.precision, self.most_miss, slopes
+        fixed += system.kernel.code, system.precision, self.most_residual, slopes
 
         def work(rows: Array) -> None:
             x, part = doubles(X[rows]), np.full((len(rows), *out.shape[1:]), np.nan)
@@ -283,13 +292,13 @@ class Local:
                 aligned_zeros((2, size, width)),
                 aligned_zeros((outputs, width)),
             )
-            failed, rank, miss = _interpolate(x, order, near, *fixed, *scratch, part)
+            failed, rank, residual = _interpolate(x, order, near, *fixed, *scratch, part)
             out[rows] = part
             if failed >= 0:
                 where = self._where(x[failed])
                 if rank < len(system.powers):
                     raise rank_error(rank, len(system.powers), where)
-                raise system.miss_error(miss, where)
+                raise system.residual_error(residual, where)
 
         for rows in _nearby_rows(X):
             if self.neighbors >= _LAPACK_FROM:

@@ -84,6 +84,15 @@ class RBFInterpolator:
     ----------
     epsilon, smoothing
         The values in use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import RBFInterpolator
+    >>> points = np.random.default_rng(0).random((200, 2))
+    >>> f = RBFInterpolator(points, points.prod(axis=1))
+    >>> f([[0.5, 0.5]]).round(3), f.gradient([[0.5, 0.5]]).round(2)
+    (array([0.25]), array([[0.5, 0.5]]))
     """
 
     __class_getitem__: Any = classmethod(GenericAlias)

@@ -15,7 +15,7 @@ from .local import Local
 from .system import System, value_ranges
 
 _LOCAL_POINTS = 1000  # left out in turn, with `neighbors`
-_MOST_MISS = 1e-9  # beyond this, the residuals are partly rounding error
+_MOST_RESIDUAL = 1e-9  # beyond this, the residuals are partly rounding error
 
 
 def _scan(score: Callable[[float], float], grid: Array) -> float:
@@ -56,13 +56,13 @@ def tuned(
         trial = candidate(log_epsilon, log_share)
         if neighbors is None:
             dense = Dense(trial)
-            coefficients, miss = dense.attempt(values, ranges)
-            if miss > _MOST_MISS:
+            coefficients, residual = dense.attempt(values, ranges)
+            if residual > _MOST_RESIDUAL:
                 return math.inf
             residuals = dense.loo_residuals(values, coefficients)
         else:
             try:
-                local = Local(trial, neighbors, tree, _MOST_MISS)
+                local = Local(trial, neighbors, tree, _MOST_RESIDUAL)
                 residuals = local.loo_residuals(values, values, some)
             except LinAlgError:
                 return math.inf

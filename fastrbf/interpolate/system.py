@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from .._runtime.types import Array
 from ..basis.kernels import KernelType
 
-MOST_MISS = 1e-6  # of the values' range
+MOST_RESIDUAL = 1e-6  # of the values' range
 # Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
 # their extent. Then they are a coarse lattice, far from the origin.
 MOST_RANK_NOISE = 0.05
@@ -35,7 +35,7 @@ def monomial_powers(inputs: int, degree: int, points: int) -> Array:
 
 
 def value_ranges(values: Array) -> Array:
-    """What a miss in each column is compared with."""
+    """What a residual in each column is compared with."""
     return np.ptp(values, axis=0) + 1e-6 * np.abs(values).max(axis=0) + 1e-300
 
 
@@ -62,10 +62,10 @@ class System:
     def scale(self) -> Array:
         return np.full(self.points.shape[1], self.epsilon)
 
-    def miss_error(self, miss: float, where: str = "") -> LinAlgError:
+    def residual_error(self, residual: float, where: str = "") -> LinAlgError:
         return LinAlgError(
             f"The system{where} is so ill-conditioned that the interpolant misses its own data by "
-            f"{miss:.1e} of their range. With `epsilon` = {self.epsilon:g} (a spread of "
+            f"{residual:.1e} of their range. With `epsilon` = {self.epsilon:g} (a spread of "
             f"{np.sqrt(0.5) / self.epsilon:g}) the kernel is too wide, or some points nearly "
             "coincide. Try a larger `epsilon`, epsilon='auto', or some `smoothing`."
         )

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from .._inputs.rounding import first_equal, first_twins, twin_radius
 from .._runtime.types import Array
-from .system import MOST_MISS, value_ranges
+from .system import MOST_RESIDUAL, value_ranges
 from .values import Values
 
 
@@ -65,7 +65,7 @@ class Twins:
         # A function may cross its range in a thousandth of the points' extent.
         extent = np.ptp(self.points, axis=0).max() + 1e-300
         moved = self.precision * min(np.abs(self.points).max(), 1e16 * extent) / extent
-        allowed = min(1e3 * moved + 1e-12, MOST_MISS) * value_ranges(columns)
+        allowed = min(1e3 * moved + 1e-12, MOST_RESIDUAL) * value_ranges(columns)
         allowed += 64 * values.precision * np.abs(columns).max(axis=0)
         return rows[(np.abs(columns[rows] - columns[self.first[rows]]) > allowed).any(axis=1)]
 

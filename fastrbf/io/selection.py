@@ -4,10 +4,10 @@ from dataclasses import fields
 
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
+from ..selection.problem import CRITERIA
 from ..selection.result import Selection
 from .entries import Entries, Reader
 
-_CRITERIA = ("loo", "err", "d-optimality", "gcv")
 _STOP_REASONS = ("criterion", "n_terms", "max_terms", "rank", "exact")
 
 
@@ -27,7 +27,7 @@ def read_selection(reader: Reader, coef: Array | None = None) -> Selection:
         indices=indices,
         coef=coef,
         lambdas=doubles(reader.array("lambdas", "f", (steps,))),
-        criterion=reader.texts("criterion", among=_CRITERIA),
+        criterion=reader.texts("criterion", among=(*CRITERIA, "gcv")),
         path=doubles(reader.array("path", "f", (steps,))),
         lookahead=doubles(reader.array("lookahead", "f", (None,))),
         stop_reason=reader.texts("stop_reason", among=_STOP_REASONS),

@@ -16,7 +16,10 @@ from .._runtime.types import Array, In1, In2, In3, Index2, Out1, Out2
 from ..basis.centers import Centers, expand
 from ..basis.kernels import KernelType
 
+# The three expansions: rows of `parts`, of `vectors` (their scales) and of `scratch` (their sums).
 _NODES, _ENVELOPE, _OFFSET = range(3)
+_ORIGIN, _MIDDLE = 3, 4  # the other rows of `vectors`
+_IMAGE, _RADIAL = 3, 4  # and of `scratch`
 
 
 @inline
@@ -33,18 +36,18 @@ def _point(
     scratch: Array,
     out: Array,
 ) -> None:
-    """`parts` holds each expansion's first tile, last tile and kernel. `vectors` holds their
-    scales, then the origin, then the middle."""
-    z, row, sums = scratch[3], scratch[4], scratch[:3]
+    """`Network`'s formula at `x`. `parts` holds each expansion's first tile, last tile and
+    kernel."""
+    z, row, sums = scratch[_IMAGE], scratch[_RADIAL], scratch[:_IMAGE]
     for o in range(len(out)):
         out[o] = 0.0
     for g in range(len(signs)):
         for k in range(len(x)):
-            z[k] = x[k] if g == 0 else vectors[3, k]
+            z[k] = x[k] if g == 0 else vectors[_ORIGIN, k]
             if g:
                 moved = 0.0
                 for j in range(len(x)):
-                    moved += transforms[g, k, j] * (x[j] - vectors[3, j])
+                    moved += transforms[g, k, j] * (x[j] - vectors[_ORIGIN, j])
                 z[k] += moved
         for p in range(3):
             first, last, code = parts[p, 0], parts[p, 1], parts[p, 2]
@@ -54,7 +57,7 @@ def _point(
         for o in range(len(out)):
             value = affine[o, 0]
             for k in range(len(x)):
-                value += affine[o, 1 + k] * (z[k] - vectors[4, k])
+                value += affine[o, 1 + k] * (z[k] - vectors[_MIDDLE, k])
             out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
 
 

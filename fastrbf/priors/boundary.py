@@ -1,4 +1,8 @@
-"""Known values at given points, and nodes that vanish there."""
+"""Known values at given points, and nodes that vanish there.
+
+The model is those nodes' sum plus an interpolant of the values (the grey-box paper's eq. 30), so
+selection fits the targets less that interpolant (eq. 36).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -96,7 +100,7 @@ class Interpolant:
         weights = doubles(values.T @ self.root @ self.root.T)
         return Expansion(at, scale_of(self.spread), self.kernel, weights)
 
-    def miss(self, values: Array) -> Array:
+    def residuals(self, values: Array) -> Array:
         """How far the interpolant of each column of `values` is from them."""
         fit = self.expansion(values)
         return np.abs(fit.centers().evaluate(fit.points, fit.weights) - values).max(axis=0)
@@ -104,9 +108,11 @@ class Interpolant:
 
 @dataclass(frozen=True, eq=False)
 class SmoothNodes(WrappedNodes):
-    """Each inner node less its own interpolant through the boundary points.
+    """Each inner node p less its own interpolant through the boundary points B.
 
-    `share` is the part of the known values that this model supplies: a sum over a group follows.
+    That is `p(x) − k(x, B) K⁺ p(B)`, which vanishes at the points and is small between them.
+    `share` is the part of the known values that this model supplies, as a sum over a group may
+    follow.
     """
 
     interpolant: Interpolant
@@ -127,9 +133,9 @@ class SmoothNodes(WrappedNodes):
 
 @dataclass(frozen=True, eq=False)
 class GeometricNodes(WrappedNodes):
-    """Each inner node times the geometric mean of the distances to the boundary points.
+    """Each inner node times `h(x) = (Π ‖x − b‖)^(1/L)`, over the L boundary points (eq. 31 and 32).
 
-    Distances are measured in `units`, one for each input.
+    Distances are measured in `units`, one for each input. `share` is as for `SmoothNodes`.
     """
 
     units: Array
@@ -156,7 +162,7 @@ class GeometricNodes(WrappedNodes):
 
 
 def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:
-    """The paper's offset function, `exp(-r² / τ)`."""
+    """For the paper's offset function q, whose kernel is `exp(-r² / τ)` (eq. 33 to 35)."""
     spread = np.full(boundary.points.shape[1], np.sqrt(tau / 2))
     return Interpolant.through(boundary, spread, Gaussian)
 
@@ -167,6 +173,6 @@ def widest_interpolant(
     """Narrow the kernel from `spread` until it meets each column of `values` to its tolerance."""
     for step in range(80):
         interpolant = Interpolant.through(boundary, spread * 0.7**step, kernel)
-        if (interpolant.miss(values) <= tolerance).all():
+        if (interpolant.residuals(values) <= tolerance).all():
             break
     return interpolant

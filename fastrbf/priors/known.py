@@ -22,7 +22,9 @@ from .boundary import (
 )
 from .symmetry import SymmetricNodes, Symmetry
 
-_MOST_MISS = 1e-4  # of the targets' size: a model further than this from a known value is refused
+_MOST_RESIDUAL = (
+    1e-4  # of the targets' size: a model further than this from a known value is refused
+)
 
 
 class Prior:
@@ -94,10 +96,10 @@ class KnownValues(Prior):
         return wrapped, sizes * (wrapped.height(X[:: 1 + len(X) // 200]).max() or 1.0)
 
     def verify(self, network: Network, Y: Array) -> None:
-        miss = np.abs(network(self.boundary.points) - self.boundary.values).max(axis=0)
-        if not (miss <= _MOST_MISS * self._size(Y)).all():
+        residual = np.abs(network(self.boundary.points) - self.boundary.values).max(axis=0)
+        if not (residual <= _MOST_RESIDUAL * self._size(Y)).all():
             raise LinAlgError(
-                f"The model misses the `boundary` values by {miss.max():.2g}, as the kernel "
+                f"The model misses the `boundary` values by {residual.max():.2g}, as the kernel "
                 "through them is too wide. Use a smaller `boundary_tau` or 'auto', a smaller "
                 "`spread`, or a larger `alpha`."
             )

@@ -50,6 +50,8 @@ def _axes(inputs: int, *axes: int) -> list[int]:
 class Symmetry:
     """The knowledge that `f(origin + G (x − origin)) = sign · f(x)`.
 
+    `a & b` has both symmetries.
+
     Parameters
     ----------
     transforms : (generators, inputs, inputs) array, or one matrix
@@ -58,7 +60,11 @@ class Symmetry:
     origin : (inputs,) array or float, optional
         The point that the transforms leave in place. The default is zero.
 
-    `a & b` has both symmetries.
+    Examples
+    --------
+    >>> from fastrbf import Symmetry
+    >>> (Symmetry.mirror(2, 0) & Symmetry.swap(2, 0, 1)).order  # those of a square
+    8
     """
 
     def __init__(
@@ -191,7 +197,7 @@ def as_symmetry(symmetry: "str | Symmetry | None", inputs: int) -> Symmetry:
 
 @dataclass(frozen=True, eq=False)
 class SymmetricNodes(WrappedNodes):
-    """`Σ sign(G) p(Gx)` over the group, for each inner node p."""
+    """`Σ sign(G) p(Gx)` over the group, for each inner node p (the paper's eq. 23)."""
 
     symmetry: Symmetry
 

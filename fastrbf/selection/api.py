@@ -52,6 +52,19 @@ def forward_select(
         The most terms to try.
     patience : int
         Steps to look past the best criterion for a gain of 0.1%. 0 stops at the first rise.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import forward_select
+    >>> P = np.random.default_rng(0).normal(size=(50, 20))
+    >>> found = forward_select(P, 3 * P[:, 7] - P[:, 2], n_terms=2)
+    >>> found.indices, found.coef.round(3)
+    (array([7, 2]), array([ 3., -1.]))
     """
     options = Options.checked(**locals())
     require_aligned(P, "P", y=y)

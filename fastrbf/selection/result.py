@@ -29,6 +29,13 @@ class Selection:
         `"criterion"`, `"n_terms"`, `"max_terms"`, `"rank"` or `"exact"`.
     factor : (terms, terms) array
         Upper triangular; `factor.T @ factor` is the penalised Gram matrix of the chosen columns.
+
+    Examples
+    --------
+    >>> from fastrbf import forward_select
+    >>> found = forward_select([[1, 0], [0, 1], [0, 1]], [0, 2, 2], alpha=0, regularization=0)
+    >>> found.indices, found.stop_reason
+    (array([1]), 'exact')
     """
 
     indices: Array

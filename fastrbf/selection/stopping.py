@@ -94,10 +94,15 @@ class Denoised(StoppingRule):
         return 0.0
 
 
+RULES: dict[str, StoppingRule] = {
+    "loo": LeaveOneOut(),
+    "err": GeneralizedCrossValidation(),
+    "d-optimality": DOptimality(),
+}
+
+
 def rule_for(options: Options, problem: Problem) -> StoppingRule:
-    """The rule that goes with the criterion."""
-    if options.criterion == "d-optimality" and options.beta is not None:
-        return DOptimality()
-    if options.criterion == "loo" and problem.observations is None:
-        return LeaveOneOut()
-    return GeneralizedCrossValidation()
+    """The criterion's own rule, where that has what it needs."""
+    lacks_beta = options.criterion == "d-optimality" and options.beta is None
+    lacks_rows = options.criterion == "loo" and problem.observations is not None
+    return RULES["err" if lacks_beta or lacks_rows else options.criterion]

@@ -52,7 +52,12 @@ def _orders(backward: In1, a: Out1, pivots: Out1, dot: float, first: int, last: 
 
 
 def levinson(c: Array) -> tuple[Array, Array]:
-    """For `c[0] = 1`: the last predictor, with `a[0] = 1`, and each order's prediction error."""
+    """For `c[0] = 1`: the last predictor, with `a[0] = 1`, and each order's prediction error; both
+    (n,).
+
+    Order m has the reflection coefficient `k = −Σ aᵢ c[m − i] / p`, and then `aᵢ += k a[m − i]` and
+    `p *= 1 − k²` (Durbin 1960). The predictor over the last p is the first column of the inverse.
+    """
     n = len(c)
     a, pivots, backward = aligned_zeros((n,)), np.zeros(n), np.append(0.0, c[::-1])
     a[0] = pivots[0] = 1.0

@@ -44,6 +44,17 @@ class Toeplitz(LinearOperator):
     """The positive-definite Toeplitz matrix with first column `c`, symmetric or Hermitian.
 
     It multiplies without forming the matrix, and keeps each factorisation that it computes.
+
+    Parameters
+    ----------
+    c : (n,) array
+
+    Examples
+    --------
+    >>> from fastrbf import Toeplitz
+    >>> T = Toeplitz([2, -1, 0])
+    >>> T.solve([1, 0, 1]).round(9), round(T.cond(1), 9)
+    (array([1., 1., 1.]), 8.0)
     """
 
     def __init__(self, c: ArrayLike) -> None:
@@ -241,6 +252,12 @@ def solve_toeplitz(
     ------
     LinAlgError
         If the matrix is not positive definite, or is numerically singular.
+
+    Examples
+    --------
+    >>> from fastrbf import solve_toeplitz
+    >>> solve_toeplitz([2, -1, 0], [1, 0, 1]).round(9)
+    array([1., 1., 1.])
     """
     if type(c_or_cr) is np.ndarray and c_or_cr.ndim == 1 and getattr(b, "ndim", 3) <= 2:
         return Toeplitz(c_or_cr).solve(b, method)

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFClassifier, RBFRegressor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

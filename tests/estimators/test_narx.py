@@ -40,6 +40,7 @@ def test_long_runs_are_continuous(rng):
     assert model.score(u, y) > 0.9999
 
 
+@pytest.mark.slow
 def test_tuning_for_the_free_run_undoes_the_bias_of_output_noise(rng):
     (u, y), (v, z) = record(rng, 3000), record(rng, 2000)
     y = y + 0.1 * rng.normal(size=3000)

@@ -41,6 +41,7 @@ def test_scikit_learns_checks(estimator, check):
         lambda: load_diabetes(return_X_y=True, scaled=False),
     ],
 )
+@pytest.mark.slow
 def test_raw_columns_give_a_small_model_as_good_as_a_gaussian_process(problem):
     X, y = problem()
     kernel = ConstantKernel() * RBF(np.ones(X.shape[1])) + WhiteKernel(0.1)
@@ -174,6 +175,7 @@ def test_error_bars_cover_and_widen(options, data, rng):
     assert 2 * near < outside and far >= 0.99 * y.std()
 
 
+@pytest.mark.slow
 def test_pipelines_searches_frames_and_pickle(data):
     X, y, _ = data
     frame = pd.DataFrame(X, columns=["a", "b"])
@@ -197,6 +199,7 @@ def test_progress_and_repr(data, capsys):
 
 
 @pytest.mark.parametrize("options", [{}, {"spread": 0.2, "alpha": 0, "symmetry": "even"}])
+@pytest.mark.slow
 def test_a_fit_holds_at_most_a_candidate_matrix_and_a_quarter(options, rng, peak_bytes):
     X = rng.uniform(-1, 1, (2500, 2))
     y = truth(X) + 0.05 * rng.normal(size=2500)
@@ -232,6 +235,7 @@ def test_bad_weights(weights, data):
 
 
 @pytest.mark.parametrize("periods", [20, 80, 150])
+@pytest.mark.slow
 def test_detail_that_a_few_rows_would_take_for_noise(periods, rng):
     X = rng.uniform(0, 2 * np.pi * periods, (1500, 1))
     model = RBFRegressor().fit(X, np.sin(X[:, 0]) + 0.1 * rng.normal(size=1500))

@@ -24,12 +24,14 @@ def test_every_row_counts_with_its_weight(rng):
 
 
 @pytest.mark.parametrize(("noise", "bound"), [(0.3, 0.02), (0, 1e-5)])
+@pytest.mark.slow
 def test_defaults_on_many_rows(noise, bound, rng):
     (X, y), (Q, expected) = problem(rng, 20_000), problem(rng, 1000)
     model = RBFRegressor(max_candidates=300).fit(X, y + noise * rng.normal(size=len(y)))
     assert reference.rmse(model.predict(Q), expected) < bound
 
 
+@pytest.mark.slow
 def test_detail_that_only_many_rows_show(rng):
     X, Q = rng.uniform(-1, 1, (2, 12_000, 2))
     y, expected = (3 * A[:, 1] + np.sin(2 * A[:, 0]) + 0.25 * np.sin(40 * A[:, 0]) for A in (X, Q))
@@ -37,6 +39,7 @@ def test_detail_that_only_many_rows_show(rng):
     assert reference.rmse(model.predict(Q), expected) < 0.14  # the ripple alone is 0.18
 
 
+@pytest.mark.slow
 def test_a_mapped_file_is_not_loaded(rng, tmp_path, peak_bytes):
     def peak(n):
         X = np.lib.format.open_memmap(tmp_path / f"{n}.npy", "w+", np.float32, (n, 4))
@@ -47,6 +50,7 @@ def test_a_mapped_file_is_not_loaded(rng, tmp_path, peak_bytes):
     assert peak(2_000_000) < peak(400_000) + 2e6
 
 
+@pytest.mark.slow
 def test_too_many_candidates_are_refused_at_once(rng):
     with pytest.raises(MemoryError, match=r"GB.*`max_candidates`"):
         RBFRegressor(max_candidates=10**6).fit(*problem(rng, 10**6))

@@ -58,6 +58,7 @@ def test_light_rows_may_be_wild(rows, options, rng):
 @SIZES
 @pytest.mark.parametrize("end", [3, 12])
 @pytest.mark.parametrize("frequency", [0, 3])
+@pytest.mark.slow
 def test_relative_errors_down_a_decay(end, frequency, rows, options, rng):
     def envelope(t):
         return 100 * np.exp(-2 * t)

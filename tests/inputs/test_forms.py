@@ -159,6 +159,7 @@ def test_a_masked_query_is_missing(entry, form):
     ("entry", "count"),
     [("regressor", 10**7), ("grid", 10**7), ("scattered", 10**7), ("neighbours", 4 * 10**5)],
 )
+@pytest.mark.slow
 def test_memory_is_flat_in_the_queries(entry, count, peak_bytes):
     fit, (points, _), _, queries = ENTRIES[entry]
     model = fit(points, Y)
@@ -166,6 +167,7 @@ def test_memory_is_flat_in_the_queries(entry, count, peak_bytes):
     assert peak_bytes(lambda: model(many)) < 8 * count + 20e6
 
 
+@pytest.mark.slow
 def test_classes_take_flat_memory(peak_bytes):
     model, many = f.RBFClassifier(n_terms=5).fit(X, np.arange(40) % 10), np.zeros((10**6, 3))
     assert peak_bytes(lambda: model.predict(many)) < 8 * len(many) + 6e6

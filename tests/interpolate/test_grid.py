@@ -169,6 +169,7 @@ def test_too_wide_a_spread_is_refused(ends, rng):
 
 
 @pytest.mark.parametrize("shape", [(10**7,), (2000, 2000)])
+@pytest.mark.slow
 def test_large_grids_fit_in_little_memory(shape, peak_bytes):
     points, values = tuple(np.arange(n) for n in shape), np.ones(shape)
     assert peak_bytes(lambda: GridInterpolator(points, values)) < 2 * values.nbytes

@@ -5,12 +5,13 @@ import pytest
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import interpolate
+from scipy.interpolate import _rbfinterp
 from scipy.stats.qmc import Halton
 
 from fastrbf import RBFInterpolator, basis_matrix
 from tests import reference
 
-KERNELS = [name for name in reference.RADIAL if not name.startswith("matern")]
+KERNELS = [name for name in reference.RADIAL if name in _rbfinterp._AVAILABLE]
 NEIGHBORS = pytest.mark.parametrize("neighbors", [None, 25])
 
 
@@ -147,6 +148,7 @@ def test_shifts_levels_and_missing_queries(neighbors, data):
     assert RBFInterpolator(y, d, neighbors)(x[:0]).shape == (0,)
 
 
+@pytest.mark.slow
 def test_a_system_beyond_memory_is_refused(rng):
     with pytest.raises(MemoryError, match=r"8,000.0 GB.*`neighbors`.*`RBFRegressor`"):
         RBFInterpolator(rng.random((10**6, 2)), np.zeros(10**6))

@@ -35,6 +35,7 @@ def test_blas_is_restored_whichever_thread_leaves_last(order):
 
 
 @pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.slow
 def test_fits_in_a_pool_keep_the_users_limit(count, rng):
     X = rng.random((200, 2))
     with threadpool_limits(count), ThreadPoolExecutor(3) as pool:

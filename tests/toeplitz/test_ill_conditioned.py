@@ -40,6 +40,7 @@ def exact(c):
 
 @pytest.mark.parametrize("column", [wide, sinc, turning])
 @pytest.mark.parametrize("scale", [1, 3e-7])
+@pytest.mark.slow
 def test_logdet_and_cond_are_right_to_many_digits(column, scale):
     c = scale * with_nugget(column, 27, 1e-13)
     (logdet, inverse), A, T = exact(c), Toeplitz(c), linalg.toeplitz(c)
@@ -72,6 +73,7 @@ def test_cond_at_the_edge_of_double_precision():
 
 
 @pytest.mark.parametrize(("column", "nugget"), [(sinc, 1e-12), (wide, 1e-11), (turning, 1e-11)])
+@pytest.mark.slow
 def test_auto_solves_what_the_fast_routes_cannot(column, nugget, rng):
     c, b = with_nugget(column, 2500, nugget), rng.normal(size=2500)
     assert backward_error(c, solve_toeplitz(c, b), b) <= 1e-13
@@ -85,6 +87,7 @@ def test_what_is_beyond_reach_is_refused(monkeypatch):
             call()
 
 
+@pytest.mark.slow
 def test_auto_weighs_memory(rng, peak_bytes):
     c, b = np.maximum(1 - np.arange(10**5) / 1000, 0), rng.normal(size=10**5)
     assert peak_bytes(lambda: solve_toeplitz(c, b)) < 40e6

@@ -50,6 +50,7 @@ def test_any_autocovariance_matches_lapack(n, seed, method, sides):
 
 
 @pytest.mark.parametrize("name", ["gaussian", "fractional", "autoregressive"])
+@pytest.mark.slow
 def test_large_determinant_and_condition_number(name):
     A = Toeplitz(c := COLUMNS[name](3100))
     T = linalg.toeplitz(c)
@@ -69,6 +70,7 @@ def test_the_papers_condition_numbers():
 
 
 @pytest.mark.parametrize("column", [gaussian_column, fractional_noise])
+@pytest.mark.slow
 def test_large_systems_in_linear_memory(column, rng, peak_bytes):
     c, x = column(70_001), rng.normal(size=70_001)
     b = linalg.matmul_toeplitz(c, x)
