@@ -2,19 +2,13 @@
 
 import argparse
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
-from sklearn.kernel_ridge import KernelRidge
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error as rmse
-from sklearn.model_selection import GridSearchCV
-from sklearn.preprocessing import StandardScaler
 
 from fastrbf import NARX, GridInterpolator, RBFClassifier, RBFRegressor
 from scripts.report import best_time, print_table
@@ -28,63 +22,57 @@ def split(table, seed):
 
 def timed_fit(model, *data):
     time.sleep(0.2)  # until the last contender's BLAS threads stop spinning
-    return best_time(lambda: model.fit(*data), 1e-9)
+    return best_time(lambda: model.fit(*data), 0.5)
 
 
 def one_split(X, y, Q, expected):
-    scale = StandardScaler().fit(X)
-    Z, R = scale.transform(X), scale.transform(Q)
-    kernel = ConstantKernel() * RBF(np.ones(X.shape[1])) + WhiteKernel(0.1)
-    grid = {"alpha": np.logspace(-6, 0, 4), "gamma": np.logspace(-2, 0.5, 6)}
-    ridge = GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=3).fit(Z, y - y.mean())
-    theirs, process = timed_fit(GaussianProcessRegressor(kernel, normalize_y=True), Z, y)
+    theirs, boosting = timed_fit(HistGradientBoostingRegressor(), X, y)
     ours, model = timed_fit(RBFRegressor(), X, y)
     mean, std = model.predict(Q, return_std=True)
-    error = rmse(mean, expected)
     return {
-        "RMSE": error,
-        "÷ GP": error / rmse(process.predict(R), expected),
-        "÷ KernelRidge": error / rmse(ridge.predict(R) + y.mean(), expected),
-        "centres ÷ rows": len(model.centers_) / len(X),
+        "RMSE": (error := rmse(mean, expected)),
+        "÷ boosting's": error / rmse(boosting.predict(Q), expected),
+        "centres": len(model.centers_),
+        "÷ rows": len(model.centers_) / len(X),
         "95% cover": np.mean(np.abs(mean - expected) <= 1.96 * std),
-        "fit, × GP": theirs / ours,
-        "predict, × GP": best_time(lambda: process.predict(R))[0]
-        / best_time(lambda: model.predict(Q))[0],
+        "seconds": ours,
+        "÷ boosting's time": ours / theirs,
     }
 
 
-def small(read):
-    RBFRegressor().fit(*split(read("yacht"), 0)[:2]).predict(read("yacht")[:, :-1])  # compiles
-    rows, everything = {}, []
-    for name in "airfoil", "concrete", "yacht", "energy":
+def tables(read):
+    RBFRegressor().fit(*split(read("concrete"), 0)[:2]).predict(
+        read("concrete")[:, :-1]
+    )  # compiles
+    rows = {}
+    for name in "airfoil", "concrete", "yacht", "energy", "power_plant", "kin8nm":
         results = [one_split(*split(read(name), seed)) for seed in range(5)]
-        everything += results
         columns = {key: [result[key] for result in results] for key in results[0]}
         rows[name] = {
             k: f"{np.mean(v):.3g} ({min(v):.3g}–{max(v):.3g})" for k, v in columns.items()
         }
     print_table("Five splits: the mean, and the range", rows)
-    ratio = np.exp(np.mean([np.log(result["÷ GP"]) for result in everything]))
-    print(f"\nGeometric mean of RMSE ÷ GP: {ratio:.3f}")
-    print(f"Median of centres ÷ rows: {np.median([r['centres ÷ rows'] for r in everything]):.3f}")
-
-
-def large(read):
     rows = {}
-    for name in "power_plant", "kin8nm":
+    for name, size, count in (
+        ("concrete", 25, None),
+        ("airfoil", 45, None),
+        ("kin8nm", 100, None),
+        ("power_plant", None, 4000),
+    ):
         X, y, Q, expected = split(read(name), 0)
-        seconds, model = timed_fit(RBFRegressor(), X, y)
-        error = rmse(model.predict(Q), expected)
+        model = RBFRegressor(n_terms=size).fit(X[:count], y[:count])
         rows[name] = {
-            "RMSE or error rate": error,
+            "rows": len(y[:count]),
             "centres": len(model.centers_),
-            "seconds": seconds,
+            "RMSE": rmse(model.predict(Q), expected),
         }
     train, test = read("ripley_train"), read("ripley_test")
     model = RBFClassifier().fit(train[:, :-1], train[:, -1])
-    wrong = 1 - model.score(test[:, :-1], test[:, -1])
-    rows["ripley"] = {"RMSE or error rate": wrong, "centres": len(model.centers_)}
-    print_table("One split", rows)
+    rows["ripley"] = {
+        "centres": len(model.centers_),
+        "errors": 1 - model.score(test[:, :-1], test[:, -1]),
+    }
+    print_table("One split, with a set size or fewer rows", rows)
 
 
 def free_runs(read):
@@ -130,6 +118,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the CSV files")
     folder = parser.parse_args().folder
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    for part in small, large, free_runs, series:
+    for part in tables, free_runs, series:
         part(lambda name: np.genfromtxt(folder / f"{name}.csv", delimiter=",", skip_header=1))

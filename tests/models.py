@@ -25,6 +25,18 @@ MODELS = {
 }
 
 
+def _with_every_map():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(200, 2))
+    y = np.exp(2 * np.sin(3 * (Z[:, 0] + Z[:, 1])) + 0.2 * rng.random(200) * Z[:, 1].clip(0.1))
+    return f.RBFRegressor(n_terms=8).fit(
+        np.column_stack([np.exp(Z[:, 0]), Z[:, 1]]), y, np.exp(Z[:, 1] / 3)
+    )
+
+
+NEWER_MODELS = {"mapped": _with_every_map}  # of kinds that format 1 could not hold
+
+
 def answers(model):
     at = 0.9 * X
     if isinstance(model, f.RBFRegressor):

@@ -84,3 +84,31 @@ class FreeRun(Timed):
         return rmse(self.model.simulate(self.u, self.y[:1]), self.y)
 
     track_error.unit = "RMSE"
+
+
+class Table(Timed):
+    """Skewed inputs, a rough function and wild rows, as real tables have."""
+
+    params = sizes(500, 3000, 12_000)
+    param_names = ["rows"]
+
+    def setup(self, rows):
+        X, y = noisy(rows + 5000, 6)
+        self.expected = np.abs(odd_function(X)) + X[:, 2] * X[:, 3]
+        self.X, self.y = np.exp(2 * X), self.expected + y - odd_function(X)
+        self.y[:rows:100] = -999
+        self.model = public("RBFRegressor")()
+        self.model.fit(self.X[:200], self.y[:200])
+
+    def time_fit(self, rows):
+        self.model.fit(self.X[:rows], self.y[:rows])
+
+    def track_error(self, rows):
+        self.time_fit(rows)
+        return rmse(self.model.predict(self.X[rows:]), self.expected[rows:])
+
+    def track_centres(self, rows):
+        self.time_fit(rows)
+        return len(self.model.centers_)
+
+    track_error.unit, track_centres.unit = "RMSE", "centres"

@@ -32,7 +32,7 @@ def twin_radius(points: Array, precision: float) -> Array:
 
     Sizes are those of the bulk, so that one wild row does not make twins of the rest.
     """
-    ordered = np.sort(points[:: 1 + len(points) // 1000], axis=0)
+    ordered = np.sort(points[:: 1 + len(points) // 200], axis=0)
     low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
     size = np.maximum(np.abs(low), np.abs(high))
     spacing = (high - low) / len(points) ** (1 / points.shape[1])
@@ -69,13 +69,15 @@ def first_twins(points: Array, radius: Array) -> Array:
     first = np.arange(len(points))
     if len(points) < 2:
         return first
-    Z = points / np.maximum(radius, 1e-140 * np.abs(points).max(axis=0) + 1e-300)  # no overflow
+    Z = points / np.maximum(
+        radius, 1e-140 * np.abs(points.T.copy()).max(axis=1) + 1e-300
+    )  # no overflow
     # Twins are neighbours along any direction, so one sort clears almost every point.
     direction = np.sqrt(np.pi + np.arange(points.shape[1]))
     heights = np.einsum("nk,k->n", Z, direction / direction.sum())
-    order = np.argsort(heights)
-    close = np.diff(heights[order]) <= 2
+    close = np.diff(np.sort(heights)) <= 2
     if close.any():
+        order = np.argsort(heights)
         suspects = np.sort(order[np.append(close, False) | np.append(False, close)])
         first[suspects] = suspects[first_equal(points[suspects])]
         distinct = suspects[first[suspects] == suspects]

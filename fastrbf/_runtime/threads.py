@@ -8,8 +8,9 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numba
 
@@ -36,6 +37,9 @@ def thread_count() -> int:
     return max(1, count // max(1, limiting_threads()))
 
 
+_nesting = threading.local()  # a loop inside another's slice runs on that slice's thread
+
+
 class _Job:
     """Slices of one loop, handed out to whichever thread is free."""
 
@@ -52,7 +56,11 @@ class _Job:
             except IndexError:
                 return
             assert self.work is not None
-            self.work(part)
+            _nesting.is_inside = True
+            try:
+                self.work(part)
+            finally:
+                _nesting.is_inside = False
 
     def help(self) -> None:
         busy = threading.Lock()
@@ -111,13 +119,13 @@ _LONGEST_SLICE = 10e6  # ns; bounds scratch memory and the wait for Ctrl-C
 def parallel(work: Callable[[slice], object], count: int, cost: float) -> None:
     """Call `work` on slices that cover `range(count)`; `cost` is rough nanoseconds per item."""
     total = count * cost
-    if total < 2 * _WORTH_A_THREAD or count == 1:
+    if total < 2 * _WORTH_A_THREAD or count == 1 or getattr(_nesting, "is_inside", False):
         if count:
             work(slice(0, count))
         return
     threads = min(thread_count(), count, int(total / _WORTH_A_THREAD))
-    each = min(max(total / (8 * threads), _WORTH_A_THREAD), _LONGEST_SLICE)
-    job = _Job(work, count, max(1, int(each / cost)))
+    length = min(max(total / (8 * threads), _WORTH_A_THREAD), _LONGEST_SLICE)
+    job = _Job(work, count, max(1, int(length / cost)))
     _pool.offer([job.help] * (threads - 1), threads - 1)
     job.finish()
 
@@ -133,3 +141,14 @@ def taking_turns() -> Iterator[None]:
     spend twice the processor time on handing the interpreter's lock to and fro."""
     with _pool.turn:
         yield
+
+
+def each(work: Callable[[Any], Any], items: Sequence[Any], cost: float) -> list[Any]:
+    """`work(item)` for each item, in order, on as many threads as `cost` nanoseconds each merit."""
+    results: list[Any] = [None] * len(items)
+
+    def some(part: slice) -> None:
+        results[part] = map(work, items[part])
+
+    parallel(some, len(items), cost)
+    return results

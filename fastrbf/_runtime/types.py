@@ -26,3 +26,8 @@ Index1: TypeAlias = Annotated[Array, _array(types.intp, 1)]
 Index2: TypeAlias = Annotated[Array, _array(types.intp, 2)]
 InIndex2: TypeAlias = Annotated[Array, _array(types.intp, 2, readonly=True)]
 Complex1: TypeAlias = Annotated[Array, _array(types.complex128, 1)]
+
+
+def tuple_of(*arrays: Any) -> Any:
+    """The signature of a tuple of these array types. Its `In` arrays must be read-only."""
+    return types.Tuple([array.__metadata__[0] for array in arrays])

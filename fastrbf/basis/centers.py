@@ -25,8 +25,16 @@ _L1_DOUBLES = 3072  # three quarters of a 32 KB cache
 
 @inline
 def squared_distances(x: Array, tile: Array, scale: Array) -> Vec:
-    """From `x` to a tile of centres. Subtracting before scaling keeps far-off points accurate."""
+    """From `x` to a tile of centres. Subtracting before scaling keeps far-off points accurate.
+
+    A tile with twice as many rows as inputs holds each centre's own scales, in place of `scale`.
+    """
     u = splat_wide(0.0)
+    if len(tile) > len(scale):
+        for k in range(len(scale)):
+            step = (load_wide(tile, (k, 0)) - x[k]) * load_wide(tile, (len(scale) + k, 0))
+            u += step * step
+        return u
     for k in range(len(scale)):
         step = (load_wide(tile, (k, 0)) - x[k]) * scale[k]
         u += step * step
@@ -81,14 +89,17 @@ def differentiate(
             sums = splat_wide(0.0)
             for t in range(len(tiles)):
                 pull = load_wide(row, t * WIDE) * load_wide(weights, (o, t * WIDE))
+                if tiles.shape[1] > len(scale):
+                    own = load_wide(tiles, (t, len(scale) + k, 0))
+                    pull *= own * own
                 sums += pull * (x[k] - load_wide(tiles, (t, k, 0)))
             out[o, k] = 2.0 * total(sums) * scale[k] * scale[k]
 
 
 @compiled
 def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
-    block = max(1, _L1_DOUBLES // (WIDE * len(scale))) if len(scale) > 8 else len(tiles)
-    isotropic = len(scale) > 16 and 1e-100 < scale[0] < 1e100
+    block = max(1, _L1_DOUBLES // (WIDE * tiles.shape[1])) if len(scale) > 8 else len(tiles)
+    isotropic = tiles.shape[1] == len(scale) > 16 and 1e-100 < scale[0] < 1e100
     for k in range(len(scale)):
         isotropic &= scale[k] == scale[0]
     for first in range(0, len(tiles), block):
@@ -125,17 +136,20 @@ def scale_of(spread: Array) -> Array:
 class Centers:
     """The nodes `φ(‖scale · (x − c)‖)`, stored as tiles of one vector for each input.
 
+    `scale` is (inputs,), or (centres, inputs) for nodes with their own widths.
     Queries may have any real dtype and layout; they are converted a slice at a time.
     Weights have one row for each output.
     """
 
     def __init__(self, points: Array, scale: Array, kernel: KernelType) -> None:
-        self.points, self.scale, self.kernel = points, scale, kernel
         count, inputs = points.shape
-        require_shapes(scale.shape == (inputs,))
-        padded = points[np.minimum(np.arange(round_up(count, WIDE)), count - 1)]
-        self.tiles = aligned_zeros((len(padded) // WIDE, inputs, WIDE))
-        self.tiles[:] = padded.reshape(-1, WIDE, inputs).transpose(0, 2, 1)
+        require_shapes(scale.shape in ((inputs,), points.shape))
+        self.points, self.scales, self.kernel = points, scale, kernel
+        self.scale = scale if scale.ndim == 1 else np.ones(inputs)
+        table = points if scale.ndim == 1 else np.hstack([points, scale])
+        padded = table[np.minimum(np.arange(round_up(count, WIDE)), count - 1)]
+        self.tiles = aligned_zeros((len(padded) // WIDE, table.shape[1], WIDE))
+        self.tiles[:] = padded.reshape(-1, WIDE, table.shape[1]).transpose(0, 2, 1)
         self._cost = 10 + len(padded) * (0.4 + 0.04 * inputs)
 
     def __len__(self) -> int:

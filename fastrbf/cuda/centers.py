@@ -21,7 +21,7 @@ class DeviceCenters:
         out = np.zeros((len(X), len(weights)))
         if not len(self.centers):
             return out
-        arrays = self.centers.points, self.centers.scale, weights
+        arrays = self.centers.points, np.atleast_2d(self.centers.scales), weights
         points, scale, held = (cuda.to_device(np.array(a, order="C")) for a in arrays)
         step = max(1, _PIECE // (X.shape[1] + len(weights)))
         for start in range(0, len(X), step):
@@ -42,8 +42,10 @@ def network_values(network: Network, X: Array) -> Array:
     devices = [(DeviceCenters(part.centers()), part.weights) for part in parts]
     for start in range(0, len(X), 2**20):
         rows = slice(start, start + 2**20)
-        for z, _, sign in network.images(doubles(X[rows])):
+        for z, _, sign in network.images(network.mapped(doubles(X[rows]))):
             nodes, envelope, offset = (on.evaluate(z, weights) for on, weights in devices)
             height = network.gain * np.exp(envelope)
             out[rows] += sign * (height * (nodes + network.affine_values(z)) + offset)
+        if network.output_map is not None:
+            out[rows] = network.output_map.back(out[rows])
     return out

@@ -57,10 +57,11 @@ _radial = _radial_from(0)
 
 @_device
 def _node(rows: Any, i: int, centers: Any, j: int, scale: Any, code: int) -> float:
-    """`rows` has one row for each input, so that neighbouring threads read neighbouring numbers."""
-    u = 0.0
-    for k in range(len(scale)):
-        step = (rows[k, i] - centers[j, k]) * scale[k]
+    """`rows` has one row for each input, so that neighbouring threads read neighbouring numbers.
+    `scale` has one row, or one for each centre."""
+    u, own = 0.0, min(j, len(scale) - 1)
+    for k in range(scale.shape[1]):
+        step = (rows[k, i] - centers[j, k]) * scale[own, k]
         u += step * step
     return float(_radial(code, u))
 

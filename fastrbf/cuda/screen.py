@@ -22,7 +22,7 @@ class DeviceScreen:
         self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)
         width = round_up(problem.rows, WIDE) + min(terms, problem.rows)
-        if isinstance(nodes := problem.columns, Columns):
+        if isinstance(nodes := problem.columns, Columns) and nodes.scales is None:
             self.W = cuda.device_array((self.count, width))
             one, ones = nodes.images[0], np.ones(problem.rows)
             # A spare zero term keeps `left` and `right` from being empty.
@@ -32,7 +32,7 @@ class DeviceScreen:
                     [image.points.T for image in nodes.images],
                     [ones if height is None else height for height in nodes.heights],
                     nodes.centers,
-                    one.scale,
+                    one.scale[None],
                     np.pad(nodes.left, ((0, 0), (0, 1))),
                     np.pad(nodes.right, ((0, 1), (0, 0))),
                 )

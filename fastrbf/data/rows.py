@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,8 +30,24 @@ def _checked(X: Any, Y: Any, weights: Any = None) -> Block:
     return finite(X, "X"), finite(Y, "y"), weights
 
 
-def _on_block(leaf: Callable[..., T], *parts: Any) -> T:
-    return leaf(*_checked(*parts))
+class Drawn(NamedTuple):
+    """Some rows, checked and in memory, and their numbers."""
+
+    X: Array
+    Y: Array
+    weights: Array
+    numbers: Array
+
+    def take(self, which: Array) -> "Drawn":
+        return Drawn(*(array[which] for array in self))
+
+    def joined(self, other: "Drawn") -> "Drawn":
+        return Drawn(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def _on_block(leaf: Callable[[Drawn], T], start: int, dropped: Array, *parts: Any) -> T:
+    block = Drawn(*_checked(*parts), start + np.arange(len(parts[0])))
+    return leaf(block.take(~np.isin(block.numbers, dropped)) if len(dropped) else block)
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,7 @@ class Rows:
     X: Any
     Y: Any
     weights: Any
+    dropped: Array = field(default_factory=lambda: np.empty(0, np.intp))  # rows that `reduce` skips
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -58,8 +75,8 @@ class Rows:
         starts = range(0, len(self), BLOCK_ROWS)
         return max(float(_checked_weights(self.weights[i : i + BLOCK_ROWS]).max()) for i in starts)
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Block, Array, bool]:
-        """Up to `count` random rows that have weight, their numbers, and whether that is all."""
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, bool]:
+        """Up to `count` random rows that have weight, and whether that is all."""
         eligible = None
         if self.weights is not None and not np.all(self.weights):
             eligible = np.asarray(np.flatnonzero(self.weights))
@@ -73,18 +90,22 @@ class Rows:
             import dask
 
             parts = dask.compute(*parts)
-        return _checked(*parts), which, total <= count
+        return Drawn(*_checked(*parts), which), total <= count
 
     def reduce(
-        self, leaf: Callable[..., T], merge: Callable[[T, T], T], on_block: Callable[[], object]
+        self, leaf: Callable[[Drawn], T], merge: Callable[[T, T], T], on_block: Callable[[], object]
     ) -> T:
-        """Call `leaf(X, Y, weights)` on each block, and merge the results in a binary tree."""
+        """Call `leaf` on each block, and merge the results in a binary tree."""
+
+        def place(i: int) -> tuple[int, Array]:
+            return i * BLOCK_ROWS, self.dropped[self.dropped // BLOCK_ROWS == i]
+
         if not any(map(is_dask, self._arrays)):
 
             def local(i: int) -> T:
                 on_block()
                 rows = slice(i * BLOCK_ROWS, (i + 1) * BLOCK_ROWS)
-                return _on_block(leaf, *(array[rows] for array in self._arrays))
+                return _on_block(leaf, *place(i), *(array[rows] for array in self._arrays))
 
             return _tree(range(self.blocks), local, merge)
 
@@ -95,7 +116,9 @@ class Rows:
         parts = list(zip(*(array.to_delayed().ravel() for array in cut), strict=True))
         job = dask.delayed(leaf, pure=False)
         remote = functools.partial(dask.delayed(_on_block), job)
-        return _tree(range(self.blocks), lambda i: remote(*parts[i]), dask.delayed(merge)).compute()
+        return _tree(
+            range(self.blocks), lambda i: remote(*place(i), *parts[i]), dask.delayed(merge)
+        ).compute()
 
     @property
     def blocks(self) -> int:

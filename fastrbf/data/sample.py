@@ -65,15 +65,16 @@ def relative_weights(weights: Array, typical: float) -> Array:
 
 def merged(
     X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array
-) -> tuple[Sample, Observations, float]:
+) -> tuple[Sample, Observations, float, Array]:
     """Merge rows with equal `keys`. `signs * Y` is comparable within such a group.
 
-    The last result is the typical weight, which all have been divided by.
+    Also returns the typical weight, which all have been divided by, and each row's observation.
     """
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(table.T[::-1])
     # Exact twins first, so that a row given twice and a weight of 2 agree to the last bit.
-    twins = _starts(table[order])
+    twins, observation = _starts(table[order]), np.empty(len(X), np.intp)
+    observation[order] = np.repeat(np.arange(len(twins)), np.diff(twins, append=len(X)))
     weights, order = np.add.reduceat(weights[order], twins), order[twins]
     Y = table[order, keys.shape[1] :]
 
@@ -83,7 +84,7 @@ def merged(
     weights = relative_weights(weights, typical)
     first, point = order[starts], np.repeat(np.arange(len(starts)), counts)
     seen = Observations(point, Y * signs[first, None][point], weights)
-    return grouped(X[first], rows[first], seen), seen, typical
+    return grouped(X[first], rows[first], seen), seen, typical, observation
 
 
 def grouped(X: Array, rows: Array, seen: Observations) -> Sample:
@@ -129,4 +130,6 @@ def input_scales(X: Array, labels: Array) -> Array:
     """Standard deviations, shared by inputs with one label."""
     each, most = deviations(X), np.ptp(np.quantile(X, [0.05, 0.95], axis=0), axis=0)
     each = np.where(most > 0, np.minimum(each, most), each)  # a few wild rows must not set it
+    two_levels = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0) & (each > 0)
+    each = np.where(two_levels, np.ptp(X, axis=0) / 2, each)  # a rare flag is no further for that
     return np.array([each[labels == label].max() for label in labels])

@@ -85,14 +85,19 @@ def tuned_for_free_run(model: Model, records: list[Stretch], feedback: Array) ->
         normal, pull = stiffness * np.eye(len(factor)), -stiffness * moved
         for stretch in training:
             X, errors = stretch.run(network, feedback)
-            terms = solve_triangular(factor, nodes.at(X)(slice(None)), trans="T")
+            Z = network.mapped(X)
+            terms = solve_triangular(factor, nodes.at(Z)(slice(None)), trans="T")
+            if network.output_map is not None:
+                terms *= network.output_map.slopes(network.unmapped()(Z))[:, 0]
             S = sensitivities(network, X, terms, feedback)
             normal, pull = normal + S.T @ S, pull + S.T @ errors
         if not np.isfinite(normal).all():
             break
         step = np.linalg.lstsq(normal, pull)[0]
         for share in 1.0, 0.5, 0.25:
-            trial = nodes.combine(weights + solve_triangular(factor, moved + share * step))
+            trial = model.with_weights(
+                weights + solve_triangular(factor, moved + share * step)
+            ).network
             score = error(trial, held_out)
             if score < best * (1 - _LEAST_GAIN) and error(trial, training) < start:
                 network, best, moved = trial, score, moved + share * step

@@ -19,6 +19,13 @@ from .records import are_several, checked_records, paired, signal
 from .structure import Structure, checked_lags
 
 _DIVERGED = 1e3  # training ranges beyond the training data
+_DEFAULT: dict[str, Any] = {
+    "kernel": "gaussian",
+    "linear": True,
+    "warp": False,
+    "robust": False,
+    "refine": False,
+}
 _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
 
 
@@ -65,8 +72,8 @@ class NARX(BaseEstimator):
     Parameters
     ----------
     estimator : regressor, optional
-        Models f; the default is `RBFRegressor(linear=True)`. Its columns are the lags of y in the
-        order given, then the lags of u, each lag with all its channels.
+        Models f; the default is a plain `RBFRegressor` with `linear=True`. Its columns are the lags
+        of y in the order given, then the lags of u, each lag with all its channels.
     y_lags : list of int
         Each at least 1.
     u_lags : list of int
@@ -133,7 +140,7 @@ class NARX(BaseEstimator):
         )
         self.structure_ = structure
         parts = [structure.regressors(u, y, first, len(y)) for u, y in records]
-        estimator = RBFRegressor(linear=True) if self.estimator is None else clone(self.estimator)
+        estimator = RBFRegressor(**_DEFAULT) if self.estimator is None else clone(self.estimator)
         tunable = type(estimator) is RBFRegressor and Y.shape[1] == 1
         tune = self.estimator is None if is_auto(self.free_run) else flag(self.free_run, "free_run")
         if tune and not tunable and not is_auto(self.free_run):

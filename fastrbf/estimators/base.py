@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._inputs.arrays import numeric, require_finite, widths
 from .._inputs.containers import is_dask, is_frame
 from .._inputs.labels import ColumnLabels, require_aligned, table_labels
-from .._inputs.options import flag, integer, is_auto
+from .._inputs.options import flag, integer, is_auto, number
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
-from ..basis.kernels import kernel_named
+from ..basis.kernels import Gaussian, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Rows
 from ..fitting.settings import Settings
@@ -43,13 +43,17 @@ class RBFEstimator(BaseEstimator):
     """The parameters are described in `RBFRegressor`."""
 
     spread: ArrayLike | Literal["auto"] = "auto"
-    kernel: str = "gaussian"
+    kernel: str = "auto"
+    noise: float | Literal["auto"] = "auto"
+    warp: bool | Literal["auto"] = "auto"
+    robust: bool | Literal["auto"] = "auto"
+    refine: bool | Literal["auto"] = "auto"
     symmetry: Symmetry | Literal["odd", "even"] | None = None
     boundary: tuple[ArrayLike, ArrayLike] | None = None
     boundary_method: Literal["smooth", "geometric"] = "smooth"
     boundary_tau: float | Literal["auto"] = "auto"
     fit_intercept: bool = True
-    linear: bool = False
+    linear: bool | Literal["auto"] = "auto"
     max_candidates: int | Literal["auto"] = "auto"
     device: Literal["cpu", "cuda"] = "cpu"
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
@@ -80,12 +84,24 @@ class RBFEstimator(BaseEstimator):
         inputs, limit = self.n_features_in_, self.max_candidates
         parameters = self.get_params(deep=False)
         parameters |= self.matched_parameters(table_labels(X), table_labels(y))
+        is_tuned = is_auto(self.spread)  # with a given `spread`, no "auto" changes the model's form
+
+        def switch(name: str) -> bool | None:
+            if not is_auto(parameters[name]):
+                return flag(parameters[name], name)
+            return None if is_tuned else False
+
+        kernel = None if is_tuned else Gaussian
         return Settings(
             spread=None if is_auto(self.spread) else widths(parameters["spread"], inputs),
-            kernel=kernel_named(self.kernel),
+            kernel=kernel if is_auto(self.kernel) else kernel_named(self.kernel),
+            noise=number(self.noise, "noise", keyword="auto"),
+            warp=switch("warp") is not False,
+            robust=switch("robust") is not False and (self.noise != 0 or self.robust is True),
+            refine=switch("refine"),
             symmetry=as_symmetry(self.symmetry, inputs),
             intercept=flag(self.fit_intercept, "fit_intercept"),
-            linear=flag(self.linear, "linear"),
+            linear=switch("linear"),
             max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
             device=checked_device(self.device),
             rng=_generator(self.random_state),
@@ -141,6 +157,22 @@ class RBFEstimator(BaseEstimator):
     @property
     def spread_(self) -> Array:
         return self.model_.spread
+
+    @property
+    def kernel_(self) -> str:
+        return self.model_.terms.plain.kernel.name
+
+    @property
+    def noise_(self) -> Any:
+        return self.model_.noise.copy()[self._output]
+
+    @property
+    def outliers_(self) -> Array:
+        return self.model_.outliers.copy()
+
+    @property
+    def feature_importances_(self) -> Array:
+        return self.model_.importances.copy()
 
     @property
     def selection_(self) -> Selection:

@@ -25,7 +25,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     Two classes share one decision function, positive for `classes_[1]`, so a symmetry with sign −1
     exchanges them. More classes have one function each, on shared centres. `boundary` gives values
-    of the decision function.
+    of the decision function. Labels are never mapped or left out as wild.
 
     Attributes
     ----------
@@ -63,7 +63,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
                 f"A `symmetry` with sign -1 exchanges two classes, but `y` has {len(classes)}. "
                 "Use signs of +1, which keep each class."
             )
-        settings = replace(settings, classes=len(classes))
+        settings = replace(settings, classes=len(classes), robust=False)
         member = labels == classes[1] if len(classes) == 2 else labels[:, None] == classes
         self.classes_ = classes
         return self._fit(
@@ -74,6 +74,16 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         """Scores near ±1: (n,) for two classes, and (n, classes) for more."""
         return self._values(self._queries(X))
 
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Each class's probability, (n, classes): a softmax of the scores, whose sharpness was
+        calibrated on leave-one-out ones."""
+        X = self._queries(X)
+        probabilities = partial(_probabilities, self._evaluator(), self.model_.sharpness)
+        if is_dask(X):
+            chunks, like = (X.chunks[0], len(self.classes_)), np.empty((0, 0))
+            return X.rechunk({1: -1}).map_blocks(on_block, probabilities, chunks=chunks, meta=like)
+        return probabilities(X)
+
     def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""
         X = self._queries(X)
@@ -82,6 +92,17 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             like = np.empty(0, self.classes_.dtype)
             return X.rechunk({1: -1}).map_blocks(on_block, classify, drop_axis=1, meta=like)
         return classify(X)
+
+
+def _probabilities(scores_at: Callable[[Array], Array], sharpness: float, X: Array) -> Array:
+    logits = scores_at(X)
+    logits *= sharpness
+    if logits.shape[1] == 1:
+        logits = logits * [-0.5, 0.5]
+    logits -= logits.max(axis=1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=1, keepdims=True)
+    return logits
 
 
 def _best_classes(scores_at: Callable[[Array], Array], classes: Array, X: Array) -> Array:

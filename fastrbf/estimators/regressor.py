@@ -14,17 +14,29 @@ from .state import all_or_nothing
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
-    """A small RBF model, chosen term by term from the training points.
+    """A small RBF model: chosen term by term from the training points, and then refined.
 
-    The defaults learn the widths and the noise level, so raw columns will do. The grey-box paper's
-    algorithm is `alpha=0, patience=0, fit_intercept=False` with a given `spread`.
+    The defaults learn what they need from the data, so raw columns will do. With `spread` given,
+    each "auto" below means a plain model: Gaussian nodes on rows of `X`, no maps, no trend, and
+    squared error. The grey-box paper's algorithm is `alpha=0, patience=0, fit_intercept=False` with
+    a given `spread`.
 
     Parameters
     ----------
     spread : "auto", float or (inputs,) array
         σ in `exp(-r² / (2σ²))`, in the units of the inputs. "auto" learns one for each input.
     kernel : str
-        Any kernel of `basis_matrix`.
+        Any kernel of `basis_matrix`. "auto" picks the Gaussian, Matérn 5/2 or Matérn 3/2.
+    noise : "auto" or float
+        The targets' standard deviation, if it is known. 0 passes through them. "auto" recognises
+        noise-free data too.
+    warp : "auto" or bool
+        Whether to map skewed inputs and targets, and turn the axes, where the data support it.
+    robust : "auto" or bool
+        Whether to leave out wild targets. "auto" does, unless `noise` is 0.
+    refine : "auto" or bool
+        Whether centres and widths move after selection. "auto" leaves a model that is small
+        already, or nearly exact, as it is.
     symmetry : "odd", "even" or Symmetry, optional
         A symmetry that the model has exactly.
     boundary : (points, values), optional
@@ -36,11 +48,11 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         τ in the kernel `exp(-r² / τ)` through the boundary values.
     fit_intercept : bool
         Whether to fit a constant, where the symmetry allows one.
-    linear : bool
-        Whether the inputs themselves are candidate terms.
+    linear : "auto" or bool
+        True makes the inputs themselves candidate terms. "auto" adds a trend if the data have one.
     max_candidates : "auto" or int
         With more distinct points than this, a pool of this many are the candidates, and the rows
-        are streamed. "auto" takes every point up to 4096, and a pool of 2000 above that.
+        are streamed. "auto" takes every point up to 4096, and a pool of 1400 or 2000 above that.
     device : "cpu" or "cuda"
     random_state : int, RandomState, Generator or None
         Draws the rows for tuning and the pool.
@@ -55,15 +67,25 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     Attributes
     ----------
     centers_ : (terms, inputs) array
+        In the units of `X`.
     coef_ : (terms,) or (terms, outputs) array
-        The weight of each centre's node.
+        The weight of each centre's node. It, the intercept and the slopes act between any maps.
     intercept_ : float or (outputs,) array
     linear_coef_ : (inputs,) or (inputs, outputs) array
     spread_ : (inputs,) array
+        The widths that the nodes start from; under a map, those in the middle of the data.
+    kernel_ : str
+    noise_ : float or (outputs,) array
+        The standard deviation of a typical row's noise.
+    outliers_ : array
+        The rows of `X` that were left out as wild.
+    feature_importances_ : (inputs,) array
+        Each input's share of the variance of the predictions, interactions included.
     model_ : Model
         The fitted function, from which the other attributes are read.
     selection_ : Selection
-        Its indices are rows of `X`; `len(X) + k` is the linear term in input `k`.
+        Its indices are the rows of `X` that the centres started from; `len(X) + k` is the linear
+        term in input `k`.
 
     Examples
     --------

@@ -1,18 +1,21 @@
 """The candidate terms of a fit, with its priors built in."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
-from ..data.sample import covering, deviations
-from ..gp import Process
+from ..data.sample import Observations, Sample, covering, deviations
+from ..gp import Posterior, Process, denoised_rows
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
+from ..priors.boundary import Boundary
 from ..priors.symmetry import Symmetry
 from .sampling import Data
 from .settings import Settings
+from .tuning import Tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,22 +29,25 @@ class Dictionary:
         A typical value of each, before the priors cancel any of it.
     numbers : (terms,) array
         What `Selection.indices` calls each.
-    level : (outputs, forced) array
-        The first weights of the terms that enter unchosen: the intercept, if there is one.
+    inputs : (affine terms,) array
+        The input behind each affine term, or -1 for the intercept, which enters unchosen.
+    owners : (terms,) array
+        The process whose widths each node has, or -1 for an affine term.
     """
 
     nodes: Nodes
     sizes: Array
     numbers: Array
-    level: Array
+    inputs: Array
+    owners: Array
 
     @property
     def forced(self) -> int:
-        return int(self.level.shape[1])
+        return int(np.count_nonzero(self.inputs < 0))
 
-    def baseline(self) -> Network:
-        """The model before any term is chosen: the mean, and the known values."""
-        return self.nodes.take(np.arange(self.forced)).combine(self.level)
+    def baseline(self, weights: Array) -> Network:
+        """The known values, and the affine terms with these weights (outputs, affine terms)."""
+        return self.nodes.take(np.arange(len(self.inputs))).combine(weights)
 
 
 def affine_terms(
@@ -60,29 +66,50 @@ def affine_terms(
     return affine / symmetry.order, middle, inputs
 
 
-def dictionary_for(data: Data, process: Process, settings: Settings) -> Dictionary:
-    """The affine terms, and a node at each point of the sample, or at some that cover it."""
-    sample, kernel, scale = data.sample, settings.kernel, scale_of(process.spread)
-    pool = sample[covering(data.folded.X, scale, data.candidates, settings.rng)]
+def dictionary_for(data: Data, tuning: Tuning, settings: Settings) -> Dictionary:
+    """The affine terms and, with each process's widths, a node at each point of the sample or at
+    some that cover it."""
+    sample, processes = data.sample, tuning.processes
+    kernel, count = settings.kernel or processes[0].kernel, data.candidates
+    count = max(count // len(processes), 1) if data.streamed or count > 2000 else count
+    pools = [covering(data.folded.X, scale_of(p.spread), count, settings.rng) for p in processes]
+    pool, owners = sample[np.concatenate(pools)], np.repeat(np.arange(len(pools)), count)
+    spreads, has_trend = np.array([p.spread for p in processes]), any(p.trend for p in processes)
     affine, middle, inputs = affine_terms(
-        sample.X, settings.symmetry, settings.intercept, settings.linear
+        sample.X, settings.symmetry, settings.intercept, has_trend
     )
-    nodes: Nodes = PlainNodes(affine, middle, pool.X, process.spread, kernel)
+    widths = spreads[owners] if len(processes) > 1 else None
+    nodes: Nodes = PlainNodes(affine, middle, pool.X, spreads.min(axis=0), kernel, widths)
     sizes = np.ones(len(affine) + len(pool))
     if not kernel.definite:
         few = sample.X[:: 1 + len(sample) // 200]
-        values = Centers(few, scale, kernel).matrix(few)
+        values = Centers(few, scale_of(nodes.plain.spread), kernel).matrix(few)
         sizes[len(affine) :] = np.sqrt(np.square(values).mean()) or 1.0
     for prior in data.priors:
         nodes, sizes = prior.wrap(nodes, sizes, sample.X, data.targets)
-    level = (sample.level * data.magnitudes)[:, None][:, : int((inputs < 0).sum())]
-    return Dictionary(nodes, sizes, np.concatenate([len(data.rows) + inputs, pool.rows]), level)
+    numbers = np.concatenate([len(data.rows) + inputs, pool.rows])
+    return Dictionary(nodes, sizes, numbers, inputs, np.append(np.full(len(inputs), -1), owners))
 
 
-def weight_penalty(
-    dictionary: Dictionary, which: Array, process: Process, symmetry: Symmetry
-) -> Array:
+def weight_penalty(plain: PlainNodes, sizes: Array, process: Process, symmetry: Symmetry) -> Array:
     """`Process.weight_penalty` for these terms."""
-    plain = dictionary.nodes.plain.take(which)
     centers = symmetry.fold(plain.centers, scale_of(process.spread))[0]
-    return process.weight_penalty(centers, dictionary.sizes[which])
+    return process.weight_penalty(centers, sizes, plain.affine[:, 0] == 0)
+
+
+def posterior(
+    sample: Sample,
+    seen: Observations,
+    process: Process,
+    outputs: Array,
+    symmetry: Symmetry,
+    known: Boundary | None,
+    interpolate: bool = False,
+) -> Posterior:
+    """`denoised_rows` for some of the outputs."""
+    affine, middle, inputs = affine_terms(sample.X, symmetry, True, process.trend > 0)
+    affine[inputs >= 0] *= math.sqrt(process.trend)
+    plain = PlainNodes(affine, middle, sample.X, process.spread, process.kernel)
+    sample, seen = replace(sample, Y=sample.Y[:, outputs]), seen._replace(Y=seen.Y[:, outputs])
+    known = known and replace(known, values=known.values[:, outputs])
+    return denoised_rows(sample, seen, plain, symmetry, known, process.noise, interpolate)

@@ -2,48 +2,73 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.types import Array
-from ..gp import Evaluation
 
 _MOST_DAMPINGS = 60  # each multiplies the damping by 4
+_LONGEST_STEP = 2.0  # parameters are logarithms, so this is a factor of 7
+_LEAST_PROMISE = 0.2  # twice the fall in the loss that a step must promise
+
+
+class Evaluation(NamedTuple):
+    """The loss at some parameters, and a call that gives its gradient and Hessian there."""
+
+    parameters: Array
+    loss: float
+    derivatives: Callable[[], tuple[Array, Array]]
+
+
+class Minimum(NamedTuple):
+    """`hessian` is the last one that was computed."""
+
+    loss: float
+    parameters: Array
+    hessian: Array
 
 
 def minimize(
-    at: Callable[[Array], Evaluation], start: Array, bounds: Array, evaluations: int
-) -> tuple[float, Array]:
-    """The least loss found, and where, by Levenberg's damped Newton steps.
+    at: Callable[[Array], Evaluation],
+    start: Array,
+    bounds: Array,
+    evaluations: int,
+    enough: float = _LEAST_PROMISE,
+) -> Minimum:
+    """Levenberg's damped Newton steps within `bounds` (parameters, 2).
 
-    `bounds` is (parameters, 2). The last parameter is the log noise, which is raised if the start
-    cannot be factorised. No step is longer than 2, and one that promises less than 0.2 ends it.
+    The last parameter is the log noise, which is raised if the start cannot be factorised.
     """
     low, high = bounds.T
-    best = at(np.clip(start, low, high))
-    while best.loss == math.inf and best.parameters[-1] < 0:
-        best = at(np.append(best.parameters[:-1], best.parameters[-1] + 2))
-    now, loss, damping = best.parameters, best.loss, 0.1
-    gradient, hessian = best.derivatives()
+    trial = at(np.clip(start, low, high))
+    while trial.loss == math.inf and trial.parameters[-1] < 0:
+        trial = at(np.append(trial.parameters[:-1], trial.parameters[-1] + 2))
+    now, loss, damping = trial.parameters, trial.loss, 0.1
+    if not math.isfinite(loss):
+        return Minimum(math.inf, now, np.eye(len(now)))
+    gradient, hessian = trial.derivatives()
     for left in reversed(range(evaluations)):
-        free = np.where(gradient > 0, now > low, now < high)
-        step, curvature = np.zeros(len(now)), hessian[np.ix_(free, free)]
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             break
+        free = np.where(gradient > 0, now > low, now < high)
+        step, curvature = np.zeros(len(now)), hessian[np.ix_(free, free)]
         for _ in range(_MOST_DAMPINGS):
             damped = curvature + damping * np.eye(len(curvature))
             step[free] = -np.linalg.solve(damped, gradient[free])
-            if np.abs(step).max() <= 2:
+            if np.abs(step).max() <= _LONGEST_STEP:
                 break
             damping *= 4
-        if not -gradient @ step >= 0.2:
+        if not (promise := -gradient @ step) >= enough:
             break
-        del best  # it holds a factorisation
-        best = at(np.clip(now + step, low, high))
-        if best.loss < loss:
-            now, loss, damping = best.parameters, best.loss, max(damping / 4, 0.01)
-            if left:
-                gradient, hessian = best.derivatives()
+        del trial  # it holds factorisations
+        trial = at(np.clip(now + step, low, high))
+        if trial.loss < loss:
+            is_last = not left or max(float(promise) / 2, loss - trial.loss) < 2 * enough
+            now, loss, damping = trial.parameters, trial.loss, max(damping / 4, 0.01)
+            if is_last:
+                break
+            gradient, hessian = trial.derivatives()
         else:
-            damping = 4 * damping + float(abs(gradient @ step) / (step @ step))
-    return loss, now
+            damping = 4 * damping + float(promise / (step @ step))
+    return Minimum(loss, now, hessian)

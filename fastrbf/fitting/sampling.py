@@ -1,35 +1,54 @@
 """The first stage: draw the rows that a fit holds in memory, and merge their repeats."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._inputs.rounding import first_twins, precision_of, twin_radius
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
-from ..data.rows import Rows
-from ..data.sample import Observations, Sample, input_scales, merged
+from ..basis.kernels import Gaussian
+from ..data.rows import Drawn, Rows
+from ..data.sample import Observations, Sample, grouped, input_scales, merged
+from ..network.maps import InputMap, OutputMap
 from ..priors.known import Prior, known_values, read_priors
 from ..priors.symmetry import Symmetry
-from .sanity import refuse_wild_inputs
+from .sanity import reach_of, refuse_outside, refuse_wild_inputs
 from .settings import Settings
 
 _EVERY_ROW = 4096  # by default, every point is a candidate up to this many
 _POOL = 2000  # and above it, this many are
+_MOVING_POOL = 1400  # or this many, if they need only teach nodes that will move
 _MOST_SAMPLED = 2**15
 CALIBRATION_ROWS = 2000  # they place the 95% quantile of the errors to about 3%
+
+
+class Maps(NamedTuple):
+    inputs: InputMap | None = None
+    targets: OutputMap | None = None
+
+    def applied(self, drawn: Drawn) -> Drawn:
+        X = drawn.X if self.inputs is None else self.inputs(drawn.X)
+        return drawn._replace(X=X, Y=drawn.Y if self.targets is None else self.targets(drawn.Y))
+
+
+NO_MAPS = Maps()
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
     """The training rows, and the sample of them.
 
-    The sample's targets are divided by `magnitudes` (outputs,), and its weights by `typical`.
-    `folded` is the sample with one image of each point. If the fit is `streamed`, it has only
-    `candidates` of the points as centres, and reads all the rows again.
+    `drawn` is the rows in memory, and `observation` each one's place in `seen`. The sample is
+    made from their images under `maps`. Its targets are divided by `magnitudes` (outputs,), and its
+    weights by `typical`. `folded` is the sample with one image of each point. If the fit is
+    `streamed`, it has only `candidates` of the points as centres, and reads all the rows again.
     """
 
     rows: Rows
+    drawn: Drawn
+    observation: Array
     sample: Sample
     seen: Observations
     folded: Sample
@@ -37,8 +56,10 @@ class Data:
     typical: float
     input_scales: Array
     priors: list[Prior]
+    is_whole: bool
     streamed: bool
     candidates: int
+    maps: Maps = NO_MAPS
 
     @property
     def targets(self) -> Array:
@@ -63,11 +84,25 @@ def _keys(X: Array, precision: float, settings: Settings) -> tuple[Array, Array]
     return X[first_twins(X, radius)], signs
 
 
-def sampled(rows: Rows, settings: Settings) -> Data:
-    symmetry, limit = settings.symmetry, settings.max_candidates or _EVERY_ROW
-    count = max(2 * limit, CALIBRATION_ROWS, min(len(rows) // 8, _MOST_SAMPLED))
-    (X, Y, weights), numbers, is_whole = rows.draw(count, settings.rng)
+def draw(rows: Rows, settings: Settings) -> tuple[Drawn, bool]:
+    """The rows to hold in memory, and whether they are all that have weight."""
+    limit = settings.max_candidates or (_MOST_SAMPLED if settings.noise == 0 else _EVERY_ROW)
+    if settings.spread is None and settings.max_candidates is None:
+        return rows.draw(_MOST_SAMPLED, settings.rng)
+    return rows.draw(
+        max(2 * limit, CALIBRATION_ROWS, min(len(rows) // 8, _MOST_SAMPLED)), settings.rng
+    )
+
+
+def sampled(rows: Rows, drawn: Drawn, is_whole: bool, settings: Settings) -> Data:
+    symmetry, limit = (
+        settings.symmetry,
+        settings.max_candidates or (_MOST_SAMPLED if settings.noise == 0 else _EVERY_ROW),
+    )
+    X, Y, weights, numbers = drawn
     refuse_wild_inputs(X, numbers)
+    if (box := reach_of(X, settings.kernel or Gaussian)) is not None:
+        refuse_outside(drawn, box)
     priors = read_priors(settings.parameters, symmetry, X, Y)
     known = known_values(priors)
 
@@ -75,10 +110,11 @@ def sampled(rows: Rows, settings: Settings) -> Data:
     peaks = np.abs(Y if known is None else np.vstack([Y, known.values])).max(axis=0)
     magnitudes = np.ldexp(1.0, np.frexp(peaks)[1] - 1)
     keys, signs = _keys(X, precision_of(rows.X), settings)
-    sample, seen, typical = merged(X, Y / magnitudes, weights, numbers, keys, signs)
+    sample, seen, typical, observation = merged(X, Y / magnitudes, weights, numbers, keys, signs)
 
     streamed = not is_whole or len(sample) > limit
-    candidates = min(settings.max_candidates or _POOL if streamed else limit, len(sample))
+    pool = _MOVING_POOL if settings.refine is not False and is_whole else _POOL
+    candidates = min(settings.max_candidates or pool if streamed else limit, len(sample))
     require_memory(
         (48.0 if streamed else 8.0) * candidates**2,
         f"A fit with {candidates:,} candidates",
@@ -86,7 +122,36 @@ def sampled(rows: Rows, settings: Settings) -> Data:
     )
     one_image = folded(sample, symmetry)
     points = one_image.X if known is None else np.concatenate([one_image.X, known.points])
-    scales = input_scales(points, symmetry.tied_inputs())
     return Data(
-        rows, sample, seen, one_image, magnitudes, typical, scales, priors, streamed, candidates
+        rows=rows,
+        drawn=drawn,
+        observation=observation,
+        sample=sample,
+        seen=seen,
+        folded=one_image,
+        magnitudes=magnitudes,
+        typical=typical,
+        input_scales=input_scales(points, symmetry.tied_inputs()),
+        priors=priors,
+        is_whole=is_whole,
+        streamed=streamed,
+        candidates=candidates,
+    )
+
+
+def mapped(data: Data, maps: Maps, symmetry: Symmetry) -> Data:
+    """The same sample, through the maps."""
+    X, seen, magnitudes = data.sample.X, data.seen, data.magnitudes
+    if maps.inputs is not None:
+        X = maps.inputs(X)
+    if maps.targets is not None:
+        Y, magnitudes = (
+            maps.targets(seen.Y * magnitudes),
+            np.where(np.isinf(maps.targets.bend), magnitudes, 1.0),
+        )
+        seen = seen._replace(Y=Y / magnitudes)
+    sample = grouped(X, data.sample.rows, seen)
+    one_image = folded(sample, symmetry)
+    return replace(
+        data, sample=sample, seen=seen, folded=one_image, magnitudes=magnitudes, maps=maps
     )

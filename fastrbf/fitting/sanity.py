@@ -5,9 +5,11 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import KernelType, SquaredDistance
+from ..data.rows import Drawn
 from ..data.sample import Sample
 
 _WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
+_FURTHEST = 1e3  # times a column's range: a cubic node is then 1e9 times its usual size
 _BEATEN = 3.0  # times the squared error of copying the nearest row
 _NEAREST_ROWS = 1000
 
@@ -58,4 +60,24 @@ def refuse_unusable_spread(
             f"`spread` = {np.array2string(spread, precision=3, threshold=6)} is far too "
             f"{'wide' if too_wide else 'narrow'} for these data: copying the nearest row would "
             "beat the model. It is in the units of `X`. Try spread='auto'."
+        )
+
+
+def reach_of(X: Array, kernel: KernelType) -> Array | None:
+    """The box (2, inputs) in which nodes that grow with distance leave the other rows their digits;
+    None for nodes that decay."""
+    if kernel.definite:
+        return None
+    low, high = np.quantile(X, [0.05, 0.95], axis=0, method="nearest")
+    margin = np.where(high > low, _FURTHEST * (high - low), np.inf)
+    return np.array([low - margin, high + margin])
+
+
+def refuse_outside(drawn: Drawn, box: Array) -> None:
+    if (outside := ((box[0] > drawn.X) | (box[1] < drawn.X)) & (drawn.weights > 0)[:, None]).any():
+        i, k = np.argwhere(outside)[0]
+        raise ValueError(
+            f"`X` has {drawn.X[i, k]:g} in row {drawn.numbers[i]} and column {k}, so far from the "
+            "rest that a `kernel` that grows with distance would fit nothing else. Remove the row, "
+            "or use kernel='auto'."
         )

@@ -19,10 +19,14 @@ class Settings:
     """
 
     spread: Array | None
-    kernel: KernelType
+    kernel: KernelType | None
     symmetry: Symmetry
     intercept: bool
-    linear: bool
+    linear: bool | None
+    noise: float | None
+    warp: bool
+    robust: bool
+    refine: bool | None
     max_candidates: int | None
     device: str
     rng: np.random.Generator

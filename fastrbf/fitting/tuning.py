@@ -1,115 +1,190 @@
-"""One width for each input, and the noise level, from a Gaussian process's marginal likelihood."""
+"""The second stage: the Gaussian process, and the maps, that explain the sample best."""
 
-import copy
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..basis.kernels import KernelType, covariance_of
+from ..basis.kernels import Gaussian, covariance_of
 from ..data.sample import STEEP, Sample, grouped
-from ..gp import Likelihood, Process
-from .narrowing import narrowed
-from .newton import minimize
-from .sampling import Data, folded
+from ..gp import Process
+from ..network.maps import InputMap, OutputMap
+from ..priors.known import known_values
+from .frames import IGNORED
+from .hypotheses import BLOCK, Hypothesis
+from .learning import MOST_BLOCKS, learnt
+from .sampling import NO_MAPS, Data, Maps, folded
 from .settings import Settings
-from .summary import GRAM_NOISE
+from .starts import Freedoms
 
-IGNORED = 1e100  # the width of an input that never varies
-_WIDTHS = (math.log(1e-4), math.log(1e4))  # in standard deviations of the input
-_NOISE = (math.log(1e-12), math.log(1e3))  # as a share of the signal's variance
-_STARTS = ((0.1, 0.03), (0.4, 0.1), (1.0, 1e-2), (3.0, 1e-4))  # width over √inputs, and noise
-_DETAIL = ((0.04, 0.1), (0.01, 0.1), (0.0025, 0.1))
-_STAGES = ((150, 25), (400, 12), (1000, 12))  # rows, and the most evaluations on them
-_MOST_OUTPUTS = 8
+_UNEQUAL = 3.0  # a ratio of two outputs' relative errors from which they are tuned apart
+_MOST_GROUPS = 3
+_MOST_FIRST = 50  # rows that are put first, so that every round of the tuning sees them
 
 
-def learn(
-    sample: Sample,
-    scales: Array,
-    labels: Array,
-    kernel: KernelType,
-    spread: Array | None,
-    rng: np.random.Generator,
-    on_stage: Callable[[], object],
-) -> tuple[Array, float, float]:
-    """The widths, unless `spread` fixes them; the ratio of noise to signal variance; and the
-    negative log likelihood, up to terms that depend only on the number of rows.
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """Each of `processes` serves the outputs that the same entry of `groups` lists.
 
-    Several starts compete on a few rows, and the best is refined on more and more.
+    `optimism` is how many times larger new errors are than leave-one-out ones, which helped to
+    choose the widths. `is_exact` says that the targets have no noise. `rare` lists points of a kind
+    that a random few would miss. `hypothesis` explains the sample's points, taken in the `order`
+    given, and its `outputs` that vary. It is None if there was nothing to tune.
     """
-    used, sizes = scales > 0, sample.deviations
-    if spread is None:
-        widths = np.where(used, scales * math.sqrt(max(used.sum(), 1)), IGNORED)
-    else:
-        widths = spread.copy()
-    if len(sample) < 3 or not used.any() or not sizes.any():
-        return widths, 1e-3, 0.0
-    sample = sample[rng.permutation(len(sample))]
-    units = (scales if spread is None else spread)[used]
-    Z = (sample.X[:, used] - np.median(sample.X[:, used], axis=0)) / units
-    outputs = np.flatnonzero(sizes)
-    outputs = outputs[np.linspace(0, len(outputs) - 1, min(len(outputs), _MOST_OUTPUTS), dtype=int)]
-    Y = (sample.Y - sample.level)[:, outputs] / sizes[outputs]
-    sample = replace(sample, X=Z, Y=Y, scatter=sample.scatter[:, outputs] / sizes[outputs] ** 2)
 
-    shared = np.unique(labels[used] * (spread is None), return_inverse=True)[1]
-    count = shared.max() + 1
-    ties = sparse.eye_array(count + 1, format="csr")[np.append(shared, count)]
-    bounds = np.array([_WIDTHS if spread is None else (0.0, 0.0)] * count + [_NOISE])
+    processes: list[Process]
+    groups: list[Array]
+    maps: Maps = NO_MAPS
+    optimism: float = 1.0
+    is_exact: bool = False
+    rare: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    hypothesis: Hypothesis | None = None
+    order: Array | None = None
+    outputs: Array | None = None
 
-    # The noise is that of a row of weight 1, and its bounds must allow for the other rows.
-    light, heavy = np.log(np.quantile(sample.weights, [0.1, 0.9]))
-    bounds[-1] += [min(light, 0.0), max(heavy, 0.0)]
+    @classmethod
+    def given(cls, process: Process, data: Data) -> "Tuning":
+        return cls([process], [np.arange(len(data.magnitudes))])
 
-    def start(guess: tuple[float, float]) -> Array:
-        return np.log([guess[0] * math.sqrt(Z.shape[1])] * count + [guess[1]])
+    def by_output(self, values: Iterable[float]) -> Array:
+        """One value for each output, from one for each process."""
+        return np.repeat(list(values), list(map(len, self.groups)))[
+            np.argsort(np.concatenate(self.groups))
+        ]
 
-    starts = list(map(start, _STARTS))
-    if spread is not None:  # the noise alone needs little
-        starts, sample = starts[-2:], sample[: _STAGES[1][0]]
-    if heavy > math.log(STEEP):  # the heavy rows may be the ordinary ones
-        starts += [np.append(s[:-1], s[-1] + heavy) for s in starts]
-    for rows, evaluations in _STAGES:
-        likelihood = Likelihood(sample[:rows], kernel, ties)
-        if len(starts) == 1 and spread is None:  # more rows can show detail that looked like noise
-            starts = [min([*starts, *map(start, _DETAIL)], key=lambda s: likelihood.at(s).loss)]
-        found = sorted(
-            (minimize(likelihood.at, s, bounds, evaluations) for s in starts), key=lambda f: f[0]
+
+def _is_steep(weights: Array) -> bool:
+    return bool(weights.max() > STEEP**2 * np.quantile(weights, 0.1))
+
+
+def _freedoms(data: Data, settings: Settings, outputs: Array) -> Freedoms:
+    """A map or a trend stands aside where it would break a prior."""
+    symmetry, signs = settings.symmetry, settings.symmetry.element_signs
+    keeps_slopes = (symmetry.elements == signs[:, None, None] * np.eye(len(symmetry.origin))).all()
+    may_map = settings.warp and settings.intercept and known_values(data.priors) is None
+    # Steep weights say how errors count in the user's own units.
+    keeps_errors = (signs > 0).all() and not _is_steep(data.seen.weights) and not settings.noise
+    noise = None if settings.noise is None else settings.noise / data.magnitudes[outputs]
+    return Freedoms(
+        kernel=settings.kernel and covariance_of(settings.kernel),
+        spread=settings.spread,
+        labels=symmetry.tied_inputs(),
+        trend=settings.linear if keeps_slopes and settings.spread is None else False,
+        map_inputs=may_map and symmetry.order == 1 and settings.spread is None,
+        map_targets=bool(may_map and keeps_errors and not settings.classes),
+        noise=noise,
+        classify=bool(settings.classes),
+    )
+
+
+def _order(sample: Sample, rare: Array, settings: Settings) -> tuple[Array, Array]:
+    """Random, but for the points that a few rows would miss: the `rare` rows of the user's data,
+    and some at which an almost constant input varies. Also returns those."""
+    order = settings.rng.permutation(len(sample))
+    if settings.spread is not None:
+        return order, order[:0]
+    unusual = sample.X[order] != np.median(sample.X, axis=0)
+    unusual &= (np.cumsum(unusual, axis=0) <= 4) & (unusual.mean(axis=0) < 0.02)
+    first = np.flatnonzero(unusual.any(axis=1) | np.isin(sample.rows[order], rare))[:_MOST_FIRST]
+    return np.concatenate([order[first], np.delete(order, first)]), order[first]
+
+
+def _of_outputs(sample: Sample, outputs: Array) -> Sample:
+    return replace(sample, Y=sample.Y[:, outputs], scatter=sample.scatter[:, outputs])
+
+
+def _process(found: Hypothesis, settings: Settings) -> tuple[Process, InputMap | None]:
+    input_map, spread = found.frame.settled(found.parameters)
+    trend = float(np.exp(found.parameters.trend).sum()) / found.frame.axes or float(
+        bool(settings.linear)
+    )
+    spread = spread if settings.spread is None else settings.spread
+    return Process(found.kernel, spread, math.exp(found.parameters.noise), None, trend), input_map
+
+
+def _output_map(found: Hypothesis, outputs: Array, magnitudes: Array) -> OutputMap | None:
+    """In the user's units, and for all outputs. Its gain is set once the errors are known."""
+    if (own := found.targets.mapping) is None:
+        return None
+    anchor, bend, gain, limit = np.repeat([[0.0], [np.inf], [1.0], [0.0]], len(magnitudes), axis=1)
+    anchor[outputs], bend[outputs], gain[outputs] = (
+        np.array([own.anchor, own.bend, own.gain]) * magnitudes[outputs]
+    )
+    limit[outputs] = own.limit
+    return OutputMap(anchor, bend, gain, limit)
+
+
+def _groups(found: Hypothesis) -> list[Array]:
+    """The outputs in groups of like noise, the cleanest first."""
+    errors = found.loo_errors(np.arange(min(len(found.targets.sample), BLOCK)))[0]
+    errors = np.log(np.median(np.abs(errors), axis=0) + 1e-100)
+    order = np.argsort(errors, kind="stable")
+    gaps = np.diff(errors[order])
+    widest = np.argsort(-gaps)[: _MOST_GROUPS - 1]
+    return np.split(order, 1 + np.sort(widest[gaps[widest] > math.log(_UNEQUAL)]))
+
+
+def tuned(data: Data, settings: Settings, rare: Array) -> Tuning:
+    """`rare` numbers rows that the tuning must see."""
+    scales, outputs, weights = (
+        data.input_scales,
+        np.flatnonzero(data.folded.deviations),
+        data.seen.weights,
+    )
+    if len(data.sample) < 3 or not scales.any() or not len(outputs):
+        spread = np.where(
+            scales > 0, scales * math.sqrt(int(np.count_nonzero(scales)) or 1), IGNORED
         )
-        starts = [found[0][1]]
-        on_stage()
-        if rows >= len(sample):
-            break
-    logs = ties @ starts[0]
-    widths[used] = units * np.exp(logs[:-1])
-    units_of_y = len(likelihood.sample) * np.log(sizes[outputs]).mean()
-    return widths, math.exp(logs[-1]), found[0][0] + units_of_y
-
-
-def tuned(data: Data, settings: Settings) -> Process:
-    """The process that explains the sample best."""
-    kernel, rng, weights = covariance_of(settings.kernel), settings.rng, data.seen.weights
-    sample, same_rows = data.folded, copy.deepcopy(rng)
-    labels, even_noise = settings.symmetry.tied_inputs(), None
-    with progress(settings.verbose, "tuning", "stage") as tick:
-        given = data.input_scales, labels, kernel, settings.spread
-        spread, noise, loss = learn(sample, *given, rng, tick)
-        if weights.max() > STEEP**2 * np.quantile(weights, 0.1):
+        spread = spread if settings.spread is None else settings.spread
+        noise, trend = 1e-14 if settings.noise == 0 else 1e-3, float(bool(settings.linear))
+        return Tuning.given(
+            Process(covariance_of(settings.kernel or Gaussian), spread, noise, None, trend), data
+        )
+    (order, rare), free = _order(data.sample, rare, settings), _freedoms(data, settings, outputs)
+    sample, effective_weight = _of_outputs(data.folded[order], outputs), None
+    with progress(settings.verbose, "tuning", "round") as tick:
+        found = learnt(sample, scales, free, tick)
+        if _is_steep(weights) and settings.noise is None:
             # Weights this steep may say what matters, and nothing of how noisy a row is.
             alike = data.seen._replace(weights=np.ones(len(weights)))
             even = folded(grouped(data.sample.X, data.sample.rows, alike), settings.symmetry)
-            if (found := learn(even, *given, same_rows, tick))[2] < loss:
-                (spread, even_noise, _), sample = found, even
+            even = _of_outputs(even[order], outputs)
+            if (rival := learnt(even, scales, free, tick)).loss < found.loss:
                 capped = np.minimum(weights, STEEP * np.quantile(weights, 0.9))
-                noise = even_noise * np.average(capped, weights=capped)  # Kish's effective weight
-        own = Process(kernel, spread, even_noise or noise)
-        is_resolved = own.noise >= GRAM_NOISE * np.quantile(sample.weights, 0.9)
-        if data.streamed and settings.spread is None and is_resolved:
-            spread = narrowed(sample, own, labels, rng)
-            tick()
-    return Process(kernel, spread, noise, even_noise)
+                found, sample, effective_weight = rival, even, np.average(capped, weights=capped)
+
+        each_group, groups = [found], [np.arange(len(outputs))]
+        may_split = settings.spread is None and not settings.classes and settings.noise is None
+        if may_split and 1 < len(outputs) == found.targets.sample.Y.shape[1]:
+            groups = _groups(found)
+        if len(groups) > 1:  # they share their nodes' kernel and coordinates
+            free, each_group = free._replace(map_inputs=False, map_targets=False), []
+            for group in groups:
+                each_group.append(learnt(_of_outputs(sample, group), scales, free, tick))
+                free = free._replace(kernel=each_group[0].kernel)
+
+    processes, input_maps = zip(*(_process(one, settings) for one in each_group), strict=True)
+    if effective_weight:  # Kish's
+        processes = tuple(
+            replace(p, noise=p.noise * effective_weight, even_noise=p.noise) for p in processes
+        )
+    groups = [outputs[group] for group in groups]
+    groups[-1] = np.union1d(groups[-1], np.setdiff1d(np.arange(len(data.magnitudes)), outputs))
+    maps = Maps(input_maps[0], _output_map(each_group[0], outputs, data.magnitudes))
+    optimism = 1 + 1.5 * found.freedom / min(len(sample), MOST_BLOCKS * BLOCK) * (
+        settings.spread is None
+    )
+    return Tuning(
+        list(processes),
+        groups,
+        maps,
+        optimism,
+        all(one.is_exact for one in each_group),
+        rare,
+        found,
+        order,
+        outputs,
+    )

@@ -17,8 +17,8 @@ def _first_twins(points: Array, precision: float, eligible: Array) -> Array:
     first, rows = np.arange(len(points)), np.flatnonzero(eligible)
     radius = twin_radius(points, precision)
     # Distances mix the axes, so an axis of nothing but rounding error counts for nothing.
-    radius = np.maximum(radius, min(radius.max(), 1e-14 * np.ptp(points, axis=0).max()))
-    first[rows] = rows[first_twins(points[rows], radius)]
+    radius = np.maximum(radius, min(radius.max(), 1e-14 * np.ptp(points.T.copy(), axis=1).max()))
+    first[rows] = rows[first_twins(points.take(rows, axis=0), radius)]
     return first
 
 

@@ -69,6 +69,8 @@ def _parameter(value: Any, name: str, arrays: Entries) -> Any:
         return {"symmetry": _parameter(parts, name, arrays)}
     keys = (_NARX_PARAMETERS if value["type"] == "NARX" else _RBF_PARAMETERS).split()
     parameters = {key: _parameter(value[key], f"{name}.{key}", arrays) for key in keys}
+    if value["type"] != "NARX":  # a refit gives the kind of model that was saved
+        parameters |= {"warp": False, "robust": False, "refine": False}
     return {"estimator": value["type"], "parameters": parameters}
 
 
@@ -108,11 +110,15 @@ def _priors(nodes: Entries, network: Entries) -> tuple[Entries, Entries]:
 def _rbf(old: Entries) -> Entries:
     bars = old["_error_bars"]
     priors, plain = _priors(bars["nodes"], old["_network"])
+    noise = np.full(len(bars["scale"]), float(bars["noise"]))
+    variances = noise * bars["scale"]
     error_bars = {
-        **{key: bars[key] for key in ("factor", "root", "noise", "scale", "far")},
+        **{key: bars[key] for key in ("factor", "root", "scale", "far")},
         "anchors": bars["centers"],
         "kernel": _named(bars["code"], _KERNELS),
-        "new_noise": bars["noise"],
+        "usual_novelty": 0.0,
+        "noise": noise,
+        "new_noise": noise,
         "unit": np.ones(len(bars["scale"])),
     }
     entries = {
@@ -123,6 +129,10 @@ def _rbf(old: Entries) -> Entries:
         "affine_terms": plain["affine"],
         "weights": old["_weights"],
         "scalar": old["_flat"],
+        "noise": np.sqrt(variances),
+        "outliers": np.empty(0, np.intp),
+        # Scores of ±1 with normal errors of that variance have this logit for a score of 1.
+        "sharpness": 2 / np.clip(np.nan_to_num(variances).mean(), 0.25, 2.0),
         "has_feature_names": "feature_names_in_" in old,
         **priors,
         **under("std", error_bars),

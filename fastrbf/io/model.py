@@ -1,14 +1,16 @@
 """The entries of a `Model`."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
-from ..gp import Process
 from ..model.error_bars import ErrorBars
-from ..model.model import Model
+from ..model.model import Model, importances
+from ..model.profile import Profile
+from ..network.maps import InputMap, OutputMap
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
 from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
@@ -43,27 +45,41 @@ def _prior_entries(nodes: Nodes, network: Network) -> Entries:
     return {}
 
 
+def _field_entries(value: Any) -> Entries:
+    return {} if value is None else {part.name: getattr(value, part.name) for part in fields(value)}
+
+
 def model_entries(model: Model) -> Entries:
     plain, bars = model.terms.plain, model.error_bars
     error_bars = {
         "factor": bars.factor,
         "anchors": bars.anchors,
-        "kernel": bars.process.kernel.name,
+        "kernel": bars.kernel.name,
+        **under("profile", _field_entries(bars.profile)),
+        **under("usual_weight", _field_entries(bars.usual_weight)),
         "root": bars.root,
-        "noise": bars.process.noise,
+        "usual_novelty": bars.usual_novelty,
+        "noise": bars.noise,
         "new_noise": bars.new_noise,
         "scale": bars.scale,
         "far": bars.far,
         "unit": bars.unit,
     }
-    return {
+    entries = {
         "kernel": plain.kernel.name,
         "spread": plain.spread,
         "centers": plain.centers,
+        "widths": plain.widths,
         "middle": plain.middle,
         "affine_terms": plain.affine,
         "weights": model.weights,
         "scalar": model.scalar,
+        "noise": model.noise,
+        "outliers": model.outliers,
+        "importances": model.importances,
+        "sharpness": model.sharpness,
+        **under("input_map", _field_entries(model.network.input_map)),
+        **under("output_map", _field_entries(model.network.output_map)),
         **_prior_entries(model.terms, model.network),
         **under("std", error_bars),
         **under(
@@ -71,6 +87,7 @@ def model_entries(model: Model) -> Entries:
         ),
         **under("inputs", label_entries(model.labels)),
     }
+    return {name: value for name, value in entries.items() if value is not None}
 
 
 def _read_symmetry(reader: Reader, inputs: int) -> Symmetry:
@@ -96,17 +113,57 @@ def _read_boundary(reader: Reader, plain: PlainNodes, outputs: int, order: int) 
     )
 
 
+def _read_bends(reader: Reader, count: int) -> Array:
+    bend = doubles(reader.array("bend", "f", (count,)))
+    reader.require(bend > 0, "bend")  # infinite where there is none
+    return bend
+
+
+def _read_input_map(reader: Reader, axes: int) -> InputMap | None:
+    if "anchor" not in reader:
+        return None
+    turn = reader.floats("turn", None, axes) if "turn" in reader else None
+    anchor = reader.floats("anchor", axes if turn is None else len(turn))
+    reader.require(len(anchor), "anchor", "is empty")
+    return InputMap(anchor, _read_bends(reader, len(anchor)), turn)
+
+
+def _read_output_map(reader: Reader, outputs: int) -> OutputMap | None:
+    if "anchor" not in reader:
+        return None
+    gain, limit = reader.positive("gain", outputs), reader.floats("limit", outputs, least=0)
+    return OutputMap(reader.floats("anchor", outputs), _read_bends(reader, outputs), gain, limit)
+
+
+def _read_profile(reader: Reader, axes: int, outputs: int) -> Profile:
+    if "outputs" not in reader:
+        return Profile.flat()
+    which = reader.integers("outputs", None, below=outputs)
+    features, knots = (
+        reader.integers("features", len(which), below=axes + 1),
+        reader.floats("knots", len(which), None),
+    )
+    reader.require(knots.shape[1], "knots", "is empty")
+    return Profile(which, features, knots, reader.floats("logs", *knots.shape))
+
+
 def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: Array) -> ErrorBars:
     (outputs, count), spread = weights.shape, terms.plain.spread
+    usual_novelty = float(reader.floats("usual_novelty", least=0))
+    reader.require(usual_novelty < 1, "usual_novelty")
     anchors = reader.floats("anchors", None, len(spread))
     return ErrorBars(
         nodes=terms,
         factor=reader.triangle("factor", count),
         symmetry=symmetry,
-        process=Process(read_kernel(reader), spread, float(reader.floats("noise", least=0))),
+        kernel=read_kernel(reader),
+        profile=_read_profile(reader["profile"], len(spread), outputs),
+        usual_weight=_read_profile(reader["usual_weight"], len(spread), outputs),
+        usual_novelty=usual_novelty,
+        noise=reader.floats("noise", outputs, least=0),
         anchors=anchors,
         root=reader.triangle("root", len(anchors)),
-        new_noise=float(reader.floats("new_noise", least=0)),
+        new_noise=reader.floats("new_noise", outputs, least=0),
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
         scale=doubles(reader.array("scale", "f", (outputs,))),
         far=doubles(reader.array("far", "f", (outputs,))),
@@ -124,6 +181,8 @@ def read_model(reader: Reader) -> Model:
         spread=spread,
         kernel=read_kernel(reader),
     )
+    if "widths" in reader:
+        plain = replace(plain, widths=reader.positive("widths", *plain.centers.shape))
     weights = reader.floats("weights", None, len(plain.affine) + len(plain.centers))
     (outputs, count), scalar = weights.shape, reader.flag("scalar")
     reader.require(outputs == 1 if scalar else outputs > 0, "weights", "has the wrong outputs")
@@ -139,11 +198,31 @@ def read_model(reader: Reader) -> Model:
         offset = replace(network.offset, weights=known.floats("weights", outputs, points))
         network = replace(network, offset=offset)
 
+    input_map = _read_input_map(reader["input_map"], inputs)
+    network = replace(
+        network, input_map=input_map, output_map=_read_output_map(reader["output_map"], outputs)
+    )
+
     order = reader["selection"].integers("order", None, below=count)
     radial = np.sort(order[order >= len(plain.affine)])
     is_whole = np.array_equal(radial, np.arange(len(plain.affine), count))
     reader["selection"].require(is_whole, "order", "does not list each centre once")
     selection = read_selection(reader["selection"], weights.T[order])
-    error_bars = _read_error_bars(reader["std"], terms, symmetry, weights)
-    labels = read_labels(reader["inputs"], inputs)
-    return Model(terms, weights, network, error_bars, selection, order, labels, scalar)
+    if "importances" in reader:
+        shares = reader.floats("importances", network.inputs, least=0)
+    else:  # format 1 kept no rows but the centres
+        shares = importances(network, plain.centers[:256])
+    return Model(
+        terms=terms,
+        weights=weights,
+        network=network,
+        error_bars=_read_error_bars(reader["std"], terms, symmetry, weights),
+        selection=selection,
+        order=order,
+        noise=doubles(reader.array("noise", "f", (outputs,))),
+        outliers=reader.integers("outliers", None),
+        importances=shares,
+        sharpness=float(reader.positive("sharpness")),
+        labels=read_labels(reader["inputs"], network.inputs),
+        scalar=scalar,
+    )

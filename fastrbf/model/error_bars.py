@@ -7,52 +7,71 @@ import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
-from ..basis.centers import scale_of
-from ..gp import Process, quadratic_form
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType
+from ..gp import quadratic_form
 from ..network.nodes import Nodes
 from ..priors.symmetry import Symmetry
+from .profile import Profile
 
 _PIECE = 2**18  # entries of a design matrix held at once
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorBars:
-    """The variance is `unit² (scale (new_noise + noise · leverage + novelty) + far · novelty²)`.
+    """Between the model's maps, the variance is `unit²` times
+
+        scale · profile · (new_noise / usual_weight + noise · leverage + novelty) + far · beyond².
 
     The leverage `pᵀ (factorᵀ factor)⁻¹ p`, for the terms p at a query, is the uncertainty of the
     weights. The novelty `1 − kᵀ (rootᵀ root)⁻¹ k`, for the query's covariances k with the
-    `anchors`, is the share of the process's variance that no weight could explain. `far` brings the
-    variance up to the targets' own, away from the data. `scale`, `far` and `unit` are (outputs,).
+    `anchors`, is the share of a process's variance that no weight could explain. `beyond` rises
+    from 0 to 1 as the novelty does from `usual_novelty`, so that `far` brings the variance up to
+    the targets' own away from the data. `profile` is how the errors vary beyond all
+    that, and `usual_weight` how the rows' weights do. The last five fields are (outputs,).
     """
 
     nodes: Nodes
     factor: Array
     symmetry: Symmetry
-    process: Process
+    kernel: KernelType
     anchors: Array
     root: Array
-    new_noise: float
+    profile: Profile
+    usual_weight: Profile
+    usual_novelty: float
+    noise: Array
+    new_noise: Array
     scale: Array
     far: Array
     unit: Array
 
+    def folded(self, X: Array) -> tuple[Array, Array]:
+        """One image of each row, and its sign, so that the bars have the model's symmetry."""
+        return self.symmetry.fold(X, scale_of(self.nodes.plain.spread))
+
+    def covariance(self, A: Array, B: Array) -> Array:
+        return Centers(B, scale_of(self.nodes.plain.spread), self.kernel).matrix(A)
+
     def pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
         """For a few rows at a time: leverage, novelty, and the anchor that each is, or -1."""
-        scale, step = scale_of(self.process.spread), max(64, _PIECE // (len(self.factor) + 32))
+        step = max(64, _PIECE // (len(self.factor) + 32))
         for start in range(0, len(X), step):
             x = doubles(X[start : start + step])
-            covariances = self.process.covariance(self.anchors, self.symmetry.fold(x, scale)[0])
+            covariances = self.covariance(self.anchors, self.folded(x)[0])
             leverage = quadratic_form(self.factor, self.nodes.at(x)(slice(None)))
             novelty = np.maximum(1 - quadratic_form(self.root, covariances), 0)
             own = np.vstack([np.zeros(len(x), bool), covariances == 1]).argmax(axis=0) - 1
             yield slice(start, start + step), leverage, novelty, own
 
-    def __call__(self, X: Array) -> Array:
-        """(queries, outputs)."""
-        out = np.empty((len(X), len(self.scale)))
+    def __call__(self, X: Array, F: Array) -> Array:
+        """(n, outputs), at mapped inputs `X` where the mapped predictions are `F`."""
+        out = np.empty(F.shape)
         for rows, leverage, novelty, _ in self.pieces(X):
-            variance = np.outer(
-                self.new_noise + self.process.noise * leverage + novelty, self.scale
-            )
-            out[rows] = np.sqrt(variance + np.outer(novelty**2, self.far)) * self.unit
+            x, signs = self.folded(X[rows])
+            place = x, F[rows] * signs[:, None]
+            variance = self.new_noise / self.usual_weight(*place) + np.outer(leverage, self.noise)
+            variance = self.scale * self.profile(*place) * (variance + novelty[:, None])
+            beyond = np.maximum(novelty - self.usual_novelty, 0) / (1 - self.usual_novelty)
+            out[rows] = np.sqrt(variance + np.outer(beyond**2, self.far)) * self.unit
         return out

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from .._inputs.arrays import doubles
 from .._inputs.labels import ColumnLabels
 from .._runtime.types import Array
+from ..data.sample import deviations
 from ..network.network import Network
 from ..network.nodes import Nodes
 from ..selection.result import Selection
@@ -29,6 +33,13 @@ class Model:
         The search, with `coef` of shape (steps, outputs).
     order : (steps,) array
         The term that each step of the search chose. The intercept is no step.
+    noise : (outputs,) array
+        The standard deviation of a typical row's noise.
+    outliers : array
+        The training rows that were left out as wild.
+    importances : (inputs,) array
+    sharpness : float
+        For a classifier, the factor that makes its scores logits.
     labels : ColumnLabels
         Of the inputs.
     scalar : bool
@@ -50,6 +61,10 @@ class Model:
     error_bars: ErrorBars
     selection: Selection
     order: Array
+    noise: Array
+    outliers: Array
+    importances: Array
+    sharpness: float
     labels: ColumnLabels = field(default_factory=ColumnLabels)
     scalar: bool = False
 
@@ -63,17 +78,24 @@ class Model:
 
     def std(self, X: Array) -> Array:
         """The standard deviation of a new observation, (n, outputs)."""
-        return self.error_bars(X)
+        out, output_map = np.empty((len(X), self.outputs)), self.network.output_map
+        inner = self.network.unmapped()
+        for start in range(0, len(X), 2**14):
+            values = inner(Z := self.network.mapped(doubles(X[start : start + 2**14])))
+            slopes = 1.0 if output_map is None else output_map.slopes(values)
+            out[start : start + 2**14] = self.error_bars(Z, values) * slopes
+        return out
 
     def with_weights(self, weights: Array) -> "Model":
         """The same terms and priors, with other weights."""
         selection = replace(self.selection, coef=weights.T[self.order])
-        network = self.terms.combine(weights)
+        inputs, outputs = self.network.input_map, self.network.output_map
+        network = replace(self.terms.combine(weights), input_map=inputs, output_map=outputs)
         return replace(self, weights=weights, network=network, selection=selection)
 
     @property
     def inputs(self) -> int:
-        return len(self.terms.plain.middle)
+        return self.network.inputs
 
     @property
     def outputs(self) -> int:
@@ -81,8 +103,15 @@ class Model:
 
     @property
     def spread(self) -> Array:
-        """The width in each input, (inputs,)."""
-        return self.terms.plain.spread.copy()
+        """The process's width along each input, (inputs,). Under a map, that in the data's
+        middle."""
+        plain, input_map = self.terms.plain, self.network.input_map
+        if input_map is None:
+            return plain.spread.copy()
+        rates = input_map.pulled(
+            np.diag(1 / plain.spread)[None], input_map.back(plain.middle[None])
+        )[0]
+        return 1 / np.maximum(np.hypot.reduce(rates, axis=0), 1e-100)
 
     @property
     def _radial(self) -> Array:
@@ -93,9 +122,28 @@ class Model:
     def centers(self) -> Array:
         """In order of choice, (centres, inputs)."""
         plain = self.terms.plain
-        return plain.centers[self._radial - len(plain.affine)]
+        centers = plain.centers[self._radial - len(plain.affine)]
+        return centers if self.network.input_map is None else self.network.input_map.back(centers)
 
     @property
     def coef(self) -> Array:
         """The weight of each of `centers`, (centres, outputs)."""
         return self.weights.T[self._radial]
+
+
+def importances(network: Network, X: Array) -> Array:
+    """Each input's share of the variance of the outputs over the rows `X`, interactions included.
+
+    These are Sobol's total indices by Jansen's (1999) estimator, scaled to sum to 1: the mean
+    squared change when that input alone is taken from another row.
+    """
+    changes = np.zeros(network.inputs)
+    if len(X):
+        values, other = network(X), np.random.default_rng(0).permutation(len(X))
+        sizes = deviations(values)
+        sizes[sizes == 0] = np.inf
+        for k in range(network.inputs):
+            mixed = X.copy()
+            mixed[:, k] = X[other, k]
+            changes[k] = np.square((network(mixed) - values) / sizes).sum()
+    return changes / (changes.sum() or 1.0)

@@ -1,108 +1,21 @@
 """A fitted model as a function: its values, its gradient, and its free run."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import compiled, inline, require_shapes
+from .._runtime.compiling import require_shapes
 from .._runtime.simd import WIDE, aligned_zeros
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, In3, Index2, Out1, Out2
-from ..basis.centers import Centers, expand
+from .._runtime.types import Array
+from ..basis.centers import Centers
 from ..basis.kernels import KernelType
-
-# The three expansions: rows of `parts`, of `vectors` (their scales) and of `scratch` (their sums).
-_NODES, _ENVELOPE, _OFFSET = range(3)
-_ORIGIN, _MIDDLE = 3, 4  # the other rows of `vectors`
-_IMAGE, _RADIAL = 3, 4  # and of `scratch`
-
-
-@inline
-def _point(
-    x: Array,
-    tiles: Array,
-    weights: Array,
-    parts: Array,
-    vectors: Array,
-    affine: Array,
-    transforms: Array,
-    signs: Array,
-    gain: float,
-    scratch: Array,
-    out: Array,
-) -> None:
-    """`Network`'s formula at `x`. `parts` holds each expansion's first tile, last tile and
-    kernel."""
-    z, row, sums = scratch[_IMAGE], scratch[_RADIAL], scratch[:_IMAGE]
-    for o in range(len(out)):
-        out[o] = 0.0
-    for g in range(len(signs)):
-        for k in range(len(x)):
-            z[k] = x[k] if g == 0 else vectors[_ORIGIN, k]
-            if g:
-                moved = 0.0
-                for j in range(len(x)):
-                    moved += transforms[g, k, j] * (x[j] - vectors[_ORIGIN, j])
-                z[k] += moved
-        for p in range(3):
-            first, last, code = parts[p, 0], parts[p, 1], parts[p, 2]
-            expand(z, tiles[first:last], vectors[p], code, weights, first * WIDE, row, sums[p])
-        enveloped = parts[_ENVELOPE, 1] > parts[_ENVELOPE, 0]
-        height = gain * math.exp(sums[_ENVELOPE, 0]) if enveloped else 1.0
-        for o in range(len(out)):
-            value = affine[o, 0]
-            for k in range(len(x)):
-                value += affine[o, 1 + k] * (z[k] - vectors[_MIDDLE, k])
-            out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
-
-
-@compiled
-def _predict(
-    X: In2,
-    tiles: In3,
-    weights: In2,
-    parts: Index2,
-    vectors: In2,
-    affine: In2,
-    transforms: In3,
-    signs: In1,
-    gain: float,
-    scratch: Out2,
-    out: Out2,
-) -> None:
-    for i in range(len(X)):
-        _point(
-            X[i], tiles, weights, parts, vectors, affine, transforms, signs, gain, scratch, out[i]
-        )
-
-
-@compiled
-def _free_run(
-    X: Out2,
-    tiles: In3,
-    weights: In2,
-    parts: Index2,
-    vectors: In2,
-    affine: In2,
-    transforms: In3,
-    signs: In1,
-    gain: float,
-    scratch: Out2,
-    y: Out1,
-    feedback: Index2,
-) -> None:
-    outputs, past = len(weights), len(y) - len(X) * len(weights)
-    for i in range(len(X)):
-        now = past + i * outputs
-        for k in range(len(feedback)):
-            X[i, feedback[k, 0]] = y[now - feedback[k, 1]]
-        out = y[now : now + outputs]
-        _point(X[i], tiles, weights, parts, vectors, affine, transforms, signs, gain, scratch, out)
+from .evaluation import SCRATCH_ROWS, free_run, predict
+from .maps import InputMap, OutputMap, tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +36,8 @@ class Network:
     """`f(x) = Σ sign · F(origin + G (x − origin))` over the transforms G, where
 
     `F(z) = gain · exp(envelope(z)) · (nodes(z) + affine @ [1, z − middle]) + offset(z)`.
+
+    With maps, x is the image of the inputs, and f is mapped back to give the outputs.
     """
 
     nodes: Expansion
@@ -134,10 +49,23 @@ class Network:
     transforms: Array
     signs: Array
     origin: Array
+    input_map: InputMap | None = None
+    output_map: OutputMap | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the packed form, which depends on the processor."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def inputs(self) -> int:
+        return len(self.middle if self.input_map is None else self.input_map.anchor)
+
+    def mapped(self, X: Array) -> Array:
+        return X if self.input_map is None else self.input_map(X)
+
+    def unmapped(self) -> "Network":
+        """The function from mapped inputs to mapped outputs."""
+        return replace(self, input_map=None, output_map=None)
 
     @property
     def outputs(self) -> int:
@@ -151,29 +79,47 @@ class Network:
 
     @cached_property
     def _packed(self) -> tuple[Any, ...]:
-        """The kernels' arguments from `tiles` to `gain`."""
-        expansions = (self.nodes, self.envelope, self.offset)
-        each = [expansion.centers().tiles for expansion in expansions]
-        ends = np.cumsum([0, *map(len, each)])
-        tiles = np.concatenate(each, out=aligned_zeros((ends[-1], len(self.middle), WIDE)))
+        """As `evaluation.Packed`."""
+        expansions, axes = (self.nodes, self.envelope, self.offset), len(self.middle)
+        if self.nodes.scale.ndim == 2:  # then every tile holds its own scales
+            scales = [np.broadcast_to(e.scale, e.points.shape) for e in expansions]
+            each = [Centers(e.points, s, e.kernel) for e, s in zip(expansions, scales, strict=True)]
+        else:
+            each = [expansion.centers() for expansion in expansions]
+        ends = np.cumsum([0, *(len(centers.tiles) for centers in each)])
+        tiles = aligned_zeros((ends[-1], *each[0].tiles.shape[1:]))
+        np.concatenate([centers.tiles for centers in each], out=tiles)
         weights = aligned_zeros((self.outputs, ends[-1] * WIDE))
         for start, expansion in zip(ends * WIDE, expansions, strict=False):
             weights[:, start : start + len(expansion.points)] = expansion.weights
         parts = np.column_stack([ends[:-1], ends[1:], [e.kernel.code for e in expansions]])
-        vectors = np.array([*(e.scale for e in expansions), self.origin, self.middle])
-        rest = map(doubles, (self.affine, self.transforms, self.signs))
-        return tiles, weights, parts.astype(np.intp), vectors, *rest, self.gain
+        vectors = np.array([*(centers.scale for centers in each), self.origin, self.middle])
+        require_shapes(self.affine.shape[1] == 1 + axes)
+        rest: tuple[Any, ...] = (
+            self.affine,
+            self.transforms,
+            self.signs,
+            [self.gain],
+            *tables(self.input_map, self.output_map),
+        )
+        packed = [
+            array.view()
+            for array in (tiles, weights, parts.astype(np.intp), vectors, *map(doubles, rest))
+        ]
+        for array in packed:
+            array.flags.writeable = False
+        return tuple(packed)
 
     def _scratch(self) -> Array:
-        return np.empty((5, max(*self._packed[1].shape, len(self.middle))))
+        return np.empty((SCRATCH_ROWS, max(*self._packed[1].shape, len(self.middle), self.inputs)))
 
     def __call__(self, X: Array) -> Array:
         """Values with shape (queries, outputs), and no other memory that grows with the queries."""
-        require_shapes(X.shape[1:] == self.middle.shape)
+        require_shapes(X.shape[1:] == (self.inputs,))
         out = np.empty((len(X), self.outputs))
 
         def work(rows: slice) -> None:
-            _predict(doubles(X[rows]), *self._packed, self._scratch(), out[rows])  # type: ignore
+            predict(doubles(X[rows]), self._packed, self._scratch(), out[rows])
 
         parallel(work, len(X), len(self.signs) * (20 + 0.15 * self._packed[0].size))
         return out
@@ -184,9 +130,9 @@ class Network:
         A row of `feedback` names a column of `X`, and how many entries back in `y` its value lies.
         """
         past = y.size - len(X) * self.outputs
-        require_shapes(X.shape[1:] == self.middle.shape and y.size == len(y) * self.outputs)
+        require_shapes(X.shape[1:] == (self.inputs,) and y.size == len(y) * self.outputs)
         require_shapes(past >= 0 and bool((feedback < [X.shape[1], past + 1]).all()))
-        _free_run(X, *self._packed, self._scratch(), y.reshape(-1), feedback)  # type: ignore
+        free_run(X, self._packed, self._scratch(), y.reshape(-1), feedback)
 
     def images(self, X: Array) -> Iterator[tuple[Array, Array | None, float]]:
         """`X` under each transform, with the transform (None for the identity) and its sign."""
@@ -199,18 +145,28 @@ class Network:
 
     def gradient(self, X: Array) -> Array:
         """With shape (queries, outputs, inputs)."""
-        out = np.zeros((len(X), self.outputs, len(self.middle)))
-        nodes, envelope, offset = (e.centers() for e in (self.nodes, self.envelope, self.offset))
+        out, inner = np.empty((len(X), self.outputs, self.inputs)), self.unmapped()
         for start in range(0, len(X), 2**14):
-            rows = slice(start, start + 2**14)
-            for z, G, sign in self.images(doubles(X[rows])):
-                slope = nodes.gradient(z, self.nodes.weights) + self.affine[:, 1:]
-                if len(envelope):
-                    value = nodes.evaluate(z, self.nodes.weights) + self.affine_values(z)
-                    slope += value[:, :, None] * envelope.gradient(z, self.envelope.weights)
-                    height = self.gain * np.exp(envelope.evaluate(z, self.envelope.weights))
-                    slope *= height[:, :, None]
-                if len(offset):
-                    slope += offset.gradient(z, self.offset.weights)
-                out[rows] += sign * (slope if G is None else np.einsum("noi,ij->noj", slope, G))
+            x = doubles(X[start : start + 2**14])
+            slopes = self._unmapped_gradient(z := self.mapped(x))
+            if self.input_map is not None:
+                slopes = self.input_map.pulled(slopes, x)
+            if self.output_map is not None:
+                slopes *= self.output_map.slopes(inner(z))[:, :, None]
+            out[start : start + 2**14] = slopes
+        return out
+
+    def _unmapped_gradient(self, Z: Array) -> Array:
+        out = np.zeros((len(Z), self.outputs, len(self.middle)))
+        nodes, envelope, offset = (e.centers() for e in (self.nodes, self.envelope, self.offset))
+        for z, G, sign in self.images(Z):
+            slope = nodes.gradient(z, self.nodes.weights) + self.affine[:, 1:]
+            if len(envelope):
+                value = nodes.evaluate(z, self.nodes.weights) + self.affine_values(z)
+                slope += value[:, :, None] * envelope.gradient(z, self.envelope.weights)
+                height = self.gain * np.exp(envelope.evaluate(z, self.envelope.weights))
+                slope *= height[:, :, None]
+            if len(offset):
+                slope += offset.gradient(z, self.offset.weights)
+            out += sign * (slope if G is None else np.einsum("noi,ij->noj", slope, G))
         return out

@@ -26,15 +26,21 @@ class Columns:
     heights: tuple[Array | None, ...]  # None stands for ones
     left: Array
     right: Array
+    scales: Array | None = None  # each node's own, in place of the images'
+
+    def _radial(self, image: Centers, which: Array | slice) -> Array:
+        if self.scales is None:
+            return image.matrix(self.centers[which])
+        return Centers(self.centers[which], self.scales[which], image.kernel).matrix(image.points).T
 
     def __call__(self, which: Array | slice) -> Array:
         """A new array with each of these nodes in a row."""
-        centers, left = self.centers[which], self.left[which]
-        result = self.images[0].matrix(centers)
+        left, result = self.left[which], self._radial(self.images[0], which)
         if self.heights[0] is not None:
             result *= self.heights[0]
         for image, height in zip(self.images[1:], self.heights[1:], strict=True):
-            result += image.matrix(centers) if height is None else image.matrix(centers) * height
+            values = self._radial(image, which)
+            result += values if height is None else values * height
         if left.any():
             result[left[:, : self.first].any(axis=1)] = 0.0
             touched = slice(np.flatnonzero(left.any(axis=1))[-1] + 1)
@@ -60,42 +66,59 @@ class Nodes(Protocol):
     def take(self, which: Array) -> "Nodes":
         """Only these nodes, given in ascending order."""
 
+    def around(self, plain: "PlainNodes") -> "Nodes":
+        """The same priors, built into other plain nodes."""
+
     def combine(self, weights: Array) -> Network:
         """The model with these weights (outputs, nodes), and whatever is known beforehand."""
 
 
 @dataclass(frozen=True, eq=False)
 class PlainNodes:
-    """First the affine terms `affine @ [1, x − middle]`, then one radial node for each centre."""
+    """First the affine terms `affine @ [1, x − middle]`, then one radial node for each centre.
+
+    The nodes share the widths `spread`, unless `widths` (centres, inputs) gives each its own.
+    """
 
     affine: Array
     middle: Array
     centers: Array
     spread: Array
     kernel: KernelType
+    widths: Array | None = None
 
     @property
     def plain(self) -> "PlainNodes":
         return self
+
+    def around(self, plain: "PlainNodes") -> "PlainNodes":
+        return plain
 
     def at(self, X: Array) -> Columns:
         count = len(self.affine)
         centers = np.concatenate([np.tile(self.middle, (count, 1)), self.centers])
         flat = self.affine[:, :1] + np.einsum("ak,nk->an", self.affine[:, 1:], X - self.middle)
         rows = Centers(X, scale_of(self.spread), self.kernel)
-        return Columns(centers, count, (rows,), (None,), np.eye(len(centers), count), flat)
+        scales = None
+        if self.widths is not None:
+            scales = scale_of(np.concatenate([np.tile(self.spread, (count, 1)), self.widths]))
+        return Columns(centers, count, (rows,), (None,), np.eye(len(centers), count), flat, scales)
 
     def take(self, which: Array) -> "PlainNodes":
         early = which < len(self.affine)
-        centers = self.centers[which[~early] - len(self.affine)]
-        return replace(self, affine=self.affine[which[early]], centers=centers)
+        radial = which[~early] - len(self.affine)
+        widths = None if self.widths is None else self.widths[radial]
+        return replace(
+            self, affine=self.affine[which[early]], centers=self.centers[radial], widths=widths
+        )
 
     def combine(self, weights: Array) -> Network:
         count, inputs = len(self.affine), len(self.middle)
         scale = scale_of(self.spread)
         absent = Expansion(np.empty((0, inputs)), scale, self.kernel, np.empty((len(weights), 0)))
+        own = scale if self.widths is None else scale_of(self.widths)
         return Network(
-            nodes=Expansion(self.centers, scale, self.kernel, doubles(weights[:, count:])),
+            nodes=Expansion(self.centers, own, self.kernel, doubles(weights[:, count:])),
             affine=weights[:, :count] @ self.affine,
             middle=self.middle,
             envelope=absent,
@@ -116,6 +139,9 @@ class WrappedNodes:
     @property
     def plain(self) -> PlainNodes:
         return self.inner.plain
+
+    def around(self, plain: PlainNodes) -> Self:
+        return replace(self, inner=self.inner.around(plain))
 
     def take(self, which: Array) -> Self:
         return replace(self, inner=self.inner.take(which))

@@ -10,6 +10,7 @@ from .problem import Options, Problem
 _LEAST_GAIN = 1e-3  # a tenth of a percent is not worth looking further for
 _PRICE = 0.25  # an eighth of Akaike's 2: denoised targets hold no noise for a term to fit
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
+_MET = 1e-10  # a relative residual; the weights of a closer fit would lose as much to cancellation
 # A denoised target is left out but for this share, or isolated rows would never be fitted.
 DENOISED_TRUST = 0.05
 
@@ -89,6 +90,18 @@ class Denoised(StoppingRule):
             return self.inner.error(progress)
         price = max(_PRICE / progress.observations, _LEAST_PRICE)
         return self.inner.error(progress) * math.exp(price * progress.terms)
+
+    def least_gain(self, observations: float) -> float:
+        return 0.0
+
+
+class Interpolation(StoppingRule):
+    """For targets without noise: go on until the residual is rounding, or the rank runs out."""
+
+    reselects = False
+
+    def error(self, progress: Progress) -> float:
+        return max(progress.cost, _MET**2)
 
     def least_gain(self, observations: float) -> float:
         return 0.0

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fastrbf import RBFRegressor
 from fastrbf.basis.kernels import kernel_named
 from fastrbf.data.sample import merged
-from fastrbf.gp import denoised_rows, denoised_summary
+from fastrbf.gp import confined_weights, denoised_rows
 from fastrbf.network.nodes import PlainNodes
 from fastrbf.priors.boundary import Boundary
 from fastrbf.priors.symmetry import as_symmetry
@@ -23,7 +23,7 @@ def process_mean(covariance, X, y, noise, at):
 def test_denoised_rows_are_the_processs_mean_and_real_refits(sign, known, rng):
     X = rng.uniform(-1, 1, (25, 2))[np.r_[:25, 3, 3, 9]]  # with repeated points
     Y, weights, spread = rng.normal(size=(28, 2)), rng.uniform(0.3, 1, 28), np.array([0.5, 0.9])
-    sample, seen, _ = merged(
+    sample, seen, *_ = merged(
         X, Y, np.minimum(weights, np.sort(weights)[14]), np.arange(28), X, np.ones(28)
     )
     group = as_symmetry({None: None, -1: "odd", 1: "even"}[sign], 2)
@@ -31,7 +31,7 @@ def test_denoised_rows_are_the_processs_mean_and_real_refits(sign, known, rng):
         np.array([[1.0, 1], [-1, -1]]), np.array([[0.5, 2], [0.5, 2]]) * [[1], [sign or 1]]
     )
     nodes = PlainNodes(np.empty((0, 3)), np.zeros(2), sample.X, spread, kernel_named("matern52"))
-    mean, errors = denoised_rows(sample, seen, nodes, group, boundary if known else None, 0.1)
+    found = denoised_rows(sample, seen, nodes, group, boundary if known else None, 0.1)
 
     def covariance(A, B):
         images = (reference.basis(s * A, B, spread, "matern52") for s in (1, -1))
@@ -41,24 +41,28 @@ def test_denoised_rows_are_the_processs_mean_and_real_refits(sign, known, rng):
     rows = np.vstack([X, boundary.points[: 2 * known]])
     targets = np.vstack([seen.Y, boundary.values[: 2 * known]]) - level
     noise = 0.1 / np.append(seen.weights, [100 / group.order] * 2 * known)
-    assert_allclose(mean, level + process_mean(covariance, rows, targets, noise, X), atol=1e-9)
+    assert_allclose(found.network(X), found.mean, atol=1e-9)
+    assert_allclose(
+        found.mean, level + process_mean(covariance, rows, targets, noise, X), atol=1e-9
+    )
     for i in range(len(X)):
         rest = np.arange(len(rows)) != i
         refit = process_mean(covariance, rows[rest], targets[rest], noise[rest], X[[i]])[0]
-        assert_allclose(errors[i], np.sqrt(seen.weights[i]) * (targets[i] - refit), atol=1e-8)
+        assert_allclose(found.errors[i], targets[i] - refit, atol=1e-8)
 
 
-def test_a_denoised_summary_is_a_ridge_regression(rng):
+@pytest.mark.parametrize("by_gram", [False, True])
+def test_a_confined_process_is_a_ridge_regression(by_gram, rng):
     A, Y, penalty = (
         rng.normal(size=(60, 8)),
         rng.normal(size=(60, 2)),
         np.triu(rng.normal(size=(8, 8))),
     )
-    Q, R = np.linalg.qr(np.hstack([A, Y]))
-    expected = A @ np.linalg.solve(A.T @ A + penalty.T @ penalty, A.T @ Y)
-    fitted, error = denoised_summary(np.asfortranarray(R), penalty, 60)
-    assert_allclose(Q @ fitted, expected, atol=1e-12)
-    assert error == pytest.approx(np.square(Y - expected).sum() / (60 - 8 / 2))
+    R, normal = np.linalg.qr(np.hstack([A, Y]), mode="r"), A.T @ A + penalty.T @ penalty
+    gram = np.triu(A.T @ A) if by_gram else None
+    weights, freedom = confined_weights(R[:, :8], R[:, 8:], np.asfortranarray(penalty), gram)
+    assert_allclose(weights, np.linalg.solve(normal, A.T @ Y), atol=1e-12)
+    assert freedom == pytest.approx(np.trace(np.linalg.solve(normal, A.T @ A)), abs=0.2)
 
 
 def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
@@ -70,7 +74,7 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
     bars, centers = model.model_.error_bars, model.centers_
     P, prior = (
         reference.basis(X, centers, 0.6),
-        bars.process.noise * reference.basis(centers, centers, 0.6),
+        bars.noise * reference.basis(centers, centers, 0.6),
     )
 
     def variance(at, P, anchors):
@@ -79,10 +83,11 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
         novelty = 1 - np.sum(
             k * np.linalg.solve(reference.basis(anchors, anchors, 0.6), k.T).T, axis=1
         )
-        return bars.process.noise * (1 + leverage) + novelty, novelty
+        return bars.noise * (1 + leverage) + novelty, novelty
 
     shape, novelty = variance(1.5 * Q, P, bars.anchors)
-    expected = np.sqrt(bars.scale * shape + bars.far * novelty**2) * bars.unit
+    beyond = np.maximum(novelty - bars.usual_novelty, 0) / (1 - bars.usual_novelty)
+    expected = np.sqrt(bars.scale * shape + bars.far * beyond**2) * bars.unit
     assert_allclose(model.predict(1.5 * Q, return_std=True)[1], expected, rtol=1e-5)
     covered = []
     for i, rest in enumerate(~np.eye(80, dtype=bool)):

@@ -56,7 +56,7 @@ def test_raw_columns_give_a_small_model_as_good_as_a_gaussian_process(problem):
 @pytest.mark.parametrize("kernel", reference.RADIAL)
 def test_the_attributes_are_the_model_and_the_gradient_is_its_own(kernel, data):
     X, y, Q = data
-    model = RBFRegressor(kernel=kernel, linear=True).fit(X, y)
+    model = RBFRegressor(kernel=kernel, linear=True, warp=False, refine=False).fit(X, y)
     nodes = basis_matrix(Q, model.centers_, spread=model.spread_, kernel=kernel)
     by_hand = nodes @ model.coef_ + Q @ model.linear_coef_ + model.intercept_
     assert_allclose(model.predict(Q), by_hand, atol=1e-7)

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.svm import SVR
 
 from fastrbf import NARX, RBFRegressor, load, save
-from tests.models import FRAME, MODELS, X, Y, answers
+from tests.models import FRAME, MODELS, NEWER_MODELS, X, Y, answers
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
@@ -18,9 +18,9 @@ def path(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | NEWER_MODELS)
 def test_a_loaded_model_is_the_same(name, path):
-    model = MODELS[name]()
+    model = (MODELS | NEWER_MODELS)[name]()
     save(model, path)
     loaded = load(path)
     assert_array_equal(answers(loaded), answers(model))

@@ -21,7 +21,7 @@ from fastrbf import (
 )
 from fastrbf.io.archive import checksum
 from tests import reference
-from tests.models import MODELS, X, Y, answers
+from tests.models import MODELS, NEWER_MODELS, X, Y, answers
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
@@ -55,10 +55,10 @@ def forge(path, arrays):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | NEWER_MODELS)
 def test_forged_files_are_refused_or_harmless(name, tmp_path):
     """`make test-bounds` runs this with every index checked."""
-    save(MODELS[name](), path := tmp_path / "model")
+    save((MODELS | NEWER_MODELS)[name](), path := tmp_path / "model")
     arrays = dict(np.load(path))
     del arrays["sha256"]
     for key, array in arrays.items():
@@ -69,8 +69,10 @@ def test_forged_files_are_refused_or_harmless(name, tmp_path):
             except ValueError as error:
                 assert re.search("damaged|newer", str(error))
                 continue
-            is_free = re.search("parameters/|lookahead|boundary/root|^coef", key)
-            is_free = is_free or (name, key) == ("neighbours", "points")  # nothing else has inputs
+            is_free = re.search("parameters/|lookahead|boundary/root|^coef|outliers", key)
+            is_free = is_free or (
+                name == "neighbours" and key in ("points", "values")
+            )  # rows alone tie them
             assert is_free or forged is None or forged.shape == array.shape, key
             with suppress(ValueError, DivergenceError):
                 answers(model)

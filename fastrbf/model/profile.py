@@ -1,0 +1,80 @@
+"""How a variance changes from place to place, as a sparse additive model of its logarithm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .._runtime.types import Array
+
+_QUANTILES = np.linspace(0, 1, 5)
+_MOST_CURVES = 5
+_MOST_FEATURES = 200  # more could not be told from chance
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """For output o, `exp(Σ interp(feature[features[c]], knots[c], logs[c]))` over the curves c
+    with `outputs[c] == o`. The features are the inputs, and last that output's prediction."""
+
+    outputs: Array
+    features: Array
+    knots: Array
+    logs: Array
+
+    @classmethod
+    def flat(cls) -> "Profile":
+        return cls(*np.empty((2, 0), np.intp), *np.empty((2, 0, len(_QUANTILES))))
+
+    def __call__(self, X: Array, F: Array) -> Array:
+        """(n, outputs), at inputs `X` where the predictions are `F`."""
+        out = np.zeros(F.shape)
+        for o, k, knots, logs in zip(
+            self.outputs, self.features, self.knots, self.logs, strict=True
+        ):
+            out[:, o] += np.interp(X[:, k] if k < X.shape[1] else F[:, o], knots, logs)
+        return np.exp(out)
+
+    @classmethod
+    def fitted(cls, X: Array, F: Array, squares: Array, floor: float) -> "Profile":
+        """To `squares` (n, outputs), by adding the best curve for as long as chance cannot explain
+        it.
+
+        Squares below `floor` times their typical value count as that, or their logs would be wild.
+        """
+        curves = []
+        if len(X) >= 30:
+            shared = [_hats(x) for x in X.T[:_MOST_FEATURES]]
+            for o in np.flatnonzero(np.ptp(squares, axis=0) > 0):
+                knots, bases = map(np.array, zip(*shared, _hats(F[:, o]), strict=True))
+                for k, logs in _curves(bases, squares[:, o], floor):
+                    curves.append((o, k if k < len(shared) else X.shape[1], knots[k], logs))
+        return cls(*map(np.array, zip(*curves, strict=True))) if curves else cls.flat()
+
+
+def _hats(x: Array) -> tuple[Array, Array]:
+    """Knots at the quantiles of `x`, and the piecewise linear basis (knots, n) on them."""
+    knots = np.quantile(x, _QUANTILES)
+    return knots, np.array([np.interp(x, knots, unit) for unit in np.eye(len(knots))])
+
+
+def _curves(bases: Array, squares: Array, floor: float) -> list[tuple[int, Array]]:
+    """Stagewise regression of the log squares. `bases` is (features, knots, n)."""
+    steps = np.diff(np.eye(bases.shape[1]), axis=0)
+    grams = bases @ bases.transpose(0, 2, 1) + (3.0 if floor else 1e-3) * steps.T @ steps
+    threshold = special.chdtri(bases.shape[1] - 1, 0.02 / len(bases))
+    found: dict[int, Array] = {}
+    for _ in range(3 * _MOST_CURVES):
+        logs = np.log(squares + floor * np.median(squares) + 1e-300)
+        logs -= logs.mean()
+        moments = bases @ logs
+        coefficients = np.linalg.solve(grams, moments[..., None])[..., 0]
+        scores = (coefficients * moments).sum(axis=1) / (logs.var() + 1e-12)
+        scores[list(found)] *= 4  # a curve that is in needs no more proof
+        if not scores[k := int(scores.argmax())] > threshold or (
+            len(found) == _MOST_CURVES and k not in found
+        ):
+            break
+        found[k] = found.get(k, 0.0) + coefficients[k]
+        squares = squares / np.exp(coefficients[k] @ bases[k])
+    return list(found.items())

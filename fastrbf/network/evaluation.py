@@ -1,0 +1,76 @@
+"""`Network`'s formula in compiled code, at many points or along a free run."""
+
+import math
+from typing import Annotated, TypeAlias
+
+from .._runtime.compiling import compiled, inline
+from .._runtime.simd import WIDE
+from .._runtime.types import Array, In1, In2, In3, Index2, InIndex2, Out1, Out2, tuple_of
+from ..basis.centers import expand
+from .maps import map_input, map_output
+
+# The three expansions: rows of `parts`, of `vectors` (their scales) and of `scratch` (their sums).
+_NODES, _ENVELOPE, _OFFSET = range(3)
+_ORIGIN, _MIDDLE = 3, 4  # the other rows of `vectors`
+_MAPPED, _IMAGE, _RADIAL = 3, 4, 5  # and of `scratch`
+SCRATCH_ROWS = 6
+
+# A network in the order of `_point`'s second line. `parts` holds each expansion's first tile, last
+# tile and kernel.
+Packed: TypeAlias = Annotated[
+    tuple, tuple_of(In3, In2, InIndex2, In2, In2, In3, In1, In1, In2, In2, In2)
+]
+
+
+@inline
+def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
+    tiles, weights, parts, vectors, affine, transforms, signs, gain, bends, turn, outputs = network
+    mapped, z, sums, axes = scratch[_MAPPED], scratch[_IMAGE], scratch[:_MAPPED], vectors.shape[1]
+    map_input(x, bends, turn, z[: len(x)], mapped[:])
+    for o in range(len(out)):
+        out[o] = 0.0
+    for g in range(len(signs)):
+        for k in range(axes):
+            z[k] = mapped[k] if g == 0 else vectors[_ORIGIN, k]
+            if g:
+                moved = 0.0
+                for j in range(axes):
+                    moved += transforms[g, k, j] * (mapped[j] - vectors[_ORIGIN, j])
+                z[k] += moved
+        for p in range(3):
+            first, last, code = parts[p, 0], parts[p, 1], parts[p, 2]
+            expand(
+                z,
+                tiles[first:last],
+                vectors[p],
+                code,
+                weights,
+                first * WIDE,
+                scratch[_RADIAL],
+                sums[p],
+            )
+        enveloped = parts[_ENVELOPE, 1] > parts[_ENVELOPE, 0]
+        height = gain[0] * math.exp(sums[_ENVELOPE, 0]) if enveloped else 1.0
+        for o in range(len(out)):
+            value = affine[o, 0]
+            for k in range(axes):
+                value += affine[o, 1 + k] * (z[k] - vectors[_MIDDLE, k])
+            out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
+    map_output(out, outputs)
+
+
+@compiled
+def predict(X: In2, network: Packed, scratch: Out2, out: Out2) -> None:
+    for i in range(len(X)):
+        _point(X[i], network, scratch, out[i])
+
+
+@compiled
+def free_run(X: Out2, network: Packed, scratch: Out2, y: Out1, feedback: Index2) -> None:
+    outputs = len(network[1])
+    past = len(y) - len(X) * outputs
+    for i in range(len(X)):
+        now = past + i * outputs
+        for k in range(len(feedback)):
+            X[i, feedback[k, 0]] = y[now - feedback[k, 1]]
+        _point(X[i], network, scratch, y[now : now + outputs])

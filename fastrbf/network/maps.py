@@ -1,0 +1,127 @@
+"""Smooth increasing maps of a model's inputs and outputs.
+
+Both bend with `asinh`, which is straight near its anchor and logarithmic far from it. Unlike a
+power or a logarithm it maps all numbers onto all numbers, so any query is valid.
+"""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from .._inputs.arrays import doubles
+from .._runtime.compiling import inline
+from .._runtime.types import Array
+from .._runtime.vectors import dot
+
+# The rows of a map's table in compiled code, which has a column for each input or output.
+_ANCHOR, _BEND, _GAIN, _LIMIT = range(4)
+
+
+def bent(offsets: Array, bend: Array) -> Array:
+    """`bend · asinh(offsets / bend)` in each column, or the offsets where `bend` is infinite."""
+    result, some = np.array(offsets, float), np.flatnonzero(np.isfinite(bend))
+    result[:, some] = bend[some] * np.arcsinh(result[:, some] / bend[some])
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class InputMap:
+    """`z = bent(x − anchor, bend) @ turn`. `turn` is (inputs, axes), or None to keep the axes."""
+
+    anchor: Array
+    bend: Array
+    turn: Array | None
+
+    def __call__(self, X: Array) -> Array:
+        U = bent(X - self.anchor, self.bend)
+        return U if self.turn is None else np.einsum("nk,ka->na", U, self.turn)
+
+    def back(self, Z: Array) -> Array:
+        """Points that map to `Z`."""
+        U, some = np.array(Z), np.flatnonzero(np.isfinite(self.bend))
+        if self.turn is not None:
+            sizes = np.abs(self.turn).max(axis=1, keepdims=True)  # the inputs' units may differ
+            sizes[sizes == 0] = 1.0
+            U = Z @ np.linalg.pinv(self.turn / sizes) / sizes.T
+        U[:, some] = self.bend[some] * np.sinh(np.clip(U[:, some] / self.bend[some], -300, 300))
+        return U + self.anchor
+
+    def slopes(self, X: Array) -> Array:
+        """Of each bent input, (n, inputs)."""
+        return 1 / np.hypot(1.0, (X - self.anchor) / self.bend)
+
+    def pulled(self, gradient: Array, X: Array) -> Array:
+        """A gradient (n, outputs, axes) at the images of `X`, as one in the inputs."""
+        if self.turn is not None:
+            gradient = np.einsum("noa,ka->nok", gradient, self.turn)
+        return gradient * self.slopes(X)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class OutputMap:
+    """Targets are fitted as `f = asinh((y − anchor) / bend)`, or as they are where `bend` is
+    infinite, and predicted as `anchor + gain · sinh(f)`. All four are (outputs,).
+
+    `gain` exceeds `bend` by the mean of cosh(noise), which makes that the mean of y and not its
+    median. Beyond `|f| = limit` the way back is straight, so that no trend grows exponentially.
+    """
+
+    anchor: Array
+    bend: Array
+    gain: Array
+    limit: Array
+
+    def __call__(self, Y: Array) -> Array:
+        return np.where(np.isfinite(self.bend), np.arcsinh((Y - self.anchor) / self.bend), Y)
+
+    def back(self, F: Array) -> Array:
+        inside = np.clip(F, -self.limit, self.limit)
+        unbent = np.sinh(inside) + np.cosh(inside) * (F - inside)
+        return np.where(np.isfinite(self.bend), self.anchor + self.gain * unbent, F)
+
+    def smeared(self, errors: Array) -> "OutputMap":
+        """With the gain for these errors (n, outputs) of mapped predictions (after Duan 1983)."""
+        means = np.cosh(np.clip(errors, -3, 3)).mean(axis=0)  # so that no one error sets it
+        return replace(self, gain=np.where(np.isfinite(self.bend), self.bend * means, 1.0))
+
+    def slopes(self, F: Array) -> Array:
+        """Of `back`."""
+        slopes = self.gain * np.cosh(np.clip(F, -self.limit, self.limit))
+        return np.where(np.isfinite(self.bend), slopes, 1.0)
+
+
+def tables(inputs: InputMap | None, outputs: OutputMap | None) -> tuple[Array, Array, Array]:
+    """For `map_input` and `map_output`: the inputs' table, the turn's transpose, and the outputs'
+    table. An absent part has no rows."""
+    absent = np.empty((0, 0))
+    return (
+        absent if inputs is None else np.array([inputs.anchor, inputs.bend]),
+        absent if inputs is None or inputs.turn is None else doubles(inputs.turn.T),
+        absent
+        if outputs is None
+        else np.array([getattr(outputs, f.name) for f in fields(outputs)]),
+    )
+
+
+@inline
+def map_input(x: Array, table: Array, turn: Array, scratch: Array, z: Array) -> None:
+    """`InputMap` at one point."""
+    target = scratch if len(turn) else z
+    for k in range(len(x)):
+        target[k] = x[k]
+        if len(table):
+            offset, bend = x[k] - table[_ANCHOR, k], table[_BEND, k]
+            target[k] = bend * math.asinh(offset / bend) if bend < np.inf else offset
+    for a in range(len(turn)):
+        z[a] = dot(turn[a], scratch)
+
+
+@inline
+def map_output(f: Array, table: Array) -> None:
+    """`OutputMap.back` at one point, in place."""
+    for o in range(table.shape[1]):
+        if table[_BEND, o] < np.inf:
+            inside = min(max(f[o], -table[_LIMIT, o]), table[_LIMIT, o])
+            unbent = math.sinh(inside) + math.cosh(inside) * (f[o] - inside)
+            f[o] = table[_ANCHOR, o] + table[_GAIN, o] * unbent
