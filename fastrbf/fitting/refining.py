@@ -41,6 +41,7 @@ _ENOUGH_ROWS = 3000  # with this many, no points are added between them
 _NEIGHBORS = 16  # among which those points lie
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 _TOO_FAR = 4.0  # times the tolerance: beyond this, many unmoved nodes are tried instead
+_MATERIAL = 0.25  # of a rough process's error: a smaller gap is never worth so many
 _STEPS, _LAST_STEPS, _SIZED_STEPS = 35, 80, 300  # in a round; when nearly there; for `n_terms`
 
 # The gap allowed, as a share of the process's error beyond the noise. Much of what a rough process
@@ -192,10 +193,9 @@ def refined(
         most = min(options.max_terms or _MOST_NODES, _MOST_NODES, len(data.sample) // 2)
         found, added = _grown(problem, layout, most, tolerance, len(rows), settings)
         numbers = np.append(numbers, rows[added])
-        if (
-            found.error > _TOO_FAR * tolerance(len(numbers))
-            and (options.max_terms or math.inf) > most
-        ):
+        least = 0.0 if tuning.processes[0].kernel is Gaussian else _MATERIAL * error
+        is_far = found.error > max(_TOO_FAR * tolerance(len(numbers)), least)
+        if is_far and (options.max_terms or math.inf) > most:
             many = chosen(task, dictionary, settings)
             if 2 * np.square(gaps(many.nodes.combine(many.weights))).sum() / len(X) < found.error:
                 return many

@@ -266,13 +266,15 @@ def test_with_a_given_spread_the_model_is_plain(rng):
     ],
 )
 def test_probabilities_are_calibrated(data):
-    X, y = data()
-    train = np.arange(len(y)) % 5 == 0
-    model, peer = (
-        m.fit(X[train], y[train]) for m in (RBFClassifier(), LogisticRegression(max_iter=999))
-    )
-    X, y = X[~train], y[~train]
+    (X, y), losses = data(), []
+    for fifth in range(5):
+        train = np.arange(len(y)) % 5 == fifth
+        fits = [
+            m.fit(X[train], y[train]) for m in (RBFClassifier(), LogisticRegression(max_iter=999))
+        ]
+        losses.append([log_loss(y[~train], m.predict_proba(X[~train])) for m in fits])
+    assert np.less(*np.mean(losses, axis=0))
+    model, X, y = fits[0], X[~train], y[~train]
     probabilities = model.predict_proba(X)
-    assert log_loss(y, probabilities) < log_loss(y, peer.predict_proba(X))
     assert probabilities.max(axis=1).mean() == pytest.approx(model.score(X, y), abs=0.04)
     assert_array_equal(model.predict_proba(da.from_array(X, (300, 3))).compute(), probabilities)
