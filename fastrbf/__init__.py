@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from .basis.matrices import basis_matrix as basis_matrix
     from .basis.matrices import distance_matrix as distance_matrix
     from .dynamics.narx import NARX as NARX
-    from .dynamics.narx import DivergenceError as DivergenceError
+    from .dynamics.running import DivergenceError as DivergenceError
     from .estimators.classifier import RBFClassifier as RBFClassifier
     from .estimators.regressor import RBFRegressor as RBFRegressor
     from .interpolate.grid import GridInterpolator as GridInterpolator
     from .interpolate.scattered import RBFInterpolator as RBFInterpolator
     from .io.archive import load as load
     from .io.archive import save as save
+    from .io.c_source import export_c as export_c
     from .plotting import plot_fit as plot_fit
     from .plotting import plot_path as plot_path
+    from .plotting import plot_run as plot_run
     from .priors.symmetry import Symmetry as Symmetry
     from .selection.api import forward_select as forward_select
     from .selection.result import Selection as Selection
@@ -33,7 +35,7 @@ _MODULES = {
     "RBFRegressor": "estimators.regressor",
     "RBFClassifier": "estimators.classifier",
     "NARX": "dynamics.narx",
-    "DivergenceError": "dynamics.narx",
+    "DivergenceError": "dynamics.running",
     "Symmetry": "priors.symmetry",
     "Toeplitz": "toeplitz.operator",
     "solve_toeplitz": "toeplitz.operator",
@@ -41,6 +43,8 @@ _MODULES = {
     "RBFInterpolator": "interpolate.scattered",
     "save": "io.archive",
     "load": "io.archive",
+    "export_c": "io.c_source",
+    "plot_run": "plotting",
     "plot_path": "plotting",
     "plot_fit": "plotting",
 }

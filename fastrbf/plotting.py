@@ -1,12 +1,14 @@
-"""Pictures of a selection and of a fit. They need matplotlib, the `plot` extra."""
+"""Pictures of a selection, a fit and a run. They need matplotlib, the `plot` extra."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.signal import correlate
 
 from ._inputs.arrays import points
 from ._inputs.containers import unwrapped
+from ._runtime.types import Array
 
 _LABELS = {
     "loo": "leave-one-out mean squared error",
@@ -16,14 +18,16 @@ _LABELS = {
 }
 
 
-def _axes(ax: Any) -> Any:
-    if ax is not None:
-        return ax
+def _figure() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Plots need matplotlib. Install fastrbf's `plot` extra.") from error
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.figure(layout="constrained")
+
+
+def _axes(ax: Any) -> Any:
+    return _figure().subplots() if ax is None else ax
 
 
 def plot_path(model: Any, ax: Any = None) -> Any:
@@ -127,3 +131,86 @@ def plot_fit(model: Any, X: ArrayLike, y: ArrayLike | None = None, ax: Any = Non
         ax.set(xlabel=names[0], ylabel=names[1])
     ax.legend()
     return ax
+
+
+def _correlations(a: Array, b: Array, lags: Array) -> Array:
+    """Of `a[t]` with `b[t − lag]`. Gaps count as the mean."""
+    a, b = (np.nan_to_num((v - np.nanmean(v)) / (np.nanstd(v) or 1.0)) for v in (a, b))
+    return correlate(a, b)[len(b) - 1 + lags] / len(a)
+
+
+def plot_run(model: Any, u: Any, y: Any) -> Any:
+    """Draw a `NARX`'s free run on one record, with its 95% band, and test its one-step residuals.
+
+    Residuals that are correlated with the input point to missing lags of it. Those correlated with
+    their own past point to missing lags of the output, or to noise on it. White residuals keep
+    within the grey strip at 95% of the lags.
+
+    Parameters
+    ----------
+    model : NARX
+    u, y : one record
+        As for `NARX.fit`. With gaps in `u` or at the start of `y`, the run has no band.
+
+    Returns
+    -------
+    matplotlib figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.signal import lfilter
+    >>> from fastrbf import NARX, plot_run
+    >>> u = np.random.default_rng(0).uniform(-1, 1, 100)
+    >>> y = lfilter([0, 1], [1, -0.8], u)
+    >>> len(plot_run(NARX(y_lags=[1], u_lags=[1]).fit(u, y), u, y).axes)
+    3
+    """
+    from .dynamics.records import checked_records
+
+    if not hasattr(model, "structure_"):
+        raise ValueError("`model` must be a fitted `NARX`.")
+    structure, first = model.structure_, model.max_lag_
+    records = checked_records(u, y, first, structure.labels, structure.channels)
+    if len(records) > 1:
+        raise ValueError(f"`u` and `y` hold {len(records)} records. Draw one at a time.")
+    u, y = records[0]
+    run, ahead = (model.predict(u, y, steps).reshape(y.shape) for steps in (None, 1))
+    std, residuals = None, (y - ahead)[first:]
+    if np.isfinite(u.sum() + y[:first].sum() + model.free_run_score_):
+        std = model.simulate(u, y[:first], True)[1].reshape(y.shape)
+    inputs, outputs = (
+        labels.names or [f"{side}{k if count > 1 else ''}" for k in range(count)]
+        for side, labels, count in zip("uy", structure.labels, structure.channels, strict=True)
+    )
+
+    figure, steps = _figure(), np.arange(len(y))
+    figure.set_size_inches(9, 5 * len(outputs))
+    grid = figure.add_gridspec(
+        2 * len(outputs), 1 + bool(inputs), height_ratios=[3, 2] * len(outputs)
+    )
+    most, chance = min(max(25, 2 * first), len(residuals) - 1), 1.96 / np.sqrt(len(residuals))
+    for o, name in enumerate(outputs):
+        ax = figure.add_subplot(grid[2 * o, :], xlabel="step", ylabel=name)
+        ax.plot(steps, y[:, o], color="0.3", linewidth=1, label="measured")
+        ax.plot(steps, run[:, o], label="free run")
+        if std is not None:
+            ax.fill_between(
+                steps, *(run[:, o] + k * std[:, o] for k in (-1.96, 1.96)), alpha=0.25, label="95%"
+            )
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+        panels = [("own past", np.arange(1, most + 1), {name: residuals[:, o]})]
+        panels += [
+            ("input", np.arange(-most, most + 1), dict(zip(inputs, u[first:].T, strict=True)))
+        ] * bool(inputs)
+        for column, (title, lags, others) in enumerate(panels):
+            ax = figure.add_subplot(grid[2 * o + 1, column], xlabel="lag", ylabel="correlation")
+            ax.set_title(
+                f"one-step residuals with {'their' if not column else 'the'} {title}", size="medium"
+            )
+            ax.axhspan(-chance, chance, color="0.9")
+            for label, other in others.items():
+                ax.plot(lags, _correlations(residuals[:, o], other, lags), ".-", label=label)
+            if len(others) > 1:
+                ax.legend()
+    return figure

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicSpline
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error as rmse
 
-from fastrbf import NARX, GridInterpolator, RBFClassifier, RBFRegressor
+from fastrbf import GridInterpolator, RBFClassifier, RBFRegressor
 from scripts.report import best_time, print_table
 
 
@@ -75,29 +74,6 @@ def tables(read):
     print_table("One split, with a set size or fewer rows", rows)
 
 
-def free_runs(read):
-    def error(model, u, y):
-        return rmse(model.simulate(u, y[:50])[50:], y[50:])
-
-    box, rows = read("silverbox"), {}
-    kinds = {
-        "default": {},
-        "one-step fit": {"free_run": False},
-        "linear": {"estimator": LinearRegression()},
-    }
-    for kind, count in [*((kind, 10_000) for kind in kinds), ("default", 65_062)]:
-        model = NARX(y_lags=[1, 2], u_lags=[0, 1, 2], **kinds[kind])
-        model.fit(*box[40_650 : 40_650 + count].T)
-        tests = {"multisine": box[105_712:127_400], "arrow": box[100:40_575]}
-        rows[f"{kind}, {count:,}"] = {k: 1e3 * error(model, *v.T) for k, v in tests.items()}
-    print_table("Silverbox, free-run RMSE in mV", rows)
-    tanks, rows = read("cascaded_tanks").T, {}
-    for kind, options in kinds.items():
-        model = NARX(y_lags=[1, 2, 3], u_lags=[1, 2, 3], **options).fit(*tanks[:2])
-        rows[kind] = {"test record": error(model, *tanks[2:])}
-    print_table("Cascaded tanks, free-run RMSE in V", rows)
-
-
 def series(read):
     rows = {}
     wanted = {"gas_furnace": (0, 1), "sunspots_yearly": (1,), "co2_weekly": (2,)}
@@ -118,5 +94,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the CSV files")
     folder = parser.parse_args().folder
-    for part in tables, free_runs, series:
+    for part in tables, series:
         part(lambda name: np.genfromtxt(folder / f"{name}.csv", delimiter=",", skip_header=1))

@@ -80,6 +80,9 @@ class FreeRun(Timed):
     def time_simulate(self, _):
         self.model.simulate(self.u, self.y[:1])
 
+    def time_fit(self, _):
+        public("NARX")(y_lags=[1], u_lags=[0]).fit(self.u[:400], self.y[:400])
+
     def track_error(self, _):
         return rmse(self.model.simulate(self.u, self.y[:1]), self.y)
 

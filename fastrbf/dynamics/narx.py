@@ -1,93 +1,73 @@
 """Nonlinear autoregressive models with inputs, for system identification."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.labels import table_labels
-from .._inputs.options import flag, is_auto
+from .._inputs.options import flag, integer, is_auto
+from .._runtime.blas import blas_threads
+from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..estimators.regressor import RBFRegressor
 from ..estimators.state import all_or_nothing
-from .free_run import Stretch, tuned_for_free_run
-from .records import are_several, checked_records, paired, signal
-from .structure import Structure, checked_lags
+from ..network.network import Network
+from .identifying import best_simulator, predictor_of, with_given_estimator
+from .lags import promising_lags
+from .linearizing import difference_slopes, state_space
+from .records import are_runs, are_several, checked_records, given_input, one_step, paired, signal
+from .running import predicted, simulated
+from .stepper import Stepper
+from .steps import Record, require_usable
+from .structure import Lags, Structure, checked_lags
 
-_DIVERGED = 1e3  # training ranges beyond the training data
-_DEFAULT: dict[str, Any] = {
-    "kernel": "gaussian",
-    "linear": True,
-    "warp": False,
-    "robust": False,
-    "refine": False,
-}
-_STRIDE = 4096  # steps between checks for divergence and Ctrl-C
+if TYPE_CHECKING:
+    from scipy.signal import StateSpace
 
+GivenLags: TypeAlias = Sequence[int] | Sequence[Sequence[int]] | Literal["auto"]
 
-class DivergenceError(ArithmeticError):
-    """A free run left all reasonable bounds.
-
-    Attributes
-    ----------
-    step : int
-        Where it did.
-    partial : array
-        The run before that.
-
-    Examples
-    --------
-    >>> from sklearn.linear_model import LinearRegression
-    >>> from fastrbf import NARX, DivergenceError
-    >>> doubling = NARX(LinearRegression(), y_lags=[1], u_lags=[]).fit([0] * 4, [1, 2, 4, 8])
-    >>> try:
-    ...     doubling.simulate([0] * 99, [1])
-    ... except DivergenceError as error:
-    ...     print(error.step)
-    13
-    """
-
-    def __init__(self, step: int, partial: Array) -> None:
-        super().__init__(step, partial)
-        self.step, self.partial = step, partial
-
-    def __str__(self) -> str:
-        return (
-            f"The free run diverged at step {self.step}: the output is over {_DIVERGED:g} training "
-            "ranges from the training data. Keep `u` within the range trained on, or refit with "
-            "other lags or with `linear=False`. The run so far is this error's `partial`."
-        )
+_SETTLING = 500  # steps at a constant input, before a run that has no measured start
 
 
 class NARX(BaseEstimator):
     """`y[t] = f(y[t − lag] for y_lags, u[t − lag] for u_lags)`.
 
-    A record is a pair of signals `u` and `y`, each (steps,) or (steps, channels). Lists of arrays
-    are several records, and no lag reaches from one into another.
+    A record is a pair of signals `u` and `y`, each (steps,) or (steps, channels). NaN marks a gap,
+    and `u` is None for a series with no input. Lists of arrays are several records, and no lag
+    reaches from one into another.
 
     Parameters
     ----------
     estimator : regressor, optional
-        Models f; the default is a plain `RBFRegressor` with `linear=True`. Its columns are the lags
-        of y in the order given, then the lags of u, each lag with all its channels.
-    y_lags : list of int
+        Models f. By default a linear model and several networks compete by their held-out free
+        runs. Its columns are the lags of y in the order given, then those of u: each lag with all
+        its channels or, for lags given by channel, each channel with all its lags.
+    y_lags : "auto", list of int, or one list for each channel
         Each at least 1.
-    u_lags : list of int
+    u_lags : "auto", list of int, or one list for each channel
         They may include 0.
     free_run : bool or "auto"
-        Whether to tune the weights for `simulate` after the one-step fit. It takes an
-        `RBFRegressor` and one output. "auto" does so with the default estimator only.
+        Whether to fit for `simulate`, and not for one step ahead. An `estimator` must then be an
+        `RBFRegressor`, whose weights are tuned. "auto" does so unless an `estimator` is given.
+    verbose : bool
+        Whether to show a progress bar.
 
     Attributes
     ----------
     estimator_ : the fitted regressor
+    y_lags_, u_lags_ : list
     max_lag_ : int
+    free_run_score_ : float
+        The R² of free runs on held-out stretches. It is NaN if the records are too short.
     structure_ : Structure
         How the signals become the estimator's columns.
+    band_ : Band
+        The errors of the held-out runs.
 
     Examples
     --------
@@ -105,84 +85,122 @@ class NARX(BaseEstimator):
         self,
         estimator: Any = None,
         *,
-        y_lags: Sequence[int],
-        u_lags: Sequence[int],
+        y_lags: GivenLags = "auto",
+        u_lags: GivenLags = "auto",
         free_run: bool | Literal["auto"] = "auto",
+        verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.y_lags = y_lags
         self.u_lags = u_lags
         self.free_run = free_run
+        self.verbose = verbose
+
+    @property
+    def y_lags_(self) -> Lags:
+        return copy.deepcopy(self.structure_.y_lags)
+
+    @property
+    def u_lags_(self) -> Lags:
+        return copy.deepcopy(self.structure_.u_lags)
 
     @property
     def max_lag_(self) -> int:
         return self.structure_.max_lag
 
-    def _records(self, u: Any, y: Any) -> list[tuple[Array, Array]]:
-        structure = self.structure_
-        return checked_records(u, y, structure.max_lag, structure.labels, structure.channels)
+    @property
+    def free_run_score_(self) -> float:
+        return self.band_.score
 
     @all_or_nothing
     def fit(self, u: Any, y: Any) -> Self:
-        """Fit the one-step predictor to one record or several."""
-        y_lags = checked_lags(self.y_lags, "y_lags", 1)
-        u_lags = checked_lags(self.u_lags, "u_lags", 0)
-        if not y_lags + u_lags:
-            raise ValueError("`y_lags` and `u_lags` are both empty. Give at least one lag.")
-        first, (first_u, first_y) = max(y_lags + u_lags), paired(u, y)[0]
-        labels = table_labels(first_u), table_labels(first_y)
-        records = checked_records(u, y, first, labels, (None, None))
-        Y = np.concatenate([y[first:] for _, y in records])
-        middle, channels = Y.mean(axis=0), (records[0][0].shape[1], Y.shape[1])
-        reach = _DIVERGED * (np.ptp(Y, axis=0) + 1e-9 * np.abs(middle))
-        structure = Structure(
-            y_lags, u_lags, channels, labels, np.ndim(first_y) == 1, middle, reach
-        )
-        self.structure_ = structure
-        parts = [structure.regressors(u, y, first, len(y)) for u, y in records]
-        estimator = RBFRegressor(**_DEFAULT) if self.estimator is None else clone(self.estimator)
-        tunable = type(estimator) is RBFRegressor and Y.shape[1] == 1
+        """Fit to one record or several."""
         tune = self.estimator is None if is_auto(self.free_run) else flag(self.free_run, "free_run")
-        if tune and not tunable and not is_auto(self.free_run):
-            raise ValueError(
-                "free_run=True needs an `RBFRegressor` as `estimator`, and one output."
-            )
-        self.estimator_ = estimator.fit(np.concatenate(parts), Y[:, 0] if Y.shape[1] == 1 else Y)
-        if tune and tunable and y_lags:
-            measured = [Stretch(X, y[:, 0]) for X, (_, y) in zip(parts, records, strict=True)]
-            estimator.model_ = tuned_for_free_run(estimator.model_, measured, structure.feedback)
+        if tune and self.estimator is not None and type(self.estimator) is not RBFRegressor:
+            raise ValueError("free_run=True needs an `RBFRegressor` as `estimator`, or none.")
+        first_u, first_y = paired(u, y)[0]
+        labels = table_labels(first_u), table_labels(first_y)
+        records = checked_records(u, y, 0, labels, (None, None))
+        blank = Structure.blank(records, labels, np.ndim(first_y) == 1)
+        y_lags = checked_lags(self.y_lags, "y_lags", 1, blank.channels[1])
+        u_lags = checked_lags(self.u_lags, "u_lags", 0, blank.channels[0])
+        plainest = blank.with_lags(
+            [1] if y_lags is None else y_lags, [0] if u_lags is None else u_lags
+        )
+        require_usable(records, plainest)
+
+        with progress(flag(self.verbose, "verbose"), "judging", "candidate") as tick:
+            structures = [plainest]
+            if y_lags is None or u_lags is None:
+                with blas_threads(1):
+                    structures = promising_lags(records, plainest, y_lags, u_lags, tick)
+            if tune and self.estimator is None:
+                with blas_threads(1):
+                    found = best_simulator(records, structures, tick)
+            else:
+                found = with_given_estimator(self.estimator, records, structures[0], tune)
+        self.estimator_, self.structure_, self.band_ = found
         return self
 
-    def predict(self, u: Any, y: Any) -> Any:
-        """One step ahead, as long as `y`. The first `max_lag_` values are copied from `y`."""
+    def _records(self, u: Any, y: Any) -> list[Record]:
         check_is_fitted(self, "estimator_")
-        results, first = [], self.max_lag_
-        for inputs, outputs in self._records(u, y):
-            ahead = self.estimator_.predict(
-                self.structure_.regressors(inputs, outputs, first, len(outputs))
+        structure = self.structure_
+        return checked_records(u, y, structure.max_lag, structure.labels, structure.channels)
+
+    def _shaped(self, Y: Array) -> Array:
+        return Y[:, 0] if self.structure_.scalar else Y
+
+    def _ahead(self, records: list[Record], steps: int | None) -> list[Array]:
+        ahead = None if steps is None else integer(steps, "steps", 1)
+        predictor = predictor_of(self.estimator_)
+        return [predicted(predictor, self.structure_, *record, ahead) for record in records]
+
+    def predict(self, u: Any, y: Any = None, steps: int | None = 1) -> Any:
+        """Each output from those measured `steps` before it, or with None the free run.
+
+        It is as long as `y`, and copies its first `max_lag_` values. Without `y`, as
+        scikit-learn's scorers call it, it is the free run from rest at the first input.
+        """
+        if y is None:
+            inputs = self._inputs(given_input(u))
+            held = np.concatenate(
+                [np.repeat(inputs[:1], self.max_lag_ + _SETTLING, axis=0), inputs]
             )
-            result = np.concatenate([outputs[:first], ahead.reshape(len(ahead), -1)])
-            results.append(result[:, 0] if self.structure_.scalar else result)
+            start = np.tile(self.structure_.middle, (self.max_lag_, 1))
+            run = simulated(predictor_of(self.estimator_), self.structure_, held, start)
+            return self._shaped(run[len(held) - len(inputs) :])
+        results = list(map(self._shaped, self._ahead(self._records(u, y), steps)))
         return results if are_several(u, y) else results[0]
 
-    def score(self, u: Any, y: Any) -> float:
-        """R² of the one-step predictions."""
-        ahead = self.predict(u, y)
-        measured = [outputs for _, outputs in self._records(u, y)]
-        both = measured, ahead if are_several(u, y) else [ahead]
+    def score(self, u: Any, y: Any, steps: int | None = 1) -> float:
+        """R² of `predict`. A model is good for `simulate` only if `steps=None` scores well."""
+        records = self._records(u, y)
+        both = [outputs for _, outputs in records], self._ahead(records, steps)
         truth, guess = (np.concatenate([r[self.max_lag_ :] for r in side]) for side in both)
-        return r2_score(truth, guess.reshape(truth.shape))
+        known = ~np.isnan(truth + guess).any(axis=1)
+        return r2_score(truth[known], guess[known])
 
-    def simulate(self, u: ArrayLike, y_init: ArrayLike) -> Array:
+    def _inputs(self, u: Any) -> Array:
+        check_is_fitted(self, "estimator_")
+        if not self.structure_.channels[0] and np.ndim(u) == 0:
+            return np.empty((integer(u, "u", 0), 0))
+        return signal(given_input(u), "u", self.structure_.labels[0], self.structure_.channels[0])
+
+    def _outputs(self, y: Any, name: str) -> Array:
+        return signal(y, name, self.structure_.labels[1], self.structure_.channels[1])
+
+    def simulate(self, u: Any, y_init: Any, return_std: bool = False) -> Any:
         """The free run: as long as `u`, starting with `y_init`, which needs `max_lag_` values.
 
-        Raises `DivergenceError` if the run blows up. With an `RBFRegressor` the loop is compiled.
+        With no input, `u` is the number of steps. Lists of records give a list of runs. With
+        `return_std`, also returns the standard deviation of a measured output about the run.
+        Raises `DivergenceError` if the run blows up.
         """
         check_is_fitted(self, "estimator_")
-        outputs = self.structure_.channels[1]
-        u, given = map(
-            signal, (u, y_init), ("u", "y_init"), self.structure_.labels, self.structure_.channels
-        )
+        if are_runs(u, y_init, self.structure_.channels):
+            runs = [self.simulate(*record, return_std) for record in zip(u, y_init, strict=True)]
+            return tuple(map(list, zip(*runs, strict=True))) if return_std else runs
+        u, given = self._inputs(u), self._outputs(y_init, "y_init")
         if len(given) >= len(u) and len(given) > self.max_lag_:
             raise ValueError(
                 f"`y_init` has {len(given)} values and `u` has {len(u)} steps, which leaves "
@@ -193,21 +211,44 @@ class NARX(BaseEstimator):
                 f"`y_init` needs at least {self.max_lag_} values (the largest lag), and `u` more "
                 f"steps than that; got {len(given)} and {len(u)}."
             )
-        y = np.zeros((len(u), outputs))
-        y[: len(given)] = given
-        result = y[:, 0] if self.structure_.scalar else y
-        compiled = type(self.estimator_) is RBFRegressor
-        for start in range(len(given), len(u), stride := _STRIDE if compiled else 1):
-            stop = min(start + stride, len(u))
-            X = self.structure_.regressors(u, y, start, stop)
-            if compiled:
-                self.estimator_.model_.network.free_run(X, y[:stop], self.structure_.feedback)
-            else:
-                y[start] = self.estimator_.predict(X)[0]
-            within = (np.abs(y[start:stop] - self.structure_.middle) <= self.structure_.reach).all(
-                axis=1
+        y = simulated(predictor_of(self.estimator_), self.structure_, u, given)
+        if not flag(return_std, "return_std"):
+            return self._shaped(y)
+        std = np.zeros(y.shape)
+        std[len(given) :] = self.band_.around(
+            self.estimator_, self.structure_.regressors(u, y, len(given), len(y))
+        )
+        return self._shaped(y), self._shaped(std)
+
+    def stepper(self, u_past: Any, y_past: Any) -> Stepper:
+        """An object whose `step(u)` gives the next output, as `simulate` would.
+
+        `u_past` and `y_past` end at the step before, and have at least `max_lag_` values.
+        """
+        check_is_fitted(self, "estimator_")
+        y = self._outputs(y_past, "y_past")
+        u = self._inputs(u_past if self.structure_.channels[0] else len(y))
+        if min(len(u), len(y)) < self.max_lag_:
+            raise ValueError(
+                f"`u_past` and `y_past` need at least {self.max_lag_} values (the largest lag); "
+                f"got {len(u)} and {len(y)}."
             )
-            if not within.all():
-                step = start + int(within.argmin())
-                raise DivergenceError(step, result[:step])
-        return result
+        return Stepper(predictor_of(self.estimator_), self.structure_, u, y)
+
+    def linearize(self, u: Any, y: Any) -> "StateSpace":
+        """How small departures from these constant values behave, with a sample time of 1.
+
+        The state is the past outputs, from the latest, and then the past inputs.
+        """
+        from scipy.signal import StateSpace
+
+        check_is_fitted(self, "estimator_")
+        labels, channels = self.structure_.labels, self.structure_.channels
+        inputs, outputs = map(one_step, (u, y), "uy", labels, channels)
+        x = np.append(outputs, inputs)[self.structure_.sources[:, 1]]
+        predictor = predictor_of(self.estimator_)
+        if isinstance(predictor, Network):
+            slopes = predictor.gradient(x[None])[0]
+        else:
+            slopes = difference_slopes(predictor, x)
+        return StateSpace(*state_space(slopes, self.structure_), dt=1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arrays import finite
+from .._inputs.arrays import doubles, finite, numeric, require_finite
 from .._inputs.containers import unwrapped
 from .._inputs.labels import ColumnLabels, require_aligned
 from .._runtime.types import Array
@@ -13,18 +13,28 @@ from .._runtime.types import Array
 _MOST_CHANNELS = 20  # many vectors shorter than this are as likely to be steps as records
 
 
-def signal(value: Any, name: str, labels: ColumnLabels, channels: int | None = None) -> Array:
-    """As (steps, channels), with labelled channels in the order of `labels`."""
-    array = finite(
-        labels.matched(value, name) if len(getattr(value, "shape", ())) == 2 else value, name
-    )
+def signal(
+    value: Any, name: str, labels: ColumnLabels, channels: int | None = None, gaps: bool = False
+) -> Array:
+    """As (steps, channels), with labelled channels in the order of `labels`. With `gaps`, NaN may
+    stand for a missing value."""
+    matched = labels.matched(value, name) if len(getattr(value, "shape", ())) == 2 else value
+    array = doubles(numeric(matched, name))
+    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name)
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or channels not in (None, array.shape[1]):
         raise ValueError(
-            f"`{name}` must have shape (steps,) or (steps, {channels or 'channels'}); "
+            f"`{name}` must have shape (steps,) or (steps, "
+            f"{'channels' if channels is None else channels}); "
             f"got {np.shape(value)}."
         )
     return array
+
+
+def given_input(u: Any) -> Any:
+    if u is None:
+        raise ValueError("`u` is None, but the model has inputs. Pass their values.")
+    return u
 
 
 def are_several(u: Any, y: Any) -> bool:
@@ -34,7 +44,7 @@ def are_several(u: Any, y: Any) -> bool:
     length = len(y[0])
     if any(np.ndim(item) > 1 or len(item) != length for item in y) or length > len(y):
         return True
-    if not hasattr(y[0], "shape"):  # a nested list of short rows
+    if not hasattr(y[0], "shape") or u is None:  # a nested list of short rows
         return False
     if np.shape(u[0] if isinstance(u, list | tuple) else np.asarray(u)[0])[:1] != (length,):
         return False
@@ -54,6 +64,8 @@ def paired(u: Any, y: Any) -> list[tuple[Any, Any]]:
     )
     if not are_several(u, y):
         return [(u, y)]
+    if u is None:
+        return [(None, outputs) for outputs in y]
     if len(u) != len(y):
         raise ValueError(f"`u` has {len(u)} records and `y` has {len(y)}. Give them in pairs.")
     return list(zip(u, y, strict=True))
@@ -66,7 +78,10 @@ def checked_records(
     records = []
     for given in paired(u, y):
         require_aligned(given[0], "u", y=given[1])
-        inputs, outputs = map(signal, given, "uy", labels, channels)
+        outputs = signal(given[1], "y", labels[1], channels[1], gaps=True)
+        inputs = np.empty((len(outputs), 0))
+        if given[0] is not None or channels[0]:
+            inputs = signal(given_input(given[0]), "u", labels[0], channels[0], gaps=True)
         channels = inputs.shape[1], outputs.shape[1]
         if not len(inputs) == len(outputs) > max_lag:
             raise ValueError(
@@ -75,3 +90,32 @@ def checked_records(
             )
         records.append((inputs, outputs))
     return records
+
+
+def are_runs(u: Any, y_init: Any, channels: tuple[int, int]) -> bool:
+    """Whether these are lists of records to simulate, and not the steps of one."""
+    if not (
+        isinstance(u, list | tuple) and isinstance(y_init, list | tuple) and len(u) and len(y_init)
+    ):
+        return False
+    is_step = np.ndim(u[0]) < 2 and np.size(u[0]) == channels[0]
+    if is_step or not np.ndim(y_init[0]):
+        return False
+    if len(u) != len(y_init):
+        raise ValueError(
+            f"`u` has {len(u)} records and `y_init` has {len(y_init)}. Give them in pairs, or for "
+            f"one record give `u` the shape (steps, {channels[0]})."
+        )
+    return True
+
+
+def one_step(value: Any, name: str, labels: ColumnLabels, channels: int) -> Array:
+    """A signal's value at one step, as (channels,)."""
+    if value is None and not channels:
+        return np.empty(0)
+    array = finite(labels.matched(given_input(value), name), name).ravel()
+    if len(array) != channels:
+        raise ValueError(
+            f"`{name}` must have one value for each of {channels} channels; got {len(array)}."
+        )
+    return array

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from ..dynamics.band import Band
 from ..dynamics.narx import NARX
-from ..dynamics.structure import Structure
+from ..dynamics.structure import Lags, Structure, is_nested
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from .entries import Entries, Reader, label_entries, read_labels, under
@@ -83,11 +84,37 @@ def _restore_linear(estimator: Any, reader: Reader, inputs: int, outputs: int) -
     reader.require(estimator.n_features_in_ == inputs, "n_features_in_")
 
 
+def _lag_entries(side: str, lags: Any) -> Entries:
+    if not is_nested(lags):
+        return {f"{side}_lags": np.array(lags, np.intp)}
+    every = np.array([lag for own in lags for lag in own], np.intp)
+    return {f"{side}_lags": every, f"{side}_lag_counts": list(map(len, lags))}
+
+
+def _read_lags(reader: Reader, side: str, least: int, channels: int) -> Lags:
+    lags = reader.integers(f"{side}_lags", None, least=least, below=2**31)
+    if (name := f"{side}_lag_counts") not in reader:
+        return lags.tolist()
+    counts = reader.integers(name, channels, below=2**31)
+    reader.require(counts.sum() == len(lags), name)
+    return [own.tolist() for own in np.split(lags, np.cumsum(counts)[:-1])]
+
+
+def _read_band(reader: Reader, outputs: int) -> Band:
+    if "ages" not in reader:
+        return Band.unknown(outputs)
+    ages = reader.floats("ages", None, least=0)
+    reader.require(len(ages), "ages", "is empty")
+    stds, score = reader.floats("stds", len(ages), outputs, least=0), float(reader.floats("score"))
+    return Band(ages, stds, score)
+
+
 def _narx_entries(narx: NARX) -> Entries:
     structure, inner = narx.structure_, narx.estimator_
     own = {
-        "y_lags": np.array(structure.y_lags, np.intp),
-        "u_lags": np.array(structure.u_lags, np.intp),
+        **_lag_entries("y", structure.y_lags),
+        **_lag_entries("u", structure.u_lags),
+        **under("band", vars(narx.band_) if np.isfinite(narx.band_.score) else {}),
         "channels": structure.channels,
         "scalar": structure.scalar,
         "middle": structure.middle,
@@ -100,20 +127,19 @@ def _narx_entries(narx: NARX) -> Entries:
 
 
 def _restore_narx(narx: NARX, reader: Reader) -> None:
-    y_lags = reader.integers("y_lags", None, least=1, below=2**31).tolist()
-    u_lags = reader.integers("u_lags", None, below=2**31).tolist()
     inputs, outputs = reader.integers("channels", 2, below=2**31).tolist()
     scalar = reader.flag("scalar")
     reader.require(outputs == 1 if scalar else outputs > 0, "channels")
     narx.structure_ = structure = Structure(
-        y_lags=y_lags,
-        u_lags=u_lags,
+        y_lags=_read_lags(reader, "y", 1, outputs),
+        u_lags=_read_lags(reader, "u", 0, inputs),
         channels=(inputs, outputs),
         labels=(read_labels(reader["u"], inputs), read_labels(reader["y"], outputs)),
         scalar=scalar,
         middle=reader.floats("middle", outputs),
         reach=reader.floats("reach", outputs, least=0),
     )
+    narx.band_ = _read_band(reader["band"], outputs)
     narx.estimator_ = inner = unfitted_estimator(reader["estimator"])
     if isinstance(inner, RBFEstimator):
         _restore_rbf(inner, reader["estimator"])

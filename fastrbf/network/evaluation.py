@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 from .._runtime.compiling import compiled, inline
 from .._runtime.simd import WIDE
-from .._runtime.types import Array, In1, In2, In3, Index2, InIndex2, Out1, Out2, tuple_of
+from .._runtime.types import Array, In1, In2, In3, Index1, Index2, InIndex2, Out1, Out2, tuple_of
 from ..basis.centers import expand
 from .maps import map_input, map_output
 
@@ -66,11 +66,22 @@ def predict(X: In2, network: Packed, scratch: Out2, out: Out2) -> None:
 
 
 @compiled
-def free_run(X: Out2, network: Packed, scratch: Out2, y: Out1, feedback: Index2) -> None:
-    outputs = len(network[1])
-    past = len(y) - len(X) * outputs
-    for i in range(len(X)):
-        now = past + i * outputs
-        for k in range(len(feedback)):
-            X[i, feedback[k, 0]] = y[now - feedback[k, 1]]
-        _point(X[i], network, scratch, y[now : now + outputs])
+def free_run(
+    X: Out2, network: Packed, scratch: Out2, Y: Out2, ages: Index1, feedback: Index2
+) -> None:
+    for t in range(len(X)):
+        if ages[t] >= 0:
+            for k in range(len(feedback)):
+                if feedback[k, 0] <= min(ages[t], t):
+                    X[t, k] = Y[t - feedback[k, 0], feedback[k, 1]]
+            _point(X[t], network, scratch, Y[t])
+
+
+@compiled
+def advance(past: Out2, sources: Index2, x: Out1, network: Packed, scratch: Out2) -> None:
+    for k in range(len(x)):
+        x[k] = past[sources[k, 0], sources[k, 1]]
+    _point(x, network, scratch, past[0, : len(network[1])])
+    for lag in range(len(past) - 1, 0, -1):
+        for channel in range(past.shape[1]):
+            past[lag, channel] = past[lag - 1, channel]

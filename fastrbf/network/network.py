@@ -1,8 +1,8 @@
 """A fitted model as a function: its values, its gradient, and its free run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._runtime.threads import parallel
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import KernelType
-from .evaluation import SCRATCH_ROWS, free_run, predict
+from .evaluation import SCRATCH_ROWS, advance, free_run, predict
 from .maps import InputMap, OutputMap, tables
 
 
@@ -124,15 +124,24 @@ class Network:
         parallel(work, len(X), len(self.signs) * (20 + 0.15 * self._packed[0].size))
         return out
 
-    def free_run(self, X: Array, y: Array, feedback: Array) -> None:
-        """Predict the last `len(X)` rows of `y` in turn, feeding each back into `X`.
+    def free_run(self, X: Array, Y: Array, ages: Array, feedback: Array) -> None:
+        """Predict the rows of `Y` in turn, feeding each back into the first columns of `X`.
 
-        A row of `feedback` names a column of `X`, and how many entries back in `y` its value lies.
+        `feedback` has the lag and the output of each such column. A lag reaches no further back
+        than the row's entry of `ages`, and a row of negative age is skipped.
         """
-        past = y.size - len(X) * self.outputs
-        require_shapes(X.shape[1:] == (self.inputs,) and y.size == len(y) * self.outputs)
-        require_shapes(past >= 0 and bool((feedback < [X.shape[1], past + 1]).all()))
-        free_run(X, self._packed, self._scratch(), y.reshape(-1), feedback)
+        require_shapes(X.shape == (len(ages), self.inputs) and Y.shape == (len(X), self.outputs))
+        require_shapes(len(feedback) <= self.inputs and bool((feedback[:, 1] < self.outputs).all()))
+        free_run(X, self._packed, self._scratch(), Y, ages, feedback)
+
+    def stepper(self, past: Array, sources: Array) -> Callable[[], None]:
+        """A function that fills in the outputs of `past[0]`, and then moves each row down by one.
+
+        `past` is (lags, outputs and other signals), and `sources` has each input's place in it.
+        """
+        require_shapes(sources.shape == (self.inputs, 2) and past.shape[1] >= self.outputs)
+        require_shapes(bool((sources < past.shape).all()))
+        return partial(advance, past, sources, np.empty(self.inputs), self._packed, self._scratch())
 
     def images(self, X: Array) -> Iterator[tuple[Array, Array | None, float]]:
         """`X` under each transform, with the transform (None for the identity) and its sign."""

@@ -77,6 +77,10 @@ def test_missing_training_data_is_named(entry, which, bad):
     fit, data, names, _ = ENTRIES[entry]
     data = [np.ma.array(a, copy=True) if bad is np.ma.masked else a.copy() for a in data]
     data[which][7] = bad
+    if entry == "narx" and bad is not np.inf:  # a gap, whatever a mask hides
+        gapped = [np.ma.filled(a, np.nan) for a in data]
+        assert_allclose(fit(*data)(Q), fit(*gapped)(Q))
+        return
     with pytest.raises(ValueError, match=rf"(`|Input ){names.split()[which]}\b"):
         fit(*data)
 
@@ -100,7 +104,13 @@ def with_a_masked_row(a):
 @pytest.mark.parametrize("form", HIDDEN)
 def test_a_mask_is_seen_through_any_wrapping(entry, which, form):
     fit, data, names, _ = ENTRIES[entry]
+    gapped = [
+        with_a_masked_row(1.0 * a).filled(np.nan) if i == which else a for i, a in enumerate(data)
+    ]
     data = [HIDDEN[form](with_a_masked_row(a)) if i == which else a for i, a in enumerate(data)]
+    if entry == "narx":
+        assert_allclose(fit(*data)(Q), fit(*gapped)(Q))
+        return
     with pytest.raises(ValueError, match=rf"(`|Input ){names.split()[which]}\b"):
         fit(*data)
 

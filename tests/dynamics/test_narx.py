@@ -4,18 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from fastrbf import NARX, DivergenceError, RBFRegressor
-from fastrbf.dynamics.free_run import sensitivities
-from tests import reference
+from tests.dynamics.systems import LAGS, record
 from tests.reference import rmse
-
-LAGS = {"y_lags": [1, 2], "u_lags": [0, 1]}
-
-
-def record(rng, steps):
-    u, y = rng.uniform(-1, 1, steps), np.zeros(steps)
-    for t in range(2, steps):
-        y[t] = 1.2 * y[t - 1] - 0.6 * y[t - 2] - 0.05 * y[t - 1] ** 3 + 0.3 * u[t] + 0.2 * u[t - 1]
-    return u, y
 
 
 @pytest.mark.parametrize("estimator", [None, RBFRegressor(symmetry="odd"), LinearRegression()])
@@ -84,6 +74,18 @@ def test_errors(rng):
         (lambda: NARX(y_lags=[1], u_lags=[1, 1]).fit(u, y), "`u_lags`"),
         (lambda: NARX(y_lags=[], u_lags=[]).fit(u, y), "empty"),
         (lambda: NARX(LinearRegression(), **LAGS, free_run=True).fit(u, y), "free_run"),
+        (lambda: NARX(y_lags=[[1], [2]]).fit(u, y), "2 lists of lags"),
+        (lambda: NARX(y_lags="all").fit(u, y), "`y_lags`"),
+        (lambda: NARX(y_lags=[50]).fit(u, y), "largest lag"),
+        (lambda: NARX(**LAGS).fit(u, np.where(np.arange(50) % 2, y, np.nan)), "gaps"),
+        (lambda: NARX(**LAGS).fit(u, y * np.nan), "all NaN"),
+        (lambda: NARX(**LAGS).fit(u + np.inf, y), "`u`"),
+        (lambda: model.simulate(None, y[:2]), "has inputs"),
+        (lambda: model.predict(u, y, steps=0), "`steps`"),
+        (lambda: model.stepper(u[:1], y[:1]), "`u_past`"),
+        (lambda: model.stepper(u, y).step(np.nan), "`u`"),
+        (lambda: model.linearize([0, 0], 0), "`u`"),
+        (lambda: NARX(**LAGS).fit(u[:9], y[:9]).simulate(u, y[:2], True), "too short"),
         (lambda: NARX(**LAGS).fit(u[1:], y), "same length"),
         (lambda: NARX(**LAGS).fit([u], [y, y]), "records"),
         (lambda: NARX(**LAGS).simulate(u, y), "not fitted"),
@@ -108,20 +110,3 @@ def test_a_list_of_steps_is_never_taken_for_records(rng):
     for steps in (u.tolist(), y.tolist()), (list(u[:, 0]), list(y)):
         assert model.fit(*steps).estimator_.coef_.shape[0] == 2
     assert model.fit(list(u[..., None]), list(y[..., None])).estimator_.coef_.shape == (2,)
-
-
-@pytest.mark.parametrize("options", [{}, {"symmetry": "odd", "boundary": ([[1, 1, 1, 1]], 0.5)}])
-def test_free_run_sensitivities_are_the_runs_derivatives(options, rng):
-    u, y = record(rng, 60)
-    narx = NARX(RBFRegressor(spread=1.0, n_terms=6, linear=True, **options), **LAGS).fit(u, y)
-    model, run = narx.estimator_.model_, narx.simulate(u, y[:2])
-    X = np.column_stack([run[1:-1], run[:-2], u[2:], u[1:-1]])
-    found = sensitivities(
-        model.network, X, model.terms.at(X)(slice(None)), narx.structure_.feedback
-    )
-
-    def run_with(weights):
-        narx.estimator_.model_ = model.with_weights(weights)
-        return narx.simulate(u, y[:2])[2:]
-
-    assert_allclose(found, reference.gradient(run_with, model.weights), atol=1e-6)

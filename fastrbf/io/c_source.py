@@ -1,0 +1,160 @@
+"""A fitted model as one C99 file."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from ..dynamics.narx import NARX
+from ..dynamics.structure import Structure
+from ..estimators.base import RBFEstimator
+from ..estimators.classifier import RBFClassifier
+from ..estimators.regressor import RBFRegressor
+from .c_network import network_source, table
+
+_KEYWORDS = (
+    "auto break case char const continue default do double else enum extern float for goto if "
+    "inline "
+    "int long register restrict return short signed sizeof static struct switch typedef union "
+    "unsigned void volatile while"
+)
+
+
+def _legend(title: str, names: Iterable[Any] | None) -> list[str]:
+    """Lines of a comment. Only characters that mean nothing to C are kept: no `*`, `/`, `?` or
+    `\\`."""
+    if names is None:
+        return []
+    safe = (re.sub(r"[^\w .,:()\[\]%+=<>-]", "_", str(name), flags=re.ASCII) for name in names)
+    return ["", f"{title}:", *(f"  {k}: {name}" for k, name in enumerate(safe))]
+
+
+def _classifier(model: RBFClassifier, name: str) -> str:
+    inputs, outputs, count = model.model_.inputs, model.model_.outputs, len(model.classes_)
+    binary = "    p[1] = 0.5 * p[0];\n    p[0] = -p[1];\n" * (outputs == 1)
+    scores = network_source(model.model_.network, name, f"{name}_scores", "As decision_function.")
+    return f"""\
+{scores}
+/* Returns the number of the likeliest class, and fills p with each class's probability. */
+int {name}_predict(const double x[{inputs}], double p[{count}])
+{{
+    int best = 0;
+    double total = 0.0;
+    {name}_scores(x, p);
+{binary}    for (int c = 1; c < {count}; c++)
+        if (p[c] > p[best])
+            best = c;
+    const double top = p[best];
+    for (int c = 0; c < {count}; c++) {{
+        p[c] = exp({float(model.model_.sharpness)!r} * (p[c] - top));
+        total += p[c];
+    }}
+    for (int c = 0; c < {count}; c++)
+        p[c] /= total;
+    return best;
+}}
+"""
+
+
+def _stepping(structure: Structure, name: str) -> str:
+    (inputs, outputs), lags = structure.channels, structure.max_lag
+    u, passed = (f"const double u[{inputs}], ", "u, ") if inputs else ("", "")
+    take_u = f"    for (int k = 0; k < {inputs}; k++)\n        s->past[0][{outputs} + k] = u[k];\n"
+    return f"""\
+/* Row k holds the outputs and then the inputs of k steps ago. */
+typedef struct {{
+    double past[{lags + 1}][{outputs + inputs}];
+}} {name}_state;
+
+/* For each regressor, its row and its column in past. */
+{table(f"{name}_sources", structure.sources, "int")}
+/* Records one measured step. Call it {lags} times, from the oldest, before the first step. */
+void {name}_observe({name}_state *s, {u}const double y[{outputs}])
+{{
+{take_u * bool(inputs)}    for (int o = 0; o < {outputs}; o++)
+        s->past[0][o] = y[o];
+    for (int lag = {lags}; lag > 0; lag--)
+        for (int k = 0; k < {outputs + inputs}; k++)
+            s->past[lag][k] = s->past[lag - 1][k];
+}}
+
+/* Takes one step of the free run, and fills y. */
+void {name}_step({name}_state *s, {u}double y[{outputs}])
+{{
+    double x[{structure.width}];
+{take_u * bool(inputs)}    for (int k = 0; k < {structure.width}; k++)
+        x[k] = s->past[{name}_sources[k][0]][{name}_sources[k][1]];
+    {name}_predict(x, y);
+    {name}_observe(s, {passed}y);
+}}
+"""
+
+
+def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
+    """The text of one C99 file that evaluates `model` in double precision.
+
+    It needs only `<math.h>`, and allocates nothing. All arguments are arrays of doubles.
+
+    - A regressor gives `void name_predict(x, y)`.
+    - A classifier gives `int name_predict(x, probabilities)` and `void name_scores(x, scores)`.
+    - A `NARX` gives the type `name_state`, `name_observe(state, u, y)` to record a measured step,
+      and `name_step(state, u, y)` to take one of the free run. With no input, both lack `u`.
+
+    Parameters
+    ----------
+    model : RBFRegressor, RBFClassifier, or NARX around an RBFRegressor
+    name : str
+        A C identifier, with which every name in the file begins.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastrbf import RBFRegressor, export_c
+    >>> X = np.linspace(0, 3, 30)[:, None]
+    >>> source = export_c(RBFRegressor().fit(X, np.sin(X)), "wave")
+    >>> "void wave_predict(const double x[1], double y[1])" in source
+    True
+    """
+    if (
+        not isinstance(name, str)
+        or not (name.isascii() and name.isidentifier())
+        or name in _KEYWORDS.split()
+    ):
+        raise ValueError(
+            "`name` must be a C identifier: ASCII letters, digits and underscores, with no digit "
+            f"first, and no keyword; got {name!r}."
+        )
+    if not isinstance(model, RBFEstimator | NARX):
+        raise TypeError(
+            f"`model` must be an `RBFRegressor`, an `RBFClassifier` or a `NARX`; got a "
+            f"{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    if isinstance(model, NARX):
+        if type(model.estimator_) is not RBFRegressor:
+            raise TypeError(
+                f"`model` holds a {type(model.estimator_).__name__}, which cannot be exported. Fit "
+                "it with the default estimator, or an `RBFRegressor`."
+            )
+        u, y = model.structure_.labels
+        legends = _legend("Inputs u", u.names) + _legend("Outputs y", y.names)
+        network, comment = model.estimator_.model_.network, "One step ahead, from the regressors x."
+        body = (
+            network_source(network, name, f"{name}_predict", comment)
+            + "\n"
+            + _stepping(model.structure_, name)
+        )
+    elif isinstance(model, RBFClassifier):
+        legends = _legend("Inputs x", model.model_.labels.names) + _legend(
+            "Classes", model.classes_
+        )
+        body = _classifier(model, name)
+    else:
+        legends = _legend("Inputs x", model.model_.labels.names)
+        body = network_source(
+            model.model_.network, name, f"{name}_predict", "The outputs y at the inputs x."
+        )
+    lines = [f"{name}: a fitted {type(model).__name__} of fastrbf, in C99.", *legends]
+    head = "".join(f" * {line}".rstrip() + "\n" for line in lines)
+    return f"/*\n{head} */\n\n#include <math.h>\n\n{body}"
