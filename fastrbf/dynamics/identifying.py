@@ -71,7 +71,8 @@ def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
         model, terms=nodes, error_bars=bars, selection=terms.selection, order=terms.order
     )
     model = model.with_weights(fit.weights)
-    ratios = np.abs(few.Y - model(few.X)) / (model.std(few.X) + 1e-300)
+    errors = np.abs(few.Y - model(few.X))
+    ratios = errors / (model.std(few.X) + 1e-50 * errors + 1e-300)  # an exact fit has bars of 0
     bars = replace(bars, scale=bars.scale * (np.quantile(ratios, 0.95, axis=0) / 1.96) ** 2)
     return replace(model, error_bars=bars, importances=importances(model.network, few.X[::8]))
 

@@ -12,7 +12,7 @@ from .search import JUDGED_STEPS, equal_terms, horizons_for, linear_terms, stabl
 from .steps import Record, Steps
 from .structure import Lags, Structure, by_channel, pairs
 
-_LONGEST = 100  # lag that is looked at; in a short record, a tenth of its length
+_LONGEST = 100  # lag that is looked at, unless the records are short
 _ORDERS = (1, 2, 3, 4, 6, 9, 14)
 _SPACED = ([1, 2, 4, 8], [1, 2, 4, 8, 16], [1, 2, 3, 5, 8, 13, 21, 34])
 _MOST_SPARSE = 12  # regressors that forward selection may take
@@ -101,7 +101,10 @@ def promising_lags(
 ) -> list[Structure]:
     """From the best; `plainest` if no others can be judged. Lags that are given are kept, and None
     stands for those to be found."""
-    longest = max(min(_LONGEST, max(len(y) for _, y in records) // 10), 1)
+    lengths = [len(y) for _, y in records]
+    longest = max(
+        min(_LONGEST, sum(lengths) // 10, int(np.median(lengths)) // 3, min(lengths) - 1), 1
+    )
     plain = Steps.of(records, plainest)
     found: dict[bytes, Structure] = {}
     for fed, driven in _proposals(records, plainest, longest):

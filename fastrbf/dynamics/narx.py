@@ -22,6 +22,7 @@ from .lags import promising_lags
 from .linearizing import difference_slopes, state_space
 from .records import are_runs, are_several, checked_records, given_input, one_step, paired, signal
 from .running import predicted, simulated
+from .spikes import without_spikes
 from .stepper import Stepper
 from .steps import Record, require_usable
 from .structure import Lags, Structure, checked_lags
@@ -121,6 +122,8 @@ class NARX(BaseEstimator):
         first_u, first_y = paired(u, y)[0]
         labels = table_labels(first_u), table_labels(first_y)
         records = checked_records(u, y, 0, labels, (None, None))
+        if self.estimator is None:
+            records = [without_spikes(*record) for record in records]
         blank = Structure.blank(records, labels, np.ndim(first_y) == 1)
         y_lags = checked_lags(self.y_lags, "y_lags", 1, blank.channels[1])
         u_lags = checked_lags(self.u_lags, "u_lags", 0, blank.channels[0])
@@ -162,7 +165,9 @@ class NARX(BaseEstimator):
         scikit-learn's scorers call it, it is the free run from rest at the first input.
         """
         if y is None:
-            inputs = self._inputs(given_input(u))
+            if u is None:
+                raise ValueError("`u` and `y` are both None. Pass the measured `y`.")
+            inputs = self._inputs(u)
             held = np.concatenate(
                 [np.repeat(inputs[:1], self.max_lag_ + _SETTLING, axis=0), inputs]
             )

@@ -12,7 +12,7 @@ from scipy.linalg import blas
 
 from .._runtime.compiling import compiled
 from .._runtime.factorizations import stacked_factor
-from .._runtime.types import Array, In3, Index1, Index2, Out3
+from .._runtime.types import Array, In3, Index1, InIndex2, Out3
 from .._runtime.vectors import subtract
 from ..network.maps import InputMap, OutputMap
 from ..network.network import Network
@@ -123,7 +123,7 @@ def stabilized(fit: Fit, structure: Structure, most: float) -> Fit:
 
 
 @compiled
-def _propagate(S: Out3, slopes: In3, ages: Index1, feedback: Index2) -> None:
+def _propagate(S: Out3, slopes: In3, ages: Index1, feedback: InIndex2) -> None:
     for t in range(len(S)):
         for k in range(len(feedback)):
             if feedback[k, 0] <= ages[t]:

@@ -41,7 +41,7 @@ _ENOUGH_ROWS = 3000  # with this many, no points are added between them
 _NEIGHBORS = 16  # among which those points lie
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 _TOO_FAR = 4.0  # times the tolerance: beyond this, many unmoved nodes are tried instead
-_MATERIAL = 0.25  # of a rough process's error: a smaller gap is never worth so many
+_MATERIAL = 0.5  # of a rough process's error: a smaller gap is never worth so many
 _STEPS, _LAST_STEPS, _SIZED_STEPS = 35, 80, 300  # in a round; when nearly there; for `n_terms`
 
 # The gap allowed, as a share of the process's error beyond the noise. Much of what a rough process

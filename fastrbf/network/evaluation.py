@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 from .._runtime.compiling import compiled, inline
 from .._runtime.simd import WIDE
-from .._runtime.types import Array, In1, In2, In3, Index1, Index2, InIndex2, Out1, Out2, tuple_of
+from .._runtime.types import Array, In1, In2, In3, Index1, InIndex2, Out1, Out2, tuple_of
 from ..basis.centers import expand
 from .maps import map_input, map_output
 
@@ -67,7 +67,7 @@ def predict(X: In2, network: Packed, scratch: Out2, out: Out2) -> None:
 
 @compiled
 def free_run(
-    X: Out2, network: Packed, scratch: Out2, Y: Out2, ages: Index1, feedback: Index2
+    X: Out2, network: Packed, scratch: Out2, Y: Out2, ages: Index1, feedback: InIndex2
 ) -> None:
     for t in range(len(X)):
         if ages[t] >= 0:
@@ -78,7 +78,7 @@ def free_run(
 
 
 @compiled
-def advance(past: Out2, sources: Index2, x: Out1, network: Packed, scratch: Out2) -> None:
+def advance(past: Out2, sources: InIndex2, x: Out1, network: Packed, scratch: Out2) -> None:
     for k in range(len(x)):
         x[k] = past[sources[k, 0], sources[k, 1]]
     _point(x, network, scratch, past[0, : len(network[1])])

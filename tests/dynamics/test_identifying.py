@@ -151,3 +151,21 @@ def test_a_progress_bar_on_request(rng, capsys):
     for verbose in False, True:
         NARX(**LAGS, verbose=verbose).fit(*record(rng, 40))
         assert ("candidates" in capsys.readouterr().err) == verbose
+
+
+@pytest.mark.slow
+def test_wild_readings_are_gaps_and_a_response_to_pulses_is_not(rng):
+    (u, y), test = record(rng, 400), record(rng, 200)
+    y[[0, 99, 250, 251]] = -999
+    assert run_error(NARX(**LAGS).fit(u, y), *test) < 1e-3
+    u = 1.0 * (np.arange(400) % 50 == 9)
+    y = np.roll(u, 1) + 0.01 * rng.normal(size=400)
+    assert run_error(NARX(**LAGS).fit(u, y), u, y) < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("steps", [5, 14, 200])
+@pytest.mark.parametrize("level", [0.0, 3.0])
+def test_a_constant_output(steps, level, rng):
+    u, y = rng.normal(size=steps), np.full(steps, level)
+    assert_allclose(NARX().fit(u, y).predict(u, y, steps=None), y, atol=1e-9)

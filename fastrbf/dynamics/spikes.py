@@ -1,0 +1,34 @@
+"""Wild readings of an output, such as a logger's −999, which would wreck a least-squares fit."""
+
+import numpy as np
+from scipy import ndimage
+
+from .._runtime.types import Array
+from .steps import Record
+
+_WINDOW = 7  # of the running median, which then passes over three wild readings in a row
+_WILD = 5.0  # ranges of the running median, from which a reading is wild
+_CAUSE = 100  # steps within which a pulse of an input may explain one of an output
+_MOST = 0.05  # share of the readings; more are the signal itself
+
+
+def _spikes(signal: Array) -> Array:
+    """A mask of the same shape, (steps, channels)."""
+    mask = np.zeros(signal.shape, bool)
+    for values, own in zip(signal.T, mask.T, strict=True):
+        if (known := ~np.isnan(values)).sum() > 2 * _WINDOW:
+            smooth = ndimage.median_filter(values[known], _WINDOW, mode="mirror")
+            own[known] = np.abs(values[known] - smooth) > _WILD * np.ptp(smooth)
+    return mask
+
+
+def without_spikes(u: Array, y: Array) -> Record:
+    """With a gap for each wild output that no pulse of an input came before."""
+    if not u.shape[1]:  # nothing then tells a wild reading from an event
+        return u, y
+    wild = _spikes(y)
+    wild[:, wild.mean(axis=0) > _MOST] = False
+    if not wild.any():
+        return u, y
+    is_caused = np.convolve(_spikes(u).any(axis=1), np.ones(_CAUSE))[: len(y)] > 0
+    return u, np.where(wild & ~is_caused[:, None], np.nan, y)
