@@ -22,9 +22,8 @@ from .boundary import (
 )
 from .symmetry import SymmetricNodes, Symmetry
 
-_MOST_RESIDUAL = (
-    1e-4  # of the targets' size: a model further than this from a known value is refused
-)
+# Of the targets' size: a model further than this from a known value is refused.
+_MOST_RESIDUAL = 1e-4
 
 
 class Prior:
