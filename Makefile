@@ -24,7 +24,7 @@ test-quick: $(READY)
 test-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q \
 		tests/basis tests/selection tests/priors tests/toeplitz tests/interpolate \
-		tests/estimators/test_narx.py tests/io tests/test_sequences.py
+		tests/dynamics/test_narx.py tests/dynamics/test_using.py tests/io tests/test_sequences.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

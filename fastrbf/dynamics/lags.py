@@ -16,7 +16,7 @@ _LONGEST = 100  # lag that is looked at, unless the records are short
 _ORDERS = (1, 2, 3, 4, 6, 9, 14)
 _SPACED = ([1, 2, 4, 8], [1, 2, 4, 8, 16], [1, 2, 3, 5, 8, 13, 21, 34])
 _MOST_SPARSE = 12  # regressors that forward selection may take
-_STEPS_A_REGRESSOR = 8
+_STEPS_A_REGRESSOR = 8  # with fewer, the best of so many sets would win by chance
 _QUICK_NODES, _QUICK_WIDTHS, _QUICK_DAMPING = 30, (2.0, 0.7), 10.0  # amid those of the contest
 _PRICE = 0.005  # in loss, of each regressor
 

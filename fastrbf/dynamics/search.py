@@ -25,9 +25,9 @@ HORIZONS = (10, 40, 200, 1000)  # each starts the next near its optimum
 _MOST_NODES = 60  # of equal width; their tuning costs their square
 _MOST_WEIGHTS = 400  # of a candidate that is tuned; the cost grows as their square
 _MOST_WORK = 1e9  # steps times outputs times weights squared, in the last tuning
-_STEPS_A_NODE = 8
+_STEPS_A_NODE = 8  # so that a fold still has five steps for each
 _EQUAL_WIDTHS = (4.0, 2.0, 1.0, 0.5)  # in standard deviations, over √regressors
-_INPUT_WIDTH = 1.0
+_INPUT_WIDTH = 1.0  # of nodes that see only the inputs; amid those above
 _WIDENINGS = (8.0, 3.0, 1.0)  # of the widths that suit one step ahead
 _DAMPINGS = (1.0, 100.0)  # the evidence takes errors for independent, and so damps too little
 _DAMPED = (0.95, 0.7)  # pole radii, for a plant that drifts unless a controller holds it
@@ -158,10 +158,8 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
     for verdict in _finalists(found, steps):
         if best is not None and (sound >= _MOST_FITTED or verdict.loss > best[2].loss + _HOPELESS):
             break
-        network, units = (
-            (fit := final_fit(verdict.recipe, steps)).network,
-            verdict.recipe.terms.units,
-        )
+        fit = final_fit(verdict.recipe, steps)
+        network, units = fit.network, fit.terms.units
         if np.isinf(steps.run(network, WHOLE)[1]).any():
             continue
         own = math.log(mean_square(network, steps, judging_horizon(steps), units)) / 2
@@ -173,8 +171,6 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
         if best is None or loss < best[0]:
             best = loss, fit, verdict
     if best is None:  # then a model with no feedback is the last resort
-        verdict = verdicts(Recipe(linear_terms(steps), 1.0, (), 0.0), steps.thinned(JUDGED_STEPS))[
-            0
-        ]
-        return final_fit(verdict.recipe, steps), verdict
+        recipe = Recipe(linear_terms(steps), 1.0, (), 0.0)
+        return final_fit(recipe, steps), verdicts(recipe, few)[0]
     return best[1:]
