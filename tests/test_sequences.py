@@ -103,13 +103,13 @@ class Regressor(Machine):
         self.queries = 0.9 * X[:8]
         self.expected = self.answers(clone(self.model).fit(X, self.targets(y)), self.queries)
 
-    @rule(shape=SHAPES, fault=st.sampled_from(["parameter", "NaN", "Ctrl-C"]))
+    @rule(shape=SHAPES, fault=st.sampled_from(["parameter", "infinity", "Ctrl-C"]))
     def fail_to_fit(self, shape, fault):
         X, y = data(shape)
         y = self.targets(y)
         if fault == "parameter":
             self.configure(boundary=([[np.nan]], 0))
-        X[0] = np.nan if fault == "NaN" else X[0]
+        X[0] = np.inf if fault == "infinity" else X[0]
         interrupt = mock.patch.object(f.Selection, "__post_init__", side_effect=KeyboardInterrupt)
         with interrupt, pytest.raises(KeyboardInterrupt if fault == "Ctrl-C" else ValueError):
             self.model.fit(X, y)

@@ -193,8 +193,11 @@ def refined(
         most = min(options.max_terms or _MOST_NODES, _MOST_NODES, len(data.sample) // 2)
         found, added = _grown(problem, layout, most, tolerance, len(rows), settings)
         numbers = np.append(numbers, rows[added])
-        least = 0.0 if tuning.processes[0].kernel is Gaussian else _MATERIAL * error
-        is_far = found.error > max(_TOO_FAR * tolerance(len(numbers)), least)
+        least = 0.0 if tuning.processes[0].kernel in _TOLERANCES else _MATERIAL * error
+        paid = (
+            len(numbers) if len(numbers) < _MOST_NODES else 0
+        )  # at the limit, size excuses no gap
+        is_far = found.error > max(_TOO_FAR * tolerance(paid), least)
         if is_far and (options.max_terms or math.inf) > most:
             many = chosen(task, dictionary, settings)
             if 2 * np.square(gaps(many.nodes.combine(many.weights))).sum() / len(X) < found.error:

@@ -51,7 +51,10 @@ def turned():
 
 
 REGRESSORS = {
-    **{name: MODELS[name] for name in ("regressor", "geometric")},
+    "symmetric, with a boundary": MODELS["regressor"],
+    "geometric": lambda: RBFRegressor(
+        boundary=(X[:2], np.sin(3 * X[:2])), boundary_method="geometric"
+    ).fit(X, np.sin(3 * X)),
     "mapped": NEWER_MODELS["mapped"],
     "turned": turned,
     "constant": lambda: RBFRegressor().fit(X, np.ones((40, 2)) * [1, 2]),
