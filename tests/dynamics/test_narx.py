@@ -22,6 +22,7 @@ def test_the_free_run_feeds_predictions_back(estimator, rng):
     assert rmse(run, y) < (0.2 if isinstance(estimator, LinearRegression) else 1e-3)
 
 
+@pytest.mark.slow
 def test_long_runs_are_continuous(rng):
     model = NARX(**LAGS).fit(*record(rng, 400))
     u, y = record(rng, 9000)

@@ -48,6 +48,7 @@ def test_one_output_of_nine_that_alone_needs_an_input(place, rng):
 
 
 @pytest.mark.parametrize(("rows", "options"), [(400, {}), (1500, {"max_candidates": 400})])
+@pytest.mark.slow
 def test_outputs_of_unequal_noise(rows, options, rng):
     def outputs(X):
         return np.column_stack([truth(X), 3 * np.sin(2 * X[:, 2])])
@@ -68,6 +69,7 @@ def test_a_code_for_missing_values_in_an_input(rng):
 
 
 @pytest.mark.parametrize(("clusters", "apart", "start"), [(2, 1000, 0), (8, 9e4, 1.7e9)])
+@pytest.mark.slow
 def test_clusters_far_apart(clusters, apart, start, rng):
     X, y, Q = problem(rng, 1000)
     offsets = start + apart * (np.arange(1000) % clusters)[:, None] * [1, 0]
@@ -76,6 +78,7 @@ def test_clusters_far_apart(clusters, apart, start, rng):
 
 @pytest.mark.parametrize(("share", "wild"), [(0.01, -999), (0.1, -999), (0.01, 9e36), (0.02, 5)])
 @pytest.mark.parametrize(("rows", "options"), [(500, {}), (12_000, {"max_candidates": 100})])
+@pytest.mark.slow
 def test_wild_targets(share, wild, rows, options, rng):
     X, y, Q = problem(rng, rows)
     bad = np.sort(rng.choice(rows, int(share * rows), replace=False))
@@ -102,6 +105,7 @@ def test_a_sharp_peak_is_no_outlier(rng):
     assert not len(model.outliers_) and model.predict([[0]])[0] > 4.5
 
 
+@pytest.mark.slow
 def test_three_relevant_inputs_of_a_hundred(rng):
     X, Q = rng.normal(size=(200, 100)), rng.normal(size=(1000, 100))
     y, observed = (
@@ -190,6 +194,7 @@ def skewed(rng, rows):
 
 
 @pytest.mark.parametrize(("rows", "options"), [(300, {}), (3000, {"max_candidates": 150})])
+@pytest.mark.slow
 def test_skewed_data_are_mapped_and_answered_in_their_own_units(rows, options, rng):
     (X, y, _), (Q, observed, mean) = skewed(rng, rows), skewed(rng, 1000)
     model, plain = (RBFRegressor(warp=warp, **options).fit(X, y) for warp in ("auto", False))
@@ -221,6 +226,7 @@ def test_collinear_inputs_that_differ_in_their_smallest_components(rng):
 
 
 @pytest.mark.parametrize("symmetry", [None, "odd"])
+@pytest.mark.slow
 def test_moved_nodes_make_a_smaller_model(symmetry, rng):
     X, Q = rng.uniform(-1, 1, (2, 600, 4))
     y, expected = (np.tanh(4 * A[:, 0] * A[:, 1] * A[:, 2]) + np.sin(2 * A[:, 3]) for A in (X, Q))
@@ -265,6 +271,7 @@ def test_with_a_given_spread_the_model_is_plain(rng):
         lambda: load_digits(n_class=5, return_X_y=True),
     ],
 )
+@pytest.mark.slow
 def test_probabilities_are_calibrated(data):
     (X, y), losses = data(), []
     for fifth in range(5):

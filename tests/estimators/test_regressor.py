@@ -85,6 +85,7 @@ def test_units_and_offsets_do_not_matter(shift, units, level, size, data):
 
 
 @pytest.mark.parametrize("noise", [0, 1e-4, 1e-2, 1])
+@pytest.mark.slow
 def test_the_noise_level_and_irrelevant_inputs_are_learnt(noise, rng):
     X, Q = rng.uniform(-1, 1, (2, 400, 6))
     model = RBFRegressor().fit(X, truth(X) + noise * rng.normal(size=400))

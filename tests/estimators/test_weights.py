@@ -44,6 +44,7 @@ def test_one_heavy_row(heavy, alpha, rows, options, rng):
     ],
     ids=["forgetting", "most rows light", "some rows light"],
 )
+@pytest.mark.slow
 def test_weights_that_say_nothing_of_the_noise(weigh, rows, options, rng):
     check_curve(RBFRegressor(**options).fit(*curve(rows, rng), weigh(rows)), rng, 0.05)
 

@@ -37,6 +37,7 @@ def test_targets_of_any_size(size, options):
 
 
 @pytest.mark.parametrize("size", [1e200, 1e-200])
+@pytest.mark.slow
 def test_inputs_and_signals_of_any_size(size, rng):
     model = RBFRegressor(linear=True).fit(X * size, Y)
     assert rmse(model.predict(X * size), np.sin(X[:, 0])) < 0.03
