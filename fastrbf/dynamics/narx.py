@@ -150,9 +150,6 @@ class NARX(BaseEstimator):
         structure = self.structure_
         return checked_records(u, y, structure.max_lag, structure.labels, structure.channels)
 
-    def _shaped(self, Y: Array) -> Array:
-        return Y[:, 0] if self.structure_.scalar else Y
-
     def _ahead(self, records: list[Record], steps: int | None) -> list[Array]:
         ahead = None if steps is None else integer(steps, "steps", 1)
         predictor = predictor_of(self.estimator_)
@@ -173,8 +170,8 @@ class NARX(BaseEstimator):
             )
             start = np.tile(self.structure_.middle, (self.max_lag_, 1))
             run = simulated(predictor_of(self.estimator_), self.structure_, held, start)
-            return self._shaped(run[len(held) - len(inputs) :])
-        results = list(map(self._shaped, self._ahead(self._records(u, y), steps)))
+            return self.structure_.shaped(run[len(held) - len(inputs) :])
+        results = [self.structure_.shaped(Y) for Y in self._ahead(self._records(u, y), steps)]
         return results if are_several(u, y) else results[0]
 
     def score(self, u: Any, y: Any, steps: int | None = 1) -> float:
@@ -218,12 +215,12 @@ class NARX(BaseEstimator):
             )
         y = simulated(predictor_of(self.estimator_), self.structure_, u, given)
         if not flag(return_std, "return_std"):
-            return self._shaped(y)
+            return self.structure_.shaped(y)
         std = np.zeros(y.shape)
         std[len(given) :] = self.band_.around(
             self.estimator_, self.structure_.regressors(u, y, len(given), len(y))
         )
-        return self._shaped(y), self._shaped(std)
+        return self.structure_.shaped(y), self.structure_.shaped(std)
 
     def stepper(self, u_past: Any, y_past: Any) -> Stepper:
         """An object whose `step(u)` gives the next output, as `simulate` would.

@@ -54,7 +54,7 @@ def simulated(predictor: Predictor, structure: Structure, u: Array, given: Array
         y[start : start + len(X)] = Y = run_freely(predictor, X, np.arange(len(X)), structure)
         if not (within := structure.is_within_reach(Y)).all():
             step = start + int(within.argmin())
-            raise DivergenceError(step, y[:step, 0] if structure.scalar else y[:step])
+            raise DivergenceError(step, structure.shaped(y[:step]))
     return y
 
 
@@ -74,7 +74,7 @@ def predicted(
         )
         if (lost := (ages >= 0) & ~structure.is_within_reach(Y)).any():
             step = int(steps.times[lost.argmax()])
-            raise DivergenceError(step, result[:step, 0] if structure.scalar else result[:step])
+            raise DivergenceError(step, structure.shaped(result[:step]))
         return result
 
     # The pass k steps ahead takes the output of lag l from the pass k − l steps ahead.

@@ -125,5 +125,9 @@ class Structure:
             X[:, column] = signals[channel][start - lag :][: len(X)]
         return X
 
+    def shaped(self, Y: Array) -> Array:
+        """Outputs (steps, channels) as a vector, if y was one."""
+        return Y[:, 0] if self.scalar else Y
+
     def is_within_reach(self, Y: Array) -> Array:
         return (np.abs(Y - self.middle) <= self.reach).all(axis=1)
