@@ -18,7 +18,7 @@ LAYERS = [
     "gp",
     "priors",
     "network data",
-    "selection toeplitz",
+    "selection summation toeplitz",
     "basis",
     "_inputs",
     "_runtime",

@@ -40,3 +40,12 @@ def flag(value: Any, name: str) -> bool:
 
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def derivative_orders(nu: Any, axes: int) -> list[int]:
+    """`nu` as one order for each axis. One number serves one axis, and 0 any."""
+    if isinstance(nu, int | np.integer) or np.ndim(nu) == 0:
+        nu = [nu] * axes if axes == 1 or nu == 0 else []
+    if len(nu) != axes:
+        raise ValueError(f"`nu` must give the derivative's order along each of {axes} axes.")
+    return [integer(order, "nu") for order in nu]

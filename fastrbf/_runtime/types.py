@@ -24,7 +24,9 @@ Single2: TypeAlias = Annotated[Array, _array(types.float32, 2)]
 Single3: TypeAlias = Annotated[Array, _array(types.float32, 3)]
 Index1: TypeAlias = Annotated[Array, _array(types.intp, 1)]
 Index2: TypeAlias = Annotated[Array, _array(types.intp, 2)]
+InIndex1: TypeAlias = Annotated[Array, _array(types.intp, 1, readonly=True)]
 InIndex2: TypeAlias = Annotated[Array, _array(types.intp, 2, readonly=True)]
+Narrow2: TypeAlias = Annotated[Array, _array(types.int32, 2)]
 Complex1: TypeAlias = Annotated[Array, _array(types.complex128, 1)]
 
 

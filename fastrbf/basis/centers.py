@@ -128,6 +128,11 @@ def _differentiate(
         differentiate(X[i], tiles, scale, code, weights, row, out[i])
 
 
+def radial_values(kernel: KernelType, r: Array) -> Array:
+    """`φ(r)`, for an array of any shape."""
+    return Centers(r.reshape(-1, 1), np.ones(1), kernel).matrix(np.zeros((1, 1))).reshape(r.shape)
+
+
 def scale_of(spread: Array) -> Array:
     """SciPy's `epsilon` for each input."""
     return np.sqrt(0.5) / spread

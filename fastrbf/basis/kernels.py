@@ -25,6 +25,9 @@ class Kernel:
     name: ClassVar[str]
     value: ClassVar[Formula]
     slope: ClassVar[Formula]  # the derivative with respect to u; zero at a cusp
+    curvature: ClassVar[Formula]  # the second; anything finite where it is infinite, at u = 0
+    cusp = 7  # the lowest power of r in it that is not smooth; 7 stands for any more, or none
+    compact = False  # whether it is zero from u = 1 on
     definite = False  # whether it decays from 1 and is positive definite, as a covariance is
     least_degree = -1  # of the polynomial with which interpolation has one solution
     scale_free = False  # whether `epsilon` leaves an interpolant unchanged
@@ -45,19 +48,27 @@ class Gaussian(Kernel):
     def slope(u: Vec) -> Vec:
         return 0.0 - exp_minus(u)
 
+    def curvature(u: Vec) -> Vec:
+        return exp_minus(u)
+
 
 class ThinPlateSpline(Kernel):
     name, least_degree, scale_free = "thin_plate_spline", 1, True
+    cusp = 2
 
     def value(u: Vec) -> Vec:
         return 0.5 * u * log(u)
 
     def slope(u: Vec) -> Vec:
-        return 0.5 * log(u) + 0.5
+        return where(u > 0.0, 0.5 * log(u) + 0.5, 0.0)
+
+    def curvature(u: Vec) -> Vec:
+        return where(u > 0.0, 0.5 / u, 0.0)
 
 
 class Matern52(Kernel):
     name, definite = "matern52", True
+    cusp = 5
 
     def value(u: Vec) -> Vec:
         u = where(u > _FAR, _FAR, u)
@@ -68,9 +79,13 @@ class Matern52(Kernel):
         a = sqrt(10.0 * where(u > _FAR, _FAR, u))
         return -5.0 / 3.0 * (1.0 + a) * exp_minus(a)
 
+    def curvature(u: Vec) -> Vec:
+        return 25.0 / 3.0 * exp_minus(sqrt(10.0 * u))
+
 
 class Matern32(Kernel):
     name, definite = "matern32", True
+    cusp = 3
 
     def value(u: Vec) -> Vec:
         a = sqrt(6.0 * where(u > _FAR, _FAR, u))
@@ -78,6 +93,65 @@ class Matern32(Kernel):
 
     def slope(u: Vec) -> Vec:
         return -3.0 * exp_minus(sqrt(6.0 * u))
+
+    def curvature(u: Vec) -> Vec:
+        a = sqrt(6.0 * u)
+        return where(u > 0.0, 9.0 * exp_minus(a) / a, 0.0)
+
+
+class Matern12(Kernel):
+    name, definite = "matern12", True
+    cusp = 1
+
+    def value(u: Vec) -> Vec:
+        return exp_minus(sqrt(2.0 * u))
+
+    def slope(u: Vec) -> Vec:
+        a = sqrt(2.0 * u)
+        return where(u > 0.0, 0.0 - exp_minus(a) / a, 0.0)
+
+    def curvature(u: Vec) -> Vec:
+        a = sqrt(2.0 * where(u > _FAR, _FAR, u))
+        return where(u > 0.0, (1.0 + a) * exp_minus(a) / (a * a * a), 0.0)
+
+
+class WendlandC2(Kernel):
+    """Wendland (1995). It and `WendlandC4` are positive definite in up to three dimensions."""
+
+    name, definite, compact = "wendland_c2", True, True
+    cusp = 3
+
+    def value(u: Vec) -> Vec:
+        r = sqrt(where(u > 1.0, 1.0, u))
+        square = (1.0 - r) * (1.0 - r)
+        return square * square * (4.0 * r + 1.0)
+
+    def slope(u: Vec) -> Vec:
+        rest = 1.0 - sqrt(where(u > 1.0, 1.0, u))
+        return -10.0 * rest * rest * rest
+
+    def curvature(u: Vec) -> Vec:
+        r = sqrt(where(u > 1.0, 1.0, u))
+        return where(u > 0.0, 15.0 * (1.0 - r) * (1.0 - r) / r, 0.0)
+
+
+class WendlandC4(Kernel):
+    name, definite, compact = "wendland_c4", True, True
+    cusp = 5
+
+    def value(u: Vec) -> Vec:
+        r = sqrt(where(u > 1.0, 1.0, u))
+        cube = (1.0 - r) * (1.0 - r) * (1.0 - r)
+        return cube * cube * ((35.0 / 3.0 * r + 6.0) * r + 1.0)
+
+    def slope(u: Vec) -> Vec:
+        r = sqrt(where(u > 1.0, 1.0, u))
+        square = (1.0 - r) * (1.0 - r)
+        return -28.0 / 3.0 * square * square * (1.0 - r) * (5.0 * r + 1.0)
+
+    def curvature(u: Vec) -> Vec:
+        rest = 1.0 - sqrt(where(u > 1.0, 1.0, u))
+        return 140.0 * (rest * rest) * (rest * rest)
 
 
 class InverseQuadratic(Kernel):
@@ -89,6 +163,9 @@ class InverseQuadratic(Kernel):
     def slope(u: Vec) -> Vec:
         return -1.0 / ((1.0 + u) * (1.0 + u))
 
+    def curvature(u: Vec) -> Vec:
+        return 2.0 / ((1.0 + u) * (1.0 + u) * (1.0 + u))
+
 
 class InverseMultiquadric(Kernel):
     name, definite = "inverse_multiquadric", True
@@ -98,6 +175,9 @@ class InverseMultiquadric(Kernel):
 
     def slope(u: Vec) -> Vec:
         return -0.5 / ((1.0 + u) * sqrt(1.0 + u))
+
+    def curvature(u: Vec) -> Vec:
+        return 0.75 / ((1.0 + u) * (1.0 + u) * sqrt(1.0 + u))
 
 
 class Multiquadric(Kernel):
@@ -109,9 +189,13 @@ class Multiquadric(Kernel):
     def slope(u: Vec) -> Vec:
         return -0.5 / sqrt(1.0 + u)
 
+    def curvature(u: Vec) -> Vec:
+        return 0.25 / ((1.0 + u) * sqrt(1.0 + u))
+
 
 class Linear(Kernel):
     name, least_degree, scale_free = "linear", 0, True
+    cusp = 1
 
     def value(u: Vec) -> Vec:
         return 0.0 - sqrt(u)
@@ -119,9 +203,13 @@ class Linear(Kernel):
     def slope(u: Vec) -> Vec:
         return where(u > 0.0, -0.5 / sqrt(u), 0.0)
 
+    def curvature(u: Vec) -> Vec:
+        return where(u > 0.0, 0.25 / (u * sqrt(u)), 0.0)
+
 
 class Cubic(Kernel):
     name, least_degree, scale_free = "cubic", 1, True
+    cusp = 3
 
     def value(u: Vec) -> Vec:
         return u * sqrt(u)
@@ -129,15 +217,22 @@ class Cubic(Kernel):
     def slope(u: Vec) -> Vec:
         return 1.5 * sqrt(u)
 
+    def curvature(u: Vec) -> Vec:
+        return where(u > 0.0, 0.75 / sqrt(u), 0.0)
+
 
 class Quintic(Kernel):
     name, least_degree, scale_free = "quintic", 2, True
+    cusp = 5
 
     def value(u: Vec) -> Vec:
         return 0.0 - u * u * sqrt(u)
 
     def slope(u: Vec) -> Vec:
         return -2.5 * u * sqrt(u)
+
+    def curvature(u: Vec) -> Vec:
+        return -3.75 * sqrt(u)
 
 
 class SquaredDistance(Kernel):
@@ -170,7 +265,7 @@ class LogDistance(Kernel):
         return where(u > _COINCIDENT, 0.5 / u, 0.0)
 
 
-TABLE = tuple(Kernel.__subclasses__())
+TABLE = tuple(sorted(Kernel.__subclasses__(), key=lambda entry: not entry.public))
 for _code, _entry in enumerate(TABLE):
     _entry.code = _code
 KERNELS = {entry.name: entry for entry in TABLE if entry.public}
@@ -185,6 +280,7 @@ def covariance_of(kernel: KernelType) -> KernelType:
     return kernel if kernel.definite else KERNELS[kernel.covariance]
 
 
-# For compiled code: `radial(code, u)` and `slope(code, u)`.
+# For compiled code: `radial(code, u)`, `slope(code, u)` and, for a public kernel, `curvature`.
 radial = switch([inline(entry.value) for entry in TABLE])
 slope = switch([inline(entry.slope) for entry in TABLE])
+curvature = switch([inline(entry.curvature) for entry in KERNELS.values()])

@@ -3,23 +3,20 @@
 import math
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack, svd
+from scipy.linalg import blas, lapack
 
-from .._inputs.arrays import doubles
 from .._runtime.blas import blas_threads
 from .._runtime.factorizations import cholesky_in_place
 from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import Centers
-from ..cuda import centers_on
-from .system import MOST_RANK_NOISE, MOST_RESIDUAL, System, rank_error, value_ranges
+from .expansion import Expansion
+from .small import MOST_POINTS, solved_in_one_call
+from .system import System, no_derivative, value_ranges
 
-_PIECE = 2**16  # queries at a time
-_MANY_OUTPUTS = 24  # from here, a matrix product beats the fused sums
 _THREADED = 200  # points; below this, BLAS has little use for threads
 _GOOD = 1e-10  # a residual that needs no refinement
 
@@ -84,91 +81,66 @@ class _Indefinite:
         return lapack.dsytri(self.factor, self.pivots, lower=True)[0].diagonal()[: self.n]
 
 
-class Dense:
+class Dense(Expansion):
     """A `Solver` for `[[K + diag(smoothing), P], [Pᵀ, 0]] [w, c] = [values, 0]`, with monomials P.
 
-    Its solution is (outputs, points + monomials): the weights w, and then c. `where` says in an
-    error which points these are.
+    `where` says in an error which points these are.
     """
 
-    def __init__(self, system: System, where: str = "") -> None:
-        self.system, self.where = system, where
-        low, high = system.points.min(axis=0), system.points.max(axis=0)
-        self.shift, self.extent = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-        self.centers = Centers(system.points, system.scale, system.kernel)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dense, (self.system,)  # the factorisation is made again if it is needed
-
-    def _monomials(self, X: Array, along: int | None = None) -> Array:
-        """One in each row; or their derivatives `along` an input."""
-        Z, powers = ((X - self.shift) / self.extent).T, self.system.powers.copy()
-        result = np.ones((len(powers), len(X)))
-        if along is not None:
-            result *= powers[:, along, None] / self.extent[along]
-            powers[:, along] = np.maximum(powers[:, along] - 1, 0)
-        for term, k in np.argwhere(powers):
-            result[term] *= Z[k] ** int(powers[term, k])
-        return result
-
-    @cached_property
-    def _polynomials(self) -> tuple[Array, Array]:
-        """An orthonormal basis at the points, and the map from it to the monomials."""
-        P = self._monomials(self.system.points).T
-        if not P.size:
-            return P, np.empty((0, 0))
-        Q, sizes, turn = svd(P, full_matrices=False, check_finite=False)
-        varies = np.ptp(self.system.points, axis=0) > 0
-        noise = self.system.precision * (1 + np.abs(self.shift / self.extent * varies).max())
-        least = min(2 * noise + 1e-14, MOST_RANK_NOISE) * sizes[0]
-        if (rank := np.count_nonzero(sizes > least)) < len(sizes):
-            raise rank_error(int(rank), len(sizes), self.where)
-        return Q, turn.T / sizes
+    def __init__(self, system: System, where: str = "", thinnest: float | None = None) -> None:
+        super().__init__(system, thinnest)
+        self.where, self.summation_error = where, 1e-3 * system.tol
 
     @cached_property
     def _factor(self) -> _Projected | _Indefinite:
         require_memory(
             8.0 * len(self.centers) ** 2,
             f"The dense system for {len(self.centers):,} points",
-            "Pass `neighbors` (such as 30) for a local interpolant, or use `RBFRegressor`.",
+            "In up to 3 dimensions, method='fast' needs far less. In more, pass `neighbors`, such "
+            "as 50, for a local interpolant.",
         )
-        Q, A = self._polynomials[0], self.centers.matrix(self.system.points)
+        Q, A = self.polynomials.basis[0], self.centers.matrix(self.system.points)
         A.flat[:: len(A) + 1] += self.system.smoothing
         with blas_threads(cpu_quota()) if len(A) > _THREADED else nullcontext():
             return _Projected(A.T, Q)
+
+    def _factorize_indefinite(self) -> None:
+        del self._factor  # first, to make room
+        self._factor = _Indefinite(self.centers, self.system.smoothing, self.polynomials.basis[0])
 
     def attempt(self, values: Array, ranges: Array) -> tuple[Array, float]:
         """The coefficients from the present factorisation, and the residual as a share of the
         range."""
         n = len(values)
         best = np.zeros((values.shape[1], n + len(self.system.powers)))
-        remainder, residual = values, math.inf
+        remainder, residual, plain = values, math.inf, no_derivative(self.system.points.shape[1])
         if len(self.system.powers):  # the constant takes the level, which would cost digits
             best[:, n] = values[0]
             remainder = values - values[0]
         for _ in range(0 if self._factor.failed else 2):
             W, C = self._factor.solve(remainder)
-            trial = best + np.concatenate([W, self._polynomials[1] @ C]).T
-            remainder = values - self.evaluate(self.system.points, trial)
+            trial = best + np.concatenate([W, self.polynomials.basis[1] @ C]).T
+            remainder = values - self.evaluate(self.system.points, trial, plain)[..., 0]
             remainder -= self.system.smoothing[:, None] * trial[:, :n].T
             if (now := float((np.abs(remainder) / ranges).max())) < residual:
                 best, residual = trial, now
-            if not now > _GOOD:
+            if not now > min(_GOOD, self.system.tol):
                 break
         return best, residual
 
-    def solve(
-        self, values: Array, ranges: Array | None = None, most_residual: float = MOST_RESIDUAL
-    ) -> Array:
+    def solve(self, values: Array, ranges: Array | None = None) -> Array:
+        if len(values) <= MOST_POINTS and self.thinnest is None:
+            found = solved_in_one_call(self.system, values, min(_GOOD, self.system.tol))
+            if found is not None:
+                return found
         ranges = value_ranges(values) if ranges is None else ranges
         coefficients, residual = self.attempt(values, ranges)
-        if residual > 100 * _GOOD and isinstance(self._factor, _Projected):
-            del self._factor
-            self._factor = _Indefinite(self.centers, self.system.smoothing, self._polynomials[0])
+        if residual > min(100 * _GOOD, self.system.tol) and isinstance(self._factor, _Projected):
+            self._factorize_indefinite()
             coefficients, residual = min(
                 self.attempt(values, ranges), (coefficients, residual), key=lambda a: a[1]
             )
-        if residual > most_residual:
+        if residual > self.system.tol:
             raise self.system.residual_error(residual, self.where)
         return coefficients
 
@@ -179,33 +151,7 @@ class Dense:
         A point that the polynomials cannot do without gets NaN.
         """
         if self._factor.failed:
-            self.solve(values)
-        needed = np.square(self._polynomials[0]).sum(axis=1) > 1 - 1e-10
+            self._factorize_indefinite()
+        needed = np.square(self.polynomials.basis[0]).sum(axis=1) > 1 - 1e-10
         diagonal = np.where(needed, np.nan, self._factor.inverse_diagonal())
         return self.weights(coefficients) / diagonal[:, None]
-
-    def weights(self, coefficients: Array) -> Array:
-        return coefficients[:, : len(self.centers)].T
-
-    def evaluate(self, X: Array, coefficients: Array, device: str = "cpu") -> Array:
-        weights, tail = np.hsplit(coefficients, [len(self.centers)])
-        weights, step = doubles(weights), _PIECE
-        if by_product := device == "cpu" and len(weights) >= _MANY_OUTPUTS:
-            out, step = np.empty((len(X), len(weights))), 1 + 2**22 // len(self.centers)
-        else:
-            out = centers_on(device, self.centers).evaluate(X, weights)
-        for start in range(0, len(X), step):
-            x, part = X[start : start + step], out[start : start + step]
-            if by_product:
-                np.matmul(self.centers.matrix(x), weights.T, out=part)
-            part += np.einsum("tn,ot->no", self._monomials(x), tail)
-        return out
-
-    def gradient(self, X: Array, coefficients: Array) -> Array:
-        weights, tail = np.hsplit(coefficients, [len(self.centers)])
-        out = self.centers.gradient(X, doubles(weights))
-        for start in range(0, len(X), _PIECE):
-            rows = slice(start, start + _PIECE)
-            for k in range(X.shape[1]):
-                out[rows, :, k] += np.einsum("tn,ot->no", self._monomials(X[rows], k), tail)
-        return out

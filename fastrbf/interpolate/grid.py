@@ -14,7 +14,7 @@ from .._inputs.arrays import doubles, numeric, require_finite
 from .._inputs.containers import is_frame
 from .._inputs.coordinates import Coordinates
 from .._inputs.labels import ColumnLabels, on_grid, require_same_axes, vector_name
-from .._inputs.options import choice, integer, number
+from .._inputs.options import choice, derivative_orders, number
 from .._inputs.rounding import precision_of
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
@@ -207,14 +207,6 @@ class GridInterpolator:
         )  # it has stopped changing long before 10⁴ samples
         return math.prod(Toeplitz(column).cond(1) for column in columns)
 
-    def _orders(self, nu: Any) -> list[int]:
-        count = len(self._fit.axes)
-        if np.ndim(nu) == 0 and (count == 1 or nu == 0):
-            nu = [nu] * count
-        if np.shape(nu) != (count,):
-            raise ValueError(f"`nu` must give the derivative's order along each of {count} axes.")
-        return [integer(order, "nu") for order in nu]
-
     def _evaluate(
         self, axes: Any, ends: Any, orders: Any, X: Array, weights: Array, precision: float
     ) -> Array:
@@ -278,7 +270,12 @@ class GridInterpolator:
             self._fit.weights.reshape(-1, self._fit.weights.shape[-1]),
         )
         out = self._evaluate(
-            self._fit.axes, self._fit.ends, self._orders(nu), rows, weights, precision
+            self._fit.axes,
+            self._fit.ends,
+            derivative_orders(nu, len(self._fit.axes)),
+            rows,
+            weights,
+            precision,
         )
         return self._finish(out, X.shape[:-1], np.moveaxis(X, -1, 0))
 
@@ -298,7 +295,7 @@ class GridInterpolator:
         return self._resample(self._fit.axes, new, nu)
 
     def _resample(self, axes: Sequence[Any], new: list[Array], nu: Any) -> Array:
-        orders, result = self._orders(nu), self._fit.weights
+        orders, result = derivative_orders(nu, len(self._fit.axes)), self._fit.weights
         # Axes that shrink go first, so that no step is larger than the input or the output.
         for a in np.argsort([len(x) / n for x, n in zip(new, result.shape, strict=False)]):
             lines = doubles(np.moveaxis(result, a, 0))

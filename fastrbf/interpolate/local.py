@@ -1,249 +1,182 @@
 """An interpolant through each query's nearest points."""
 
-import math
-from collections.abc import Iterator
+import itertools
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import compiled, inline, require_shapes
+from .._runtime.blas import blas_threads
+from .._runtime.compiling import compiled, require_shapes
 from .._runtime.memory import require_memory
-from .._runtime.simd import (
-    LANES,
-    WIDE,
-    aligned_zeros,
-    load_whole,
-    round_up,
-    splat,
-    store,
-    store_whole,
-)
+from .._runtime.simd import LANES
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, Index1, Index2, InIndex2, Out2, Out3
-from .._runtime.vectors import dot, subtract
-from ..basis.centers import differentiate, squared_distances
-from ..basis.kernels import radial
+from .._runtime.types import Array, In1, In2, In3, Index2, InIndex2, Out2, Out3
+from ..summation.tree import Lattice
 from .dense import Dense
-from .system import MOST_RANK_NOISE, MOST_RESIDUAL, System, rank_error, value_ranges
+from .nearest import Nearest
+from .polynomials import Polynomials
+from .small import (
+    evaluate_small,
+    gather_points,
+    principal_frame,
+    set_weights,
+    solve_small,
+    workspace,
+)
+from .system import System, no_derivative, value_ranges
 
 _PIECE = 2**17  # queries put in order at a time
-_LAPACK_FROM = 300  # neighbours; from here LAPACK is faster, and one system could hold up Ctrl-C
-
-
-@inline
-def _copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        for j in range(0, source.shape[1], LANES):
-            store_whole(target, (i, j), load_whole(source, (i, j)))
-
-
-@inline
-def _monomial(x: Array, powers: Array, frame: Array, along: int) -> float:
-    """In the coordinates `(x − frame[0]) · frame[1]`; or its derivative, if `along` is an input."""
-    value = 1.0
-    for k in range(len(x)):
-        power = powers[k]
-        if k == along:
-            value *= power * frame[1, k]
-            power -= 1
-        for _ in range(power):
-            value *= (x[k] - frame[0, k]) * frame[1, k]
-    return value
-
-
-@inline
-def _rank(P: Array, least: float) -> int:
-    """Of the rows of `P`, which it destroys."""
-    rank = 0
-    for t in range(len(P)):
-        size = dot(P[t], P[t])
-        if size > least * least:
-            rank += 1
-            for later in range(t + 1, len(P)):
-                subtract(P[later], dot(P[later], P[t]) / size, P[t])
-    return rank
-
-
-@inline
-def _solve(M: Array, solutions: Array) -> None:
-    """Gaussian elimination with row exchanges. The right-hand sides follow the matrix in `M`."""
-    size, column = len(M), solutions[0]
-    for j in range(size):
-        pivot, largest = np.intp(j), 0.0
-        for i in range(np.uintp(j), np.uintp(size)):
-            column[i] = M[i, np.uintp(j)]
-            if abs(column[i]) > largest:
-                pivot, largest = np.intp(i), abs(column[i])
-        inverse, column[pivot] = 1.0 / column[pivot], column[j]
-        for c in range(j - j % LANES, M.shape[1], LANES):  # what lies left of column j is unused
-            upper = load_whole(M, (pivot, c))
-            store_whole(M, (pivot, c), load_whole(M, (j, c)))
-            store_whole(M, (j, c), upper)
-            upper *= inverse
-            for i in range(np.uintp(j + 1), np.uintp(size)):
-                store_whole(M, (i, c), load_whole(M, (i, c)) - column[i] * upper)
-    for o in range(len(solutions)):
-        x = solutions[o]
-        for c in range(0, len(x), LANES):
-            store_whole(x, c, splat(0.0))
-        for i in range(size - 1, -1, -1):
-            x[i] = (M[i, size + o] - dot(M[i], x)) / M[i, i]
+_LAPACK_FROM = 200  # neighbours; from here LAPACK is faster
+# Neighbours this much flatter than all the points lie on a line or a plane. The slope across it
+# would be their coordinates' errors, magnified.
+_THINNEST = 1e-3
 
 
 @compiled
 def _interpolate(
     X: In2,
-    order: Index1,
     near: Index2,
     points: In2,
     values: In2,
     smoothing: In1,
     ranges: In1,
     powers: InIndex2,
-    scale: In1,
     code: int,
+    scale: float,
     precision: float,
-    most_residual: float,
-    slopes: bool,
-    tiles: Out3,
+    thinnest: float,
+    tol: float,
+    derivatives: In3,
+    block: Out2,
     frame: Out2,
     matrices: Out3,
     solutions: Out2,
     out: Out3,
-) -> tuple[int, int, float]:
-    """Visit the queries in `order`, solving once for each run with the same neighbours.
-
-    Returns the query that failed, or -1; then its polynomials' rank, and its residual.
-    """
-    count, terms, inputs = near.shape[1], len(powers), len(scale)
-    A, M, size, before = matrices[0], matrices[1], count + terms, -1
-    for q in order:
-        same = before >= 0
+) -> tuple[int, float]:
+    """Solve once for each run of queries with the same neighbours. `out` is (queries, derivatives,
+    outputs). Returns the query that failed, or -1, and its residual."""
+    count, size = near.shape[1], near.shape[1] + len(powers)
+    A, M, solutions = matrices[0, :size], matrices[1, :size], solutions[: len(ranges)]
+    for q in range(len(X)):
+        members, same = near[q], q > 0
         for j in range(count):
-            same = same and near[q, j] == near[before, j]
-        before = q
+            same = same and members[j] == near[q - 1, j]
         if not same:
-            noise = 0.0
-            for k in range(inputs):
-                low = high = points[near[q, 0], k]
-                for j in range(len(tiles) * WIDE):
-                    coordinate = points[near[q, j if j < count else 0], k]
-                    tiles[j // WIDE, k, j % WIDE] = coordinate
-                    low = coordinate if coordinate < low else low
-                    high = coordinate if coordinate > high else high
-                frame[0, k], frame[1, k] = (low + high) / 2, 2 / (high - low) if high > low else 0.0
-                noise += precision * (1 + abs(frame[0, k] * frame[1, k]))
-            for i in range(count):
-                point = points[near[q, i]]
-                for t in range(len(tiles)):
-                    u = squared_distances(point, tiles[t], scale)
-                    store(A[i, :count], t * WIDE, radial(code, u))
-                A[i, i] += smoothing[near[q, i]]
-                for t in range(terms):
-                    monomial = _monomial(point, powers[t], frame, -1)
-                    A[i, count + t] = A[count + t, i] = monomial
-                for o in range(len(ranges)):
-                    A[i, size + o] = values[near[q, i], o]
-            _copy(A[count:], M[count:])
-            rank = _rank(M[count:], min(noise + 1e-14, MOST_RANK_NOISE) * math.sqrt(count))
-            if rank < terms:
-                return q, rank, 0.0
-            _copy(A, M)
-            _solve(M, solutions)
-            for o in range(len(ranges)):
-                for i in range(count):
-                    residual = abs(dot(A[i], solutions[o]) - A[i, size + o]) / ranges[o]
-                    if not residual <= most_residual:
-                        return q, rank, residual
-        row = M[0, :count]  # its length cuts off the tiles' padding and the monomials
-        if slopes:
-            differentiate(X[q], tiles, scale, code, solutions, row, out[q])
-        else:
-            for t in range(len(tiles)):
-                store(row, t * WIDE, radial(code, squared_distances(X[q], tiles[t], scale)))
-        for k in range(out.shape[2]):
-            for o in range(len(ranges)):
-                value = out[q, o, k] if slopes else dot(row, solutions[o])
-                for t in range(terms):
-                    monomial = _monomial(X[q], powers[t], frame, k if slopes else -1)
-                    value += solutions[o, count + t] * monomial
-                out[q, o, k] = value
-    return -1, terms, 0.0
+            gather_points(points, members, block)
+            principal_frame(block, count, thinnest, precision, matrices[1], frame)
+            _, miss = solve_small(
+                points,
+                values,
+                smoothing,
+                members,
+                powers,
+                code,
+                scale,
+                precision,
+                ranges,
+                block,
+                frame,
+                A,
+                M,
+                solutions,
+            )
+            if not miss <= tol:
+                return q, miss
+            set_weights(solutions, count, block[X.shape[1] :])
+        for k in range(len(derivatives)):
+            evaluate_small(
+                X[q], count, powers, code, scale, derivatives[k], block, frame, solutions, out[q, k]
+            )
+    return -1, 0.0
 
 
-def _nearby_rows(X: Array) -> Iterator[Array]:
-    """The finite rows, in blocks. Near queries come together, to share caches and systems."""
-    for start in range(0, len(X), _PIECE):
-        x = doubles(X[start : start + _PIECE])
-        known = np.flatnonzero(np.isfinite(x).all(axis=1))
-        cells = KDTree(x[known], 64, balanced_tree=False, compact_nodes=False)
-        yield start + known[cells.indices]
+def _spatial_order(X: Array) -> Array:
+    """An order of the rows in which near ones come together."""
+    if X.shape[1] > 3:
+        return KDTree(X, LANES, compact_nodes=False).indices
+    low, high = np.quantile(X[:: 1 + len(X) // 200], [0.01, 0.99], axis=0)
+    with np.errstate(over="ignore"):
+        return np.argsort(Lattice(low, float((high - low).max()) or 1.0).keys(X))
+
+
+class _Search(NamedTuple):
+    """The points' `order` in the `tree`, and the thickness at which neighbours are flat."""
+
+    order: Array
+    tree: Nearest
+    thinnest: float
+
+    @classmethod
+    def of(cls, system: System) -> "_Search":
+        points = system.points
+        if system.degree > 0:  # refuses points that all lie on one line
+            _ = Polynomials(replace(system, powers=system.powers[: 1 + points.shape[1]])).basis
+        sizes = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+        order = _spatial_order(points)
+        return cls(order, Nearest(points[order]), _THINNEST * sizes[-1] / (sizes[0] or 1.0))
 
 
 class Local:
     """A `Solver` that fits each query's `neighbors` nearest points anew."""
 
-    def __init__(
-        self,
-        system: System,
-        neighbors: int,
-        tree: KDTree | None = None,
-        residual: float = MOST_RESIDUAL,
-    ) -> None:
-        self.system, self.neighbors, self.most_residual = system, neighbors, residual
+    def __init__(self, system: System, neighbors: int, like: "Local | None" = None) -> None:
+        """`like` is one on the same points."""
+        self.system, self.neighbors = system, neighbors
         what = f"A system of {neighbors:,} neighbours on each thread"
         require_memory(64.0 * neighbors**2, what, "Lower `neighbors`.")
-        self.tree = KDTree(system.points) if tree is None else tree
+        self.search: _Search = _Search.of(system) if like is None else like.search
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Local, (
-            self.system,
-            self.neighbors,
-            None,
-            self.most_residual,
-        )  # the tree is made again
+        return Local, (self.system, self.neighbors)  # the tree is made again
 
-    def _near(self, X: Array, leave_out: Array | None) -> Array:
-        if leave_out is None:
-            return self.tree.query(X, self.neighbors)[1].reshape(len(X), self.neighbors)
-        near = self.tree.query(X, self.neighbors + 1)[1]
-        kept = np.argsort(near == leave_out[:, None], axis=1, kind="stable")[:, :-1]
-        return np.take_along_axis(near, kept, axis=1)
+    def _near(self, X: Array, leave_out: Array | None) -> tuple[Array, Array]:
+        """The queries that have neighbours, those with the same ones together; and their sorted
+        neighbours. None are found where distances overflow."""
+        places = self.search.tree.query(X, self.neighbors + (leave_out is not None))
+        near = self.search.order[places]
+        if leave_out is not None:
+            kept = np.argsort(near == leave_out[:, None], axis=1, kind="stable")[:, :-1]
+            near = np.take_along_axis(near, kept, axis=1)
+        near.sort(axis=1)
+        order = np.argsort(np.einsum("qk,qk->q", near, near))
+        order = order[places[order, -1] >= 0]
+        return order, near.take(order, axis=0)
 
     def _where(self, x: Array) -> str:
         return f" for the {self.neighbors} `neighbors` of {x.tolist()}"
 
     def _by_lapack(
-        self,
-        X: Array,
-        rows: Array,
-        values: Array,
-        slopes: bool,
-        leave_out: Array | None,
-        out: Array,
-    ) -> None:
-        """Fill in these rows of `out`, with a dense interpolant for each neighbourhood."""
-        system, ranges = self.system, value_ranges(values)
-        for some in np.array_split(rows, 1 + len(rows) * self.neighbors // 2**20):
-            x = doubles(X[some])
-            near = np.sort(self._near(x, None if leave_out is None else leave_out[some]), axis=1)
-            sharing: dict[bytes, list[int]] = {}
-            for q in np.flatnonzero(near[:, -1] < len(values)):
-                sharing.setdefault(near[q].tobytes(), []).append(int(q))
-            for queries in sharing.values():
-                chosen = near[queries[0]]
-                part = replace(
-                    system, points=system.points[chosen], smoothing=system.smoothing[chosen]
-                )
-                dense = Dense(part, self._where(x[queries[0]]))
-                solution = dense.solve(values[chosen], ranges, self.most_residual)
-                if slopes:
-                    out[some[queries]] = dense.gradient(x[queries], solution)
-                else:
-                    out[some[queries], :, 0] = dense.evaluate(x[queries], solution)
+        self, X: Array, near: Array, values: Array, ranges: Array, derivatives: Array
+    ) -> Array:
+        """With a dense interpolant for each neighbourhood."""
+        system, out = self.system, np.empty((len(X), values.shape[1], len(derivatives)))
+        starts = np.flatnonzero((near[1:] != near[:-1]).any(axis=1)) + 1
+        for first, last in itertools.pairwise([0, *starts, len(X)]):
+            chosen = near[first]
+            part = replace(system, points=system.points[chosen], smoothing=system.smoothing[chosen])
+            dense = Dense(part, self._where(X[first]), self.search.thinnest)
+            solution = dense.solve(values[chosen], ranges)
+            out[first:last] = dense.evaluate(X[first:last], solution, derivatives)
+        return out
+
+    def _compiled(
+        self, X: Array, near: Array, values: Array, ranges: Array, derivatives: Array
+    ) -> Array:
+        system, out = self.system, np.empty((len(X), len(derivatives), values.shape[1]))
+        data = system.points, values, system.smoothing, ranges, system.powers
+        options = system.kernel.code, system.epsilon**2, system.precision, self.search.thinnest
+        scratch = workspace(self.neighbors, X.shape[1], len(system.powers), values.shape[1])
+        failed, miss = _interpolate(
+            X, near, *data, *options, system.tol, derivatives, *scratch, out
+        )
+        if failed >= 0:
+            raise system.residual_error(miss, self._where(X[failed]))
+        return out.swapaxes(1, 2)
 
     def solve(self, values: Array) -> Array:
         """Each query has its own system, so the solution is the values themselves."""
@@ -252,58 +185,41 @@ class Local:
     def weights(self, values: Array) -> Array:
         raise AttributeError("With `neighbors`, each query has its own `weights`.")
 
-    def evaluate(self, X: Array, values: Array, device: str = "cpu") -> Array:
-        return self._interpolate(X, values)[..., 0]
-
-    def gradient(self, X: Array, values: Array) -> Array:
-        return self._interpolate(X, values, slopes=True)
-
     def loo_residuals(self, values: Array, solution: Array, rows: Array | None = None) -> Array:
         """At these `rows`, or at all."""
-        rows = np.arange(len(values)) if rows is None else rows
-        others = self._interpolate(self.system.points[rows], values, leave_out=rows)
+        rows, points = np.arange(len(values)) if rows is None else rows, self.system.points
+        others = self.evaluate(points[rows], values, no_derivative(points.shape[1]), leave_out=rows)
         return values[rows] - others[..., 0]
 
-    def _interpolate(
-        self, X: Array, values: Array, slopes: bool = False, leave_out: Array | None = None
+    def evaluate(
+        self,
+        X: Array,
+        values: Array,
+        derivatives: Array,
+        ranges: Array | None = None,
+        device: str = "cpu",
+        leave_out: Array | None = None,
     ) -> Array:
-        """With shape (queries, outputs, 1), or (queries, outputs, inputs) for the `slopes`.
-
-        `leave_out` names one point for each query to do without.
-        """
+        """`leave_out` names one point for each query to do without."""
         require_shapes(len(values) == len(self.system.points))
-        system, (inputs, outputs) = self.system, (X.shape[1], values.shape[1])
-        out = np.full((len(X), outputs, inputs if slopes else 1), np.nan)
-        size, ranges = self.neighbors + len(system.powers), value_ranges(values)
-        width = round_up(size + outputs, LANES)
-        fixed: tuple
-        fixed = system.points, values, system.smoothing, ranges, system.powers, system.scale
-        fixed += system.kernel.code, system.precision, self.most_residual, slopes
+        ranges = value_ranges(values) if ranges is None else ranges
+        out = np.full((len(X), values.shape[1], len(derivatives)), np.nan)
+        size = self.neighbors + len(self.system.powers)
+        is_large = self.neighbors >= _LAPACK_FROM
+        interpolate = self._by_lapack if is_large else self._compiled
 
-        def work(rows: Array) -> None:
-            x, part = doubles(X[rows]), np.full((len(rows), *out.shape[1:]), np.nan)
-            near = self._near(x, None if leave_out is None else leave_out[rows])
-            near = np.sort(near, axis=1).astype(np.intp, order="C")
-            order = np.argsort((near * near).sum(axis=1))  # equal neighbourhoods come together
-            order = order[near[order, -1] < len(values)]  # none are found where distances overflow
-            scratch = (
-                aligned_zeros((-(-self.neighbors // WIDE), inputs, WIDE)),
-                np.empty((2, inputs)),
-                aligned_zeros((2, size, width)),
-                aligned_zeros((outputs, width)),
-            )
-            failed, rank, residual = _interpolate(x, order, near, *fixed, *scratch, part)
-            out[rows] = part
-            if failed >= 0:
-                where = self._where(x[failed])
-                if rank < len(system.powers):
-                    raise rank_error(rank, len(system.powers), where)
-                raise system.residual_error(residual, where)
+        def work(rows: Array, part: slice) -> None:
+            rows = rows[part]
+            x = doubles(X.take(rows, axis=0))
+            order, near = self._near(x, None if leave_out is None else leave_out[rows])
+            if len(order):
+                out[rows[order]] = interpolate(x[order], near, values, ranges, derivatives)
 
-        for rows in _nearby_rows(X):
-            if self.neighbors >= _LAPACK_FROM:
-                self._by_lapack(X, rows, values, slopes, leave_out, out)
-                continue
-            cost = 2000 + size**2 * (2 + 0.03 * size)
-            parallel(lambda part, rows=rows: work(rows[part]), len(rows), cost)  # type: ignore
+        with blas_threads(1) if is_large else nullcontext():
+            for start in range(0, len(X), _PIECE):
+                x = doubles(X[start : start + _PIECE])
+                rows = np.flatnonzero(np.isfinite(x).all(axis=1))
+                rows = start + (rows[_spatial_order(x[rows])] if len(rows) > 1 else rows)
+                cost = 1000 + size**2 * (1 + 0.01 * size)
+                parallel(partial(work, rows), len(rows), cost)
         return out

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,6 +15,7 @@ from .dense import Dense
 from .local import Local
 from .system import System, value_ranges
 
+_MOST_POINTS, _PATCHES = 4000, 5  # more points are judged by this many, in these groups
 _LOCAL_POINTS = 1000  # left out in turn, with `neighbors`
 _MOST_RESIDUAL = 1e-9  # beyond this, the residuals are partly rounding error
 
@@ -28,6 +30,13 @@ def _scan(score: Callable[[float], float], grid: Array) -> float:
     return min(scores, key=scores.__getitem__)
 
 
+def _patches(tree: KDTree) -> list[Array]:
+    """Groups of neighbouring points. Unlike a sample, they keep the spacing, which the choice
+    depends on."""
+    seeds = tree.indices[np.linspace(0, tree.n, 2 * _PATCHES + 1).astype(int)[1::2]]
+    return list(tree.query(tree.data[seeds], _MOST_POINTS // _PATCHES)[1])
+
+
 def tuned(
     system: System, values: Array, neighbors: int | None, epsilon: bool, smoothing: bool
 ) -> System:
@@ -37,9 +46,14 @@ def tuned(
     if not extent:
         return system
     tree = KDTree(points)
+    patches: list[Any] = (
+        [slice(None)] if neighbors or len(points) <= _MOST_POINTS else _patches(tree)
+    )
     some = np.random.default_rng(0).permutation(len(points))[:_LOCAL_POINTS]
     gaps = tree.query(points[some], min(neighbors or 4, len(points) - 1) + 1)[0]
     gap = float(np.median(gaps[gaps > 0])) if gaps.any() else extent
+    extent = float(np.linalg.norm(np.ptp(points[patches[0]], axis=0)))
+    like = Local(system, neighbors) if neighbors else None
     reach = extent if neighbors is None else 2 * gap
 
     def candidate(log_epsilon: float, log_share: float | None) -> System:
@@ -54,15 +68,19 @@ def tuned(
 
     def score(log_epsilon: float, log_share: float | None) -> float:
         trial = candidate(log_epsilon, log_share)
+        return sum(patch_score(trial, rows) for rows in patches)
+
+    def patch_score(trial: System, rows: Array | slice) -> float:
         if neighbors is None:
-            dense = Dense(trial)
-            coefficients, residual = dense.attempt(values, ranges)
+            part = replace(trial, points=points[rows], smoothing=trial.smoothing[rows])
+            dense = Dense(part, thinnest=None if len(patches) == 1 else 0.0)
+            coefficients, residual = dense.attempt(values[rows], ranges)
             if residual > _MOST_RESIDUAL:
                 return math.inf
-            residuals = dense.loo_residuals(values, coefficients)
+            residuals = dense.loo_residuals(values[rows], coefficients)
         else:
             try:
-                local = Local(trial, neighbors, tree, _MOST_RESIDUAL)
+                local = Local(replace(trial, tol=_MOST_RESIDUAL), neighbors, like)
                 residuals = local.loo_residuals(values, values, some)
             except LinAlgError:
                 return math.inf

@@ -7,9 +7,26 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._inputs.rounding import first_equal, first_twins, twin_radius
-from .._runtime.types import Array
+from .._runtime.compiling import compiled
+from .._runtime.types import Array, In2
+from .small import MOST_POINTS
 from .system import MOST_RESIDUAL, value_ranges
 from .values import Values
+
+
+@compiled
+def _are_apart(points: In2, share: float) -> bool:
+    """Whether all pairs differ, on some axis, by over this share of the largest coordinate."""
+    largest, least = 0.0, np.inf
+    for i in range(len(points)):
+        for k in range(points.shape[1]):
+            largest = max(largest, abs(points[i, k]))
+        for j in range(i):
+            distance = 0.0
+            for k in range(points.shape[1]):
+                distance = max(distance, abs(points[i, k] - points[j, k]))
+            least = min(least, distance)
+    return least > share * largest
 
 
 def _first_twins(points: Array, precision: float, eligible: Array) -> Array:
@@ -39,6 +56,8 @@ class Twins:
     ) -> "Twins":
         """Twins with different values stay apart if the fit `will_smooth`, or if doubles can tell
         them apart, as they can neighbours in single precision."""
+        if len(points) <= MOST_POINTS and _are_apart(points, 20 * precision + 3e-14):
+            return cls(points, precision, np.arange(len(points)))
         twins = cls(points, precision, first := _first_twins(points, precision, eligible))
         if not len(clashes := twins._clashes(values)):
             return twins

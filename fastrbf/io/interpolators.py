@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from .._inputs.arrays import doubles
 from .._inputs.coordinates import Coordinates
 from .._inputs.times import TIME_KINDS, Clock
 from .._runtime.types import Array
 from ..interpolate.axis import Axis
 from ..interpolate.dense import Dense
+from ..interpolate.fast import Fast, fast_obstacle
 from ..interpolate.grid import GridFit, GridInterpolator, checked_fill, checked_spread
 from ..interpolate.local import Local
-from ..interpolate.scattered import RBFInterpolator, ScatteredFit
+from ..interpolate.metric import is_singular, stretched
+from ..interpolate.scattered import METHODS, RBFInterpolator, ScatteredFit
 from ..interpolate.stencil import ENDS, PERIODIC
 from ..interpolate.system import Solver, System, monomial_powers
 from ..interpolate.twins import Twins
@@ -95,9 +98,14 @@ def scattered_entries(interpolator: RBFInterpolator) -> Entries:
         "kernel": interpolator.kernel,
         "epsilon": system.epsilon,
         "smoothing": system.smoothing,
-        "degree": system.powers.sum(axis=1).max(initial=-1),
+        "degree": system.degree,
+        "tol": system.tol,
+        "method": interpolator.method,
+        "is_fast": isinstance(fit.solver, Fast),
         "device": interpolator.device,
     }
+    if fit.metric is not None:
+        entries["metric"] = fit.metric
     if interpolator.neighbors is not None:
         entries["neighbors"] = interpolator.neighbors
     if not isinstance(fit.solver, Local):
@@ -120,25 +128,36 @@ def read_scattered(reader: Reader) -> RBFInterpolator:
 
     neighbors = int(reader.integers("neighbors", least=1)) if "neighbors" in reader else None
     degree = int(reader.integers("degree", least=-1, below=distinct))
+    metric = doubles(reader.array("metric", "f", None)) if "metric" in reader else None
+    if metric is not None:
+        reader.require(
+            metric.shape in ((inputs,), (inputs, inputs)), "metric", "has the wrong shape"
+        )
+        reader.require(np.isfinite(metric).all() and not is_singular(metric), "metric")
     system = System(
-        points=points[twins.kept],
+        points=stretched(points[twins.kept], metric),
         smoothing=reader.floats("smoothing", distinct),
         kernel=read_kernel(reader),
         epsilon=float(reader.positive("epsilon")),
         powers=monomial_powers(inputs, degree, min(neighbors or distinct, distinct)),
         precision=precision,
+        tol=float(reader.positive("tol")),
     )
+    is_fast = reader.flag("is_fast")
+    reader.require(not is_fast or fast_obstacle(system) is None, "is_fast")
     solver: Solver
     if neighbors and neighbors < distinct:
         solver, solution = Local(system, neighbors), twins.distinct(values)
     else:
         shape = values.columns.shape[1], distinct + len(system.powers)
-        solver, solution = Dense(system), reader.floats("coefficients", *shape)
+        solver = Fast(system) if is_fast else Dense(system)
+        solution = reader.floats("coefficients", *shape)
 
     interpolator = object.__new__(RBFInterpolator)
     interpolator._fit = ScatteredFit(
-        _read_coordinates(reader, inputs), twins, values, solver, solution
+        _read_coordinates(reader, inputs), twins, values, solver, solution, metric
     )
     interpolator.neighbors = neighbors
+    interpolator.method = reader.texts("method", among=METHODS)
     interpolator.device = reader.texts("device", among=("cpu", "cuda"))
     return interpolator

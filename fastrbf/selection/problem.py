@@ -64,6 +64,8 @@ class Problem:
         How many leading candidates enter unchosen and unpenalised, and count as no term.
     observations
         Where the rows are a summary of the data, the number of rows summarised.
+    enough
+        The search ends, as "exact", once no residual is larger.
     screen
         Makes a stand-in for `Screen`, such as the GPU's, from the same arguments.
     on_term
@@ -78,6 +80,7 @@ class Problem:
     left_in: Array | float = 0.0
     forced: int = 0
     observations: float | None = None
+    enough: float | None = None
     screen: Callable[["Problem", Array], Any] | None = None
     on_term: Callable[[float], object] | None = None
 

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from .candidates import Candidates
-from .orthogonal import LAMBDA, NORM, Basis
+from .orthogonal import LAMBDA, NORM, RESIDUALS, Basis
 from .problem import Options, Problem
 from .result import Selection
 from .stopping import Progress, StoppingRule
@@ -84,6 +84,12 @@ def search(
         steps.append(rule.adjusted(_progress(basis, len(basis.chosen), observations, unit)))
         return rule.error(steps[-1])
 
+    def is_met() -> bool:
+        if problem.enough is None:
+            return basis.residual <= _EXACT
+        residuals = basis.state[RESIDUALS : RESIDUALS + len(targets)]
+        return bool(np.abs(residuals).max() * unit <= problem.enough)
+
     with closing(candidates.screen):
         least = record()
         for j in range(problem.forced):
@@ -96,7 +102,7 @@ def search(
                 reason = "n_terms"
             elif terms - forced == options.max_terms:
                 reason = "max_terms"
-            elif basis.residual <= _EXACT and not options.n_terms:
+            elif is_met() and not options.n_terms:
                 reason = "exact"
             elif terms == problem.rows or not candidates.add_best(basis):
                 reason = "rank" if kept == terms else "criterion"

@@ -22,8 +22,8 @@ def test_kernels_are_good_to_a_few_ulp(kernel, shift, rng):
         for i, j in np.ndindex(found.shape):
             steps = [(mpmath.mpf(a) - b) / s for a, b, s in zip(X[i], C[j], spread, strict=True)]
             exact = reference.RADIAL[kernel](mpmath.norm(steps) / mpmath.sqrt(2), mpmath)
-            # The thin-plate spline crosses zero, where only an absolute error makes sense.
-            size = abs(exact) + 0.5 * (kernel == "thin_plate_spline")
+            # The thin-plate spline and Wendland's reach zero, where only an absolute error counts.
+            size = abs(exact) + 0.5 * kernel.startswith(("thin_plate", "wendland"))
             assert abs(found[i, j] - exact) <= 8 * 2.0**-52 * size
 
 

@@ -6,9 +6,11 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import interpolate
 from scipy.interpolate import _rbfinterp
+from scipy.spatial import KDTree
 from scipy.stats.qmc import Halton
 
-from fastrbf import RBFInterpolator, basis_matrix
+from fastrbf import RBFInterpolator, basis_matrix, load, save
+from fastrbf.interpolate.nearest import Nearest
 from tests import reference
 
 KERNELS = [name for name in reference.RADIAL if name in _rbfinterp._AVAILABLE]
@@ -149,9 +151,10 @@ def test_shifts_levels_and_missing_queries(neighbors, data):
 
 
 @pytest.mark.slow
-def test_a_system_beyond_memory_is_refused(rng):
-    with pytest.raises(MemoryError, match=r"8,000.0 GB.*`neighbors`.*`RBFRegressor`"):
-        RBFInterpolator(rng.random((10**6, 2)), np.zeros(10**6))
+@pytest.mark.parametrize(("inputs", "method"), [(2, "dense"), (4, "auto")])
+def test_a_system_beyond_memory_is_refused(inputs, method, rng):
+    with pytest.raises(MemoryError, match=r"8,000.0 GB.*method='fast'.*`neighbors`"):
+        RBFInterpolator(rng.random((10**6, inputs)), np.zeros(10**6), method=method)
 
 
 def test_many_neighbours_match_scipy(rng):
@@ -161,3 +164,92 @@ def test_many_neighbours_match_scipy(rng):
     )
     assert_allclose(model(x), peer(x), atol=1e-9)
     assert_allclose(model.gradient(x), reference.gradient(peer, x), atol=1e-4)
+
+
+@NEIGHBORS
+@pytest.mark.parametrize("kernel", reference.RADIAL)
+@pytest.mark.parametrize("queries", [5, 2000])
+def test_second_derivatives(kernel, neighbors, queries, data, rng):
+    (y, d, _), x = data, rng.random((queries, 2))
+    x = x[KDTree(y).query(x)[0] > 0.01][: 5 if neighbors else None]
+    model = RBFInterpolator(y, d, neighbors, kernel=kernel, epsilon=[[5, 1], [-2, 6]], degree=2)
+    hessian = reference.gradient(model.gradient, x)
+    for nu, expected in ((2, 0), hessian[:, 0, 0]), ((1, 1), hessian[:, 0, 1]):
+        assert_allclose(model(x, nu), expected, atol=1e-5 * np.abs(hessian).max())
+    assert_allclose(model(x, (0, 1)), reference.gradient(model, x)[:, 1], atol=1e-6)
+    assert np.isfinite(model(y, (0, 2))).all()
+
+
+@NEIGHBORS
+@pytest.mark.parametrize("epsilon", [[3, 9], [[5, 1], [-2, 6]]])
+def test_anisotropy_is_scipy_in_stretched_coordinates(epsilon, neighbors, data, tmp_path):
+    (y, d, x), E = data, np.diag(epsilon) if np.ndim(epsilon) == 1 else np.array(epsilon)
+    peer = interpolate.RBFInterpolator(y @ E.T, d, neighbors, kernel="multiquadric", epsilon=1)
+    save(RBFInterpolator(y, d, neighbors, kernel="multiquadric", epsilon=epsilon), tmp_path / "f")
+    model = load(tmp_path / "f")
+    assert_allclose(model(x), peer(x @ E.T), atol=1e-9)
+    assert_array_equal(model.epsilon, epsilon)
+    assert_array_equal(model.y, y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epsilon": [1, 0]}, "`epsilon` has a zero"),
+        ({"epsilon": [[1, 2], [2, 4]]}, "singular"),
+        ({"epsilon": [1, 2, 3]}, "one for each axis"),
+        ({"method": "quick"}, "`method`"),
+        ({"tol": 0.0}, "`tol`"),
+        ({"method": "fast", "neighbors": 9}, "Drop `neighbors`"),
+        ({"method": "fast", "degree": -1}, "`degree` of at least 1"),
+        ({"method": "fast", "smoothing": -1}, "negative"),
+    ],
+)
+def test_bad_options(options, message, data):
+    with pytest.raises(ValueError, match=message):
+        RBFInterpolator(*data[:2], **options)
+
+
+@NEIGHBORS
+def test_queries_of_any_leading_shape(neighbors, data):
+    y, d, x = data
+    model, block = RBFInterpolator(y, np.outer(d, [1, 2, 3j]), neighbors), x.reshape(3, 4, 5, 2)
+    assert_array_equal(model(block), model(x).reshape(3, 4, 5, 3))
+    assert_array_equal(model.gradient(block), model.gradient(x).reshape(3, 4, 5, 3, 2))
+    assert_array_equal(model(x[0]), model(x[:1])[0])
+    with pytest.raises(ValueError, match="second order"):
+        model(x, nu=(2, 1))
+
+
+@pytest.mark.parametrize("neighbors", [12, 210])
+@pytest.mark.parametrize("angle", [0, 0.6, np.pi / 2, 1.57])
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_neighbours_on_one_survey_line(neighbors, angle, decimals, rng):
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    along, across = (a.ravel() for a in np.meshgrid(np.arange(600) * 5.0, [0, 3000, 6000]))
+    points = np.round(np.column_stack([along, across]) @ turn + [5e5, 5.4e6], decimals)
+    model = RBFInterpolator(points, np.sin(along / 300), neighbors)
+    near = rng.uniform([500, -5], [2500, 5], (10, 2))
+    assert_allclose(model(near @ turn + [5e5, 5.4e6]), np.sin(near[:, 0] / 300), atol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"neighbors": 40}, {"method": "fast"}])
+def test_a_quintic_on_a_sphere(options, rng):
+    y, x = (p / np.linalg.norm(p, axis=1)[:, None] for p in rng.normal(size=(2, 400, 3)))
+    model = RBFInterpolator(y, np.exp(y[:, 0]) * y[:, 2], kernel="quintic", **options)
+    assert_allclose(model(x), np.exp(x[:, 0]) * x[:, 2], atol=1e-3)
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 3, 7])
+@pytest.mark.parametrize("kind", ["random", "lattice", "scales", "repeats"])
+def test_nearest_points_are_those_of_sorting(kind, inputs, rng):
+    points, X = rng.random((700, inputs)), rng.normal(size=(50, inputs))
+    if kind == "scales":
+        points *= 10.0 ** rng.integers(-8, 8, (700, 1))
+    elif kind != "random":
+        points = np.round(points * (9 if kind == "lattice" else 1))
+    X = np.vstack([X, points[:50], 1e9 * X[:3]])
+    distances = np.square(X[:, None] - points).sum(axis=2)
+    found = Nearest(points).query(X, 20)
+    assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :20], 1e-14)
+    assert (np.diff(np.sort(found)) > 0).all()
