@@ -48,6 +48,12 @@ def fast_obstacle(system: System) -> str | None:
         return f"it needs a `degree` of at least {kernel.least_degree} for the {kernel.name} kernel"
     if (system.smoothing < 0).any():
         return "`smoothing` is negative"
+    with np.errstate(over="ignore"):
+        extent = max(np.ptp(column) for column in system.points.T)
+        if not all(1e-50 < size < 1e50 for size in (extent, extent * system.epsilon)):
+            return (
+                f"`y` spans {extent:.1e}, and it serves 1e-50 to 1e50, with `epsilon` and without"
+            )
     return "it takes up to 2³¹ points" if count >= 2**31 else None
 
 

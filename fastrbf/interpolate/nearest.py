@@ -9,8 +9,6 @@ from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import LANES, aligned, load_whole, round_up, splat, store_whole, where
 from .._runtime.types import Array, In1, In2, In3, Index1, Index2, Out2
 
-_TRIES = 80  # radii; bisection has long since reached the last digit
-
 
 @inline
 def _within(
@@ -66,17 +64,17 @@ def _search(
     wanted, axes = out.shape[1], X.shape[1]
     margin = 1.35 ** (2 / axes)
     for q in range(len(X)):
-        small, large, count = 0.0, np.inf, 0
-        for attempt in range(_TRIES + 1):
-            most = 3 * wanted + 32 << axes // 4 if attempt < _TRIES else found.shape[1]
-            radius = radius if attempt < _TRIES else large
+        small, large, count, most, step = 0.0, np.inf, 0, 4 * wanted + 32 << axes // 4, margin
+        while True:
             count = _within(X[q], limits[q], radius, most, boxes, starts, found, distances)
-            if count >= wanted:
+            if count >= wanted or (count >= 0 and radius == np.inf):
                 break
             small, large = (small, radius) if count < 0 else (radius, large)
-            step = 2.0 ** ((1 + attempt * attempt) / axes)
+            step *= step
             if large == np.inf:
-                radius *= step
+                radius, most = radius * step, found.shape[1] if radius * step == np.inf else most
+            elif large <= max(1.05 * small, 1e-300):  # no radius has enough without too many
+                radius, large, most, step = large, np.inf, found.shape[1], margin
             else:
                 radius = (
                     math.sqrt(small) * math.sqrt(large) if small else max(radius / step, 1e-300)

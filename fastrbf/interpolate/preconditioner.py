@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh, null_space
 
-from .._runtime.compiling import compiled
+from .._runtime.compiling import compiled, require_shapes
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, Narrow2, Out1
 from ..basis.centers import Centers, radial_values
@@ -139,6 +139,7 @@ class Preconditioner:
             own = new[rows]
             sets[rows, :-1] = nearest.query(system.points[own], wanted, ranks[own])
             sets[rows, -1] = own
+            require_shapes(sets[rows, -2].min() >= 0)
             fill_cardinals(system, sets[rows], cardinals[rows])
 
         parallel(work, len(new), 1.5 * wanted**2)

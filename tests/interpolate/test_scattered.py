@@ -253,3 +253,15 @@ def test_nearest_points_are_those_of_sorting(kind, inputs, rng):
     found = Nearest(points).query(X, 20)
     assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :20], 1e-14)
     assert (np.diff(np.sort(found)) > 0).all()
+
+
+@pytest.mark.parametrize("limit", [5, 40, 300, 5000])
+def test_nearest_points_among_a_sparse_few(limit, rng):
+    points, ranks, X = (
+        np.sort(rng.random((5000, 3)), axis=0),
+        rng.permutation(5000),
+        rng.random((40, 3)),
+    )
+    found = Nearest(points, ranks).query(X, 30, np.full(40, float(limit)))
+    distances = np.where(ranks < limit, np.square(X[:, None] - points).sum(axis=2), np.inf)
+    assert_array_equal(found, np.where(np.arange(30) < limit, distances.argsort()[:, :30], -1))
