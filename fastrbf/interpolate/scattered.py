@@ -273,8 +273,8 @@ class RBFInterpolator:
     def reduced(self, tol: float) -> "RBFInterpolator":
         """An interpolant on few of the points that misses none by more than `tol` of the range.
 
-        Forward selection picks the points, and fits all the data by least squares. So the new
-        interpolant's `d` is within `tol` of the data, not equal to them. With `smoothing`, the
+        Forward selection picks the points, and fits the data by least squares. So the new
+        interpolant's `d` is within `tol` of the data, not always equal to them. With `smoothing`, the
         data are the smoothed values.
         """
         fit, tol = self._fit, _checked_tol(tol)

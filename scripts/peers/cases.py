@@ -1,25 +1,38 @@
 """The one table of cases: our call, each peer's call on the same work, and how answers compare."""
 
+import atexit
+import functools
+import importlib
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from fastcan import FastCan
-from scipy import interpolate, linalg
+from scipy import fft, interpolate, linalg, ndimage
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import orthogonal_mp
 from sklearn.metrics.pairwise import rbf_kernel
 
 import fastrbf
-from scripts.problems import fractional_noise, gaussian_column, sinc_pair
+from scripts.problems import field, fractional_noise, gaussian_column, sinc_pair
+
+RELEASED = "fastrbf 0.1"
 
 
 class Work(NamedTuple):
     ours: Callable
     peers: dict[str, Callable]
     agree: Callable  # takes our result and a peer's
+    note: Callable | None = None  # and so does this, which says how they differ
 
 
 def close(tolerance):
@@ -42,17 +55,18 @@ def basis(inputs):
     return Work(lambda: fastrbf.basis_matrix(X, C, spread=inputs**0.5), peers, close(1e-13))
 
 
-def leave_one_out_terms(P, y, terms):
-    """Those that plain modified Gram-Schmidt picks."""
-    W, error, eta, chosen = P.copy(), y[:, None].copy(), np.ones((len(y), 1)), []
-    for _ in range(terms):
-        U = W / (np.linalg.norm(W, axis=0) + 1e-300)
-        scores = np.square((error - U * (error.T @ U)) / (eta - U * U)).sum(axis=0)
-        scores[chosen] = np.inf
-        chosen.append(scores.argmin())
-        u = U[:, chosen[-1:]]
-        W, error, eta = W - u * (u.T @ W), error - u * (u.T @ error), eta - u * u
-    return chosen
+@functools.cache
+def released():
+    """The first release, from git, under another name."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    archive = ["git", "archive", "--format=zip", "--prefix=fastrbf_0_1/", "8242a8e:fastrbf"]
+    subprocess.run(
+        [*archive, "-o", folder / "source.zip"], check=True, cwd=Path(__file__).parents[2]
+    )
+    shutil.unpack_archive(folder / "source.zip", folder)
+    sys.path.append(str(folder))
+    return importlib.import_module("fastrbf_0_1")
 
 
 def selection(terms, rows, criterion, peer):
@@ -70,13 +84,11 @@ def selection(terms, rows, criterion, peer):
             return np.linalg.norm(y - P[:, a.indices] @ a.coef) <= np.linalg.norm(y - P @ b)
 
         return Work(ours, {peer: partial(orthogonal_mp, P, y, n_nonzero_coefs=terms)}, fits)
-    # fastcan has no leave-one-out, so there the plain algorithm gives the terms to match.
-    plain = leave_one_out_terms(P, y, terms) if criterion == "loo" else None
-    return Work(
-        ours,
-        {peer: lambda: FastCan(terms, verbose=0).fit(P, y).indices_},
-        lambda a, b: np.array_equal(a.indices, b if plain is None else plain),
-    )
+    if peer == RELEASED:
+        before = partial(released().forward_select, P, y, **options)
+        return Work(ours, {peer: before}, lambda a, b: np.array_equal(a.indices, b.indices))
+    peers = {peer: lambda: FastCan(terms, verbose=0).fit(P, y).indices_}
+    return Work(ours, peers, lambda a, b: np.array_equal(a.indices, b))
 
 
 def one_row():
@@ -84,9 +96,27 @@ def one_row():
     y, row = np.sin(X.sum(axis=1)), np.zeros((1, 4))
     plain = {"alpha": 0, "regularization": 0, "fit_intercept": False, "criterion": "err"}
     ours = fastrbf.RBFRegressor(spread=0.5, n_terms=100, **plain).fit(X, y)
-    peer = KernelRidge(alpha=1e-14, kernel="rbf", gamma=2.0).fit(X, y)
-    peers = {"KernelRidge.predict": lambda: peer.predict(row)}
-    return Work(lambda: ours.predict(row), peers, close(1e-8))
+    centers, weights = ours.centers_, ours.coef_
+    peers = {"NumPy": lambda: np.exp(-2.0 * np.square(centers - row).sum(axis=1)) @ weights}
+    return Work(lambda: ours.predict(row), peers, close(1e-10))
+
+
+def circulant_cg(c, b):
+    """Conjugate gradients with T. Chan's preconditioner, to the backward error that we promise."""
+    n = len(c)
+    lags = np.arange(n)
+    spectrum = fft.rfft(np.concatenate([c, [0], c[:0:-1]])).real
+    chan = fft.rfft(((n - lags) * c + lags * np.roll(c[::-1], 1)) / n).real
+    T = LinearOperator((n, n), lambda x: fft.irfft(spectrum * fft.rfft(x, 2 * n))[:n], dtype=float)
+    M = LinearOperator((n, n), lambda x: fft.irfft(fft.rfft(x) / chan, n), dtype=float)
+    size = spectrum.max() * np.linalg.norm(M @ b)
+    return cg(T, b, rtol=0, atol=1e-14 * (size + np.linalg.norm(b)), M=M)[0]
+
+
+def long_toeplitz(column, tolerance):
+    c, b = column(np.arange(65536.0)), rng().normal(size=65536)
+    peers = {"circulant cg": partial(circulant_cg, c, b)}
+    return Work(lambda: fastrbf.solve_toeplitz(c, b), peers, close(tolerance))
 
 
 def dense_toeplitz(n, method):
@@ -119,6 +149,41 @@ def grid(n, queries=None):
     return Work(partial(ours(), at), {"CubicSpline": partial(peer(), at)}, close(1e-9))
 
 
+def image(side, axes, threads):
+    """Fit and queries together. Ours must be the more accurate."""
+    x, at = np.linspace(0, 1, side), rng().uniform(0, 1, (200_000, axes))
+    values = field(np.stack(np.meshgrid(*[x] * axes, indexing="ij"), -1).reshape(-1, axes))
+    values, places = values.reshape((side,) * axes), (side - 1) * at.T.copy()
+
+    def ours():
+        numba.set_num_threads(threads)
+        try:
+            return fastrbf.GridInterpolator((x,) * axes, values)(at)
+        finally:
+            numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
+
+    def peer():
+        if threads == 1:
+            return ndimage.map_coordinates(values, places, order=5, mode="mirror")
+        weights = ndimage.spline_filter(values, 5)
+        some = partial(ndimage.map_coordinates, weights, order=5, mode="mirror", prefilter=False)
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list(pool.map(some, np.array_split(places, threads, axis=1))))
+
+    def errors(answer):
+        error = np.abs(answer - field(at))
+        return error.max(), error[np.abs(at - 0.5).max(axis=1) < 0.25].max()
+
+    def note(a, b):
+        return (
+            "Largest error {:.0e}, and {:.0e} in the middle; the peer's {:.0e} and {:.0e}".format(
+                *errors(a), *errors(b)
+            )
+        )
+
+    return Work(ours, {"map_coordinates": peer}, lambda a, b: errors(a)[0] <= errors(b)[0], note)
+
+
 def scattered(stage, count=2000, queries=50_000, **options):
     y, x = np.split(rng().random((count + queries, 3)), [count])
     data = y, np.sin(4 * y).sum(axis=1)
@@ -131,6 +196,11 @@ def scattered(stage, count=2000, queries=50_000, **options):
     return Work(partial(ours(), x), {name: partial(peer(), x)}, close(1e-8))
 
 
+def ill_conditioned(k):
+    """A band-limited signal's covariance, with a little noise. The condition number is 2e6."""
+    return np.sinc(k / 2) + 1e-6 * (k == 0)
+
+
 GAUSSIAN = {"kernel": "gaussian", "epsilon": 8.0}
 SIZES = (70, 961), (100, 4000)
 
@@ -140,12 +210,20 @@ CASES = {
         f"Select {terms} of {rows}, {criterion}, beside {peer}": partial(
             selection, terms, rows, criterion, peer
         )
-        for criterion, peer in [("err", "FastCan"), ("loo", "FastCan"), ("err", "orthogonal_mp")]
+        for criterion, peer in [
+            ("err", "orthogonal_mp"),
+            ("err", RELEASED),
+            ("loo", RELEASED),
+            ("err", "FastCan"),
+        ]
         for terms, rows in SIZES
     },
     "Predict one row, 100 centres": one_row,
     "Toeplitz, levinson, N = 4096": partial(dense_toeplitz, 4096, "levinson"),
-    "Toeplitz, dense column, N = 65,536": partial(dense_toeplitz, 65536, "auto"),
+    "Toeplitz, c = (1 + k)^−1.1, N = 65,536": partial(
+        long_toeplitz, lambda k: (1 + k) ** -1.1, 1e-10
+    ),
+    "Toeplitz, ill-conditioned, N = 65,536": partial(long_toeplitz, ill_conditioned, 1e-4),
     "Toeplitz, Gaussian column, N = 10⁶": partial(banded_toeplitz, 10**6),
     "Toeplitz, 300 right-hand sides, N = 300": partial(many_sides, 300),
     "Toeplitz, N = 32": partial(dense_toeplitz, 32, "auto"),
@@ -153,11 +231,22 @@ CASES = {
     "Grid fit, 100 samples": partial(grid, 100),
     "Grid, 10⁶ random queries": partial(grid, 10**6, "random"),
     "Grid, 10⁶ sorted queries": partial(grid, 10**6, "sorted"),
+    **{
+        f"Grid, {name}, fit and 200,000 queries, {threads} thread{'s' * (threads > 1)}": partial(
+            image, side, axes, threads
+        )
+        for name, side, axes in [("300²", 300, 2), ("72³", 72, 3)]
+        for threads in (1, 2)
+    },
     "Scattered Gaussian, fit 2000 points": partial(scattered, "fit", **GAUSSIAN),
     "Scattered Gaussian, 50,000 queries": partial(scattered, "call", **GAUSSIAN),
     "Scattered thin-plate, fit 2000 points": partial(scattered, "fit"),
     "Scattered thin-plate, 50,000 queries": partial(scattered, "call"),
     "Scattered thin-plate, fit 30 points": partial(scattered, "fit", 30),
+    "Scattered thin-plate, 30 points, one query": partial(scattered, "call", 30, 1),
+    "Scattered, 800 neighbours, 10⁴ points, 100 queries": partial(
+        scattered, "both", 10**4, 100, neighbors=800
+    ),
     "Scattered, 30 neighbours, 10⁵ points and queries": partial(
         scattered, "both", 10**5, 10**5, neighbors=30
     ),
