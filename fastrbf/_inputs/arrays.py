@@ -9,6 +9,14 @@ from .._runtime.types import Array
 from .containers import frame_columns, frame_names, is_frame, is_pandas, unwrapped
 from .times import as_times
 
+_DOUBLE = np.dtype(float)
+_SHORT = 4096  # entries; a longer array is checked by its sum, which takes no memory
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is a bare array in the layout that kernels take."""
+    return type(value) is np.ndarray and value.dtype is _DOUBLE and value.flags.carray
+
 
 def refuse_times(value: Any, name: str) -> None:
     """For data in which a date or a duration has no one meaning as a number."""
@@ -27,6 +35,8 @@ def refuse_times(value: Any, name: str) -> None:
 
 def numeric(value: Any, name: str, *, allow_complex: bool = False) -> Array:
     """`value` as an array of numbers, in its own dtype and layout. Missing entries become NaN."""
+    if type(value) is np.ndarray and value.dtype is _DOUBLE:
+        return value
     value = unwrapped(value, name)
     try:
         array = np.asarray(value)
@@ -57,8 +67,12 @@ def doubles(array: ArrayLike) -> Array:
 
 
 def require_finite(array: Array, name: str) -> None:
+    if array.dtype.kind not in "fc":
+        return
+    if array.size <= _SHORT and np.count_nonzero(np.isfinite(array)) == array.size:
+        return
     with np.errstate(over="ignore", invalid="ignore"):
-        if array.dtype.kind not in "fc" or np.isfinite(array.sum()):
+        if np.isfinite(array.sum()):
             return
     bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
     if len(bad):

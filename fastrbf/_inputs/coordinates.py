@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.types import Array
-from .arrays import numeric
+from .arrays import is_plain, numeric
 from .containers import frame_columns, is_frame, unwrapped
 from .labels import ColumnLabels, table_labels
 from .times import Clock, as_times
@@ -32,6 +32,8 @@ class Coordinates(NamedTuple):
     @classmethod
     def of_table(cls, table: Any, name: str) -> "Coordinates":
         """For points in rows. A lone vector of times is one column."""
+        if type(table) is np.ndarray and table.dtype.kind == "f":
+            return _PLAIN
         labels, table = table_labels(table), unwrapped(table, name)
         columns = _columns(table, name)
         if columns is None:
@@ -41,6 +43,8 @@ class Coordinates(NamedTuple):
 
     @classmethod
     def of_columns(cls, labels: ColumnLabels, columns: Sequence[Any], name: str) -> "Coordinates":
+        if all(map(is_plain, columns)):
+            return cls(labels, ())
         clocks = tuple(Clock.of(*as_times(unwrapped(column, name))) for column in columns)
         return cls(labels, clocks if any(clock.kind != "number" for clock in clocks) else ())
 
@@ -64,3 +68,6 @@ class Coordinates(NamedTuple):
                 "data's coordinates had them."
             )
         return np.stack([self.read_column(k, x, name) for k, x in enumerate(columns)], axis=-1)
+
+
+_PLAIN = Coordinates(ColumnLabels(), ())

@@ -33,7 +33,7 @@ def number(value: Any, name: str, *, positive: bool = False, keyword: str = "") 
 
 
 def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, numbers.Integral | np.bool_):
+    if type(value) is not bool and not isinstance(value, numbers.Integral | np.bool_):
         raise ValueError(f"`{name}` must be True or False; got {value!r}.")
     return bool(value)
 

@@ -18,6 +18,8 @@ _LEAST_SPACING = 1e-3  # twins are this much nearer than points that fill their 
 
 def precision_of(value: Any) -> float:
     """The relative rounding error of an array's entries, or of a table's least precise column."""
+    if type(value) is np.ndarray and value.dtype.char == "d":
+        return 2.0**-52
     dtypes = (
         set(value.dtypes)
         if is_frame(value) and is_pandas(value)

@@ -189,6 +189,13 @@ splat, splat_wide = _splatter(LANES), _splatter(WIDE)
 
 
 @intrinsic
+def load_like(_: Any, array: Any, index: Any, vec: Any) -> Any:
+    """`load_whole`, as wide as `vec`."""
+    assert array.layout == "C" and array.dtype == vec.dtype
+    return vec(array, index, vec), lambda c, b, s, args: _access(c, b, s, args[:2], vec, False)
+
+
+@intrinsic
 def gather(_: Any, array: Any, i: Any) -> Any:
     """`array[:, i]` as a wide vector, zero past the end, for a matrix with any strides."""
     vec = VecType(array.dtype, WIDE)

@@ -8,12 +8,14 @@ from scipy.linalg import toeplitz
 
 from .._inputs.arrays import doubles, require_finite
 from .._inputs.rounding import decimal_units, is_single, precision_of
-from .._runtime.types import Array
+from .._runtime.compiling import compiled
+from .._runtime.types import Array, In1, In3
 from ..toeplitz.banded import Banded
-from .stencil import PERIODIC, ZERO, Stencil, node_column
+from .stencil import CUBIC, DAMPED, PERIODIC, ZERO, Stencil, node_column
 
 _JITTER = 1e-5  # of a step: what summing the steps one by one can add up to
 _MOST_DRIFT = 0.25  # of a step: one missing sample moves its neighbours by more
+_LINES, _NEAR_END = 100, 24  # and differences at each end of one, by which roughness is judged
 _PIECE = 2**18
 
 
@@ -26,14 +28,13 @@ class Axis(NamedTuple):
     slack: float
 
 
-def _drift(x: Array, start: float, step: float) -> float:
+@compiled
+def _drift(x: In1, start: float, step: float) -> float:
     """The furthest that a coordinate is from its place on the line."""
-    ramp, worst = step * np.arange(min(len(x), 2**15)), 0.0
-    for first in range(0, len(x), len(ramp)):
-        drift = np.subtract(x[first : first + len(ramp)], start, dtype=float)
-        drift -= ramp[: len(drift)]
-        worst = max(worst, drift.max() - first * step, first * step - drift.min())
-    return float(worst)
+    worst = 0.0
+    for i in range(len(x)):
+        worst = max(worst, abs((x[i] - start) - i * step))
+    return worst
 
 
 def _stored_rounding(x: Array, start: float, step: float) -> float | None:
@@ -61,7 +62,7 @@ def uniform_axis(x: Array, name: str) -> Axis:
     require_finite(x, name)
     start, stop = float(x[0]), float(x[-1])
     step = (stop - start) / (len(x) - 1) if len(x) > 1 else min(abs(start), 1.0) or 1.0
-    drift = _drift(x, start, step)
+    drift = _drift(doubles(x), start, step)
     own = 2 * precision_of(x) * max(abs(start), abs(stop))
     if drift < min(_JITTER * abs(step) + own, _MOST_DRIFT * abs(step)):
         rounding: float | None = own + 2 * drift
@@ -90,17 +91,57 @@ def _end_correction(n: int, spread: float, ends: int) -> tuple[Array, Array]:
     T = toeplitz(np.pad(column, (0, n))[:n])
     stencil = Stencil([Axis(0.0, 1.0, n + (ends == PERIODIC), 0.0)], spread, [ends], [0])
     A = stencil.evaluate(np.arange(n)[:, None], np.eye(n))[0]
-    edge = np.flatnonzero(np.minimum(np.arange(n), np.arange(n)[::-1]) < max(len(column), 4))
+    edge = np.flatnonzero(np.minimum(np.arange(n), np.arange(n)[::-1]) < max(len(column), 5))
     return edge, np.linalg.solve(A, (T - A)[:, edge]).T
+
+
+@functools.lru_cache(maxsize=32)
+def _factorized(n: int, spread: float, ends: int) -> tuple[Banded, float, Array]:
+    """The Toeplitz matrix's factor and diagonal, and the nodes that feel the ends."""
+    column = node_column(spread, ends)[:n]
+    layer = 32 + int(100 * spread**2)  # the ends' effect falls by exp(-1 / (2 spread²)) a node
+    near = np.arange(n) if n <= 2 * layer else np.r_[:layer, n - layer : n]
+    return Banded(column / column[0], n), column[0], near
+
+
+@compiled
+def _is_rough(values: In3) -> bool:
+    before, n, after = values.shape
+    vote = 0.0
+    for line in range(0, before * after, (before * after // _LINES) | 1):
+        y, fourth, fifth = values[line // after, :, line % after], 0.0, 0.0
+        scale = 1e-300
+        for k in range(min(n, _NEAR_END + 5)):
+            scale = max(scale, abs(y[k]), abs(y[n - 1 - k]))
+        for end in y, y[::-1]:
+            for k in range(min(n - 5, _NEAR_END)):
+                a = (end[k] - 4 * end[k + 1] + 6 * end[k + 2] - 4 * end[k + 3] + end[k + 4]) / scale
+                b = (
+                    end[k + 1] - 4 * end[k + 2] + 6 * end[k + 3] - 4 * end[k + 4] + end[k + 5]
+                ) / scale
+                fourth, fifth = (
+                    fourth + 0.85**k * (a * a + b * b) / 2,
+                    fifth + 0.85**k * (b - a) ** 2,
+                )
+        if fourth > 1e-26:
+            vote += fifth / fourth - 2
+    return vote > 0
+
+
+def automatic_ends(values: Array) -> int:
+    """For the middle axis of `values` (before, n, after): DAMPED if they are rough near its ends.
+
+    Differencing multiplies the power at frequency ω by 4 sin²(ω / 2). So fifth differences with
+    over twice the power of the fourth mean that most of it lies above half the Nyquist frequency.
+    A cubic through four samples would magnify that.
+    """
+    return DAMPED if values.shape[1] >= 8 and _is_rough(values) else CUBIC
 
 
 def solve_along(values: Array, spread: float, ends: int) -> None:
     """Turn `values` (before, n, after) into weights along its middle axis, in place."""
     before, n, after = values.shape
-    column = node_column(spread, ends)[:n]
-    factor = Banded(column / column[0], n)
-    layer = 32 + int(100 * spread**2)  # the ends' effect falls by exp(-1 / (2 spread²)) a node
-    near = np.arange(n) if n <= 2 * layer else np.r_[:layer, n - layer : n]
+    factor, diagonal, near = _factorized(n, spread, ends)
     across = min(after, max(1, _PIECE // n))
     down = max(1, _PIECE // (n * across))
     for i in range(0, before, down):
@@ -110,5 +151,5 @@ def solve_along(values: Array, spread: float, ends: int) -> None:
             factor.solve(lines, out=lines)
             if ends != ZERO:
                 edge, change = _end_correction(len(near), spread, ends)
-                lines[:, near] += lines[:, near[edge]] @ change
-            np.divide(lines.reshape(view.shape), column[0], out=view)
+                lines[:, near] += lines.take(near[edge], axis=1) @ change
+            np.divide(lines.reshape(view.shape), diagonal, out=view)

@@ -19,8 +19,8 @@ from .._inputs.rounding import precision_of
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..toeplitz.operator import Toeplitz
-from .axis import Axis, solve_along, uniform_axis
-from .stencil import CUBIC, ENDS, PERIODIC, Stencil, node_column
+from .axis import Axis, automatic_ends, solve_along, uniform_axis
+from .stencil import ENDS, Stencil, node_column
 from .values import ValueLayout, as_columns
 
 _NARROWEST, _WIDEST = 0.1, 8.0
@@ -33,13 +33,21 @@ def _vectors(points: Any) -> Any:
     return points if several else [points]
 
 
-def _checked_ends(ends: str | Sequence[str], axes: list[Axis]) -> list[int]:
+def _checked_ends(ends: str | Sequence[str], axes: list[Axis]) -> list[str]:
     kinds = [ends] * len(axes) if isinstance(ends, str) else list(ends)
     if len(kinds) != len(axes):
         raise ValueError(f"`ends` must be one name, or one for each of the {len(axes)} axes.")
-    codes = [ENDS.index(choice(kind, "ends", ENDS)) for kind in kinds]
-    # One sample is a constant along its axis, whatever was asked for.
-    return [code if axis.size > 1 else CUBIC for code, axis in zip(codes, axes, strict=True)]
+    for a, axis in enumerate(axes):
+        kind = choice(kinds[a], "ends", ("auto", *ENDS, "wrap"))
+        # One sample is a constant along its axis, and four leave nothing to damp.
+        if axis.size == 1 or (kind == "damped" and axis.size < 5):
+            kinds[a] = "cubic"
+    return kinds
+
+
+def _lines(columns: Array, a: int) -> Array:
+    """A view (before, axis a, after)."""
+    return columns.reshape(math.prod(columns.shape[:a]), columns.shape[a], -1)
 
 
 def checked_spread(value: Any) -> float:
@@ -63,7 +71,7 @@ def checked_fill(value: Any, layout: ValueLayout) -> complex | None:
     return complex(fill.item()) if fill.imag.any() else float(fill.real.item())
 
 
-def _samples(values: Array, axes: list[Axis], ends: list[int]) -> Array:
+def _samples(values: Array, axes: list[Axis], ends: list[str]) -> Array:
     """Checked, and without the repeated end of a periodic axis."""
     shape = tuple(axis.size for axis in axes)
     if values.shape[: len(shape)] != shape:
@@ -73,13 +81,13 @@ def _samples(values: Array, axes: list[Axis], ends: list[int]) -> Array:
         )
     require_memory(8.0 * values.size, "The weights", "Interpolate the grid in pieces.")
     require_finite(values, "values")
-    for a in np.flatnonzero(np.equal(ends, PERIODIC)):
+    for a in (a for a, kind in enumerate(ends) if kind == "periodic"):
         along = np.moveaxis(values, a, 0)
         precision = 1e-9 + 100 * precision_of(values) if values.dtype.kind in "fc" else 0.0
         if np.abs(along[0] * 1.0 - along[-1]).max() > precision * np.abs(values).max():
             raise ValueError(
                 f"With periodic `ends`, the last of the `values` along axis {a} must repeat "
-                "the first. Append the first sample, one step later."
+                "the first. If it is one step before the repeat, pass ends='wrap'."
             )
         values = np.moveaxis(along[:-1], 0, a)
     return values
@@ -116,10 +124,12 @@ class GridInterpolator:
     relative_spread : float
         The Gaussians' σ in steps of the grid, from 0.1 to 8. Above about 2 the system is too
         ill-conditioned for rough data.
-    ends : "cubic", "zero" or "periodic", or one for each axis
-        "cubic" continues the weights past the ends as a cubic. "zero" adds nothing, and with
-        `relative_spread=0.6` is the Toeplitz paper's network. "periodic" needs the last sample to
-        repeat the first, as `scipy.interpolate.CubicSpline` does.
+    ends : "auto", "cubic", "damped", "zero", "periodic" or "wrap", or one for each axis
+        "cubic" continues the weights past the ends as the cubic through the last four, and
+        "damped" as the least-squares cubic of the last five. "auto" takes the second where the
+        data are rough. "zero" adds nothing, and with `relative_spread=0.6` is the Toeplitz paper's
+        network. "periodic" needs the last sample to repeat the first, as
+        `scipy.interpolate.CubicSpline` does; "wrap" is periodic without the repeat.
     bounds_error : bool
         Whether a query outside the grid raises `ValueError`.
     fill_value : float, complex or None
@@ -141,7 +151,7 @@ class GridInterpolator:
         values: ArrayLike,
         *,
         relative_spread: float = 0.9,
-        ends: str | Sequence[str] = "cubic",
+        ends: str | Sequence[str] = "auto",
         bounds_error: bool = True,
         fill_value: complex | None = math.nan,
     ) -> None:
@@ -154,12 +164,17 @@ class GridInterpolator:
             uniform_axis(coordinates.read_column(a, given[a], name), name)
             for a, name in enumerate(names)
         ]
-        codes, spread = _checked_ends(ends, axes), checked_spread(relative_spread)
+        kinds, spread = _checked_ends(ends, axes), checked_spread(relative_spread)
         samples = numeric(values, "values", allow_complex=True)
-        if samples.ndim >= len(given):
+        if samples.ndim >= len(given) and list(places) != list(range(len(given))):
             samples = np.moveaxis(samples, places, range(len(given)))
-        samples = _samples(samples, axes, codes)
+        samples = _samples(samples, axes, kinds)
         weights, layout = as_columns(samples, len(given), "values")
+        codes = []
+        for a, kind in enumerate(kinds):
+            if kind == "wrap":
+                axes[a], kind = axes[a]._replace(size=axes[a].size + 1), "periodic"
+            codes.append(automatic_ends(_lines(weights, a)) if kind == "auto" else ENDS.index(kind))
         self._fit = GridFit(axes, codes, spread, weights, layout, coordinates, nested)
         self.bounds_error = bool(bounds_error)
         self.fill_value = checked_fill(fill_value, layout)
@@ -178,8 +193,7 @@ class GridInterpolator:
         )
         try:
             for a, ends in enumerate(self._fit.ends):  # the matrix is a Kronecker product
-                lines = weights.reshape(math.prod(weights.shape[:a]), weights.shape[a], -1)
-                solve_along(lines, spread, ends)
+                solve_along(_lines(weights, a), spread, ends)
         except LinAlgError as error:
             raise too_wide from error
         # The condition number is about exp(π² spread² / 2) for each axis.

@@ -42,6 +42,15 @@ def _checked_tol(tol: Any) -> float:
     return float(tol)
 
 
+def _diagonal(smoothing: Any, count: int) -> Array:
+    if is_auto(smoothing) or (type(smoothing) is float and smoothing == 0):
+        return np.zeros(count)
+    diagonal = finite(smoothing, "smoothing")
+    if diagonal.shape not in ((), (count,)):
+        raise ValueError(f"Expected `smoothing` to be a scalar or have shape ({count},).")
+    return np.full(count, diagonal)
+
+
 def _derivative(nu: Any, inputs: int) -> Array:
     """As `Solver.evaluate` takes it."""
     if type(nu) is int and nu == 0:
@@ -188,10 +197,7 @@ class RBFInterpolator:
             )
         is_given = epsilon is not None and not is_auto(epsilon)
         width, metric = checked_epsilon(epsilon, inputs) if is_given else (1.0, None)
-        diagonal = np.zeros(()) if is_auto(smoothing) else finite(smoothing, "smoothing")
-        if diagonal.shape not in ((), (count,)):
-            raise ValueError(f"Expected `smoothing` to be a scalar or have shape ({count},).")
-        diagonal = np.full(count, diagonal)
+        diagonal = _diagonal(smoothing, count)
         if neighbors is not None and not neighbors >= 1:
             raise ValueError(f"`neighbors` must be at least 1, or None; got {neighbors!r}.")
         self.neighbors = None if neighbors is None else int(min(neighbors, count))
@@ -207,7 +213,13 @@ class RBFInterpolator:
             raise ValueError("method='fast' fits all the points at once. Drop `neighbors`.")
         powers = monomial_powers(inputs, _degree(degree, basis), local or len(kept))
         system = System(
-            stretched(points[kept], metric), diagonal[kept], basis, width, powers, precision, tol
+            stretched(twins.of_kept(points), metric),
+            twins.of_kept(diagonal),
+            basis,
+            width,
+            powers,
+            precision,
+            tol,
         )
         shapes = is_auto(epsilon) and not basis.scale_free
         if shapes or is_auto(smoothing):
@@ -274,8 +286,8 @@ class RBFInterpolator:
         """An interpolant on few of the points that misses none by more than `tol` of the range.
 
         Forward selection picks the points, and fits the data by least squares. So the new
-        interpolant's `d` is within `tol` of the data, not always equal to them. With `smoothing`, the
-        data are the smoothed values.
+        interpolant's `d` is within `tol` of the data, not always equal to them. With `smoothing`,
+        the data are the smoothed values.
         """
         fit, tol = self._fit, _checked_tol(tol)
         system, values = fit.solver.system, fit.twins.distinct(fit.values)
@@ -298,9 +310,7 @@ class RBFInterpolator:
             solver, solution = _solved(
                 _solver_for(part, shares.shape[1], "auto", False), own.columns, "auto"
             )
-            twins = Twins(
-                fit.twins.points[fit.twins.kept[rows]], system.precision, np.arange(len(rows))
-            )
+            twins = Twins(fit.twins.points[fit.twins.kept[rows]], system.precision)
             new._fit = replace(fit, twins=twins, values=own, solver=solver, solution=solution)
             fitted = solver.evaluate(system.points, solution, plain, fit.ranges)[..., 0]
             return (np.abs(fitted - values) / fit.ranges).max(axis=1)

@@ -14,8 +14,10 @@ from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import (
     LANES,
     WIDE,
+    Vec,
     aligned_zeros,
     load,
+    load_like,
     load_whole,
     load_wide,
     round_up,
@@ -149,23 +151,37 @@ def _drop_dependent(P: Array, count: int, least: float, rest: Array) -> int:
 
 
 @inline
+def _clear(M: Array, j: int, c: int, upper: Vec) -> int:
+    """Clear column j below its pivot, in the columns from `c` that `upper` spans. Returns the row
+    with the largest entry in the next column."""
+    own, following, start = np.uintp(j), np.uintp(j + 1), np.uintp(c)
+    pivot, largest = following, 0.0
+    for i in range(following, np.uintp(len(M))):
+        store_whole(M, (i, start), load_like(M, (i, start), upper) - M[i, own] * upper)
+        size = abs(M[i, following])
+        pivot, largest = i if size > largest else pivot, size if size > largest else largest
+    return int(np.intp(pivot))
+
+
+@inline
 def _eliminate(M: Array, solutions: Array) -> None:
     """Gaussian elimination with row exchanges. The right-hand sides follow the matrix in `M`."""
-    size, column = len(M), solutions[0]
+    size, pivot = len(M), 0
+    for i in range(size):
+        pivot = i if abs(M[i, 0]) > abs(M[pivot, 0]) else pivot
     for j in range(size):
-        pivot, largest = np.intp(j), 0.0
-        for i in range(np.uintp(j), np.uintp(size)):
-            column[i] = M[i, np.uintp(j)]
-            if abs(column[i]) > largest:
-                pivot, largest = np.intp(i), abs(column[i])
-        inverse, column[pivot] = 1.0 / column[pivot], column[j]
         for c in range(j - j % LANES, M.shape[1], LANES):  # what lies left of column j is unused
             upper = load_whole(M, (pivot, c))
             store_whole(M, (pivot, c), load_whole(M, (j, c)))
             store_whole(M, (j, c), upper)
-            upper *= inverse
-            for i in range(np.uintp(j + 1), np.uintp(size)):
-                store_whole(M, (i, c), load_whole(M, (i, c)) - column[i] * upper)
+        inverse, c = 1.0 / M[j, j], M.shape[1]
+        while c > j:  # from the right, since every part needs column j as it was
+            if c >= WIDE and c - j > 2 * LANES:
+                c -= WIDE
+                pivot = _clear(M, j, c, load_wide(M, (j, c)) * inverse)
+            else:
+                c -= LANES
+                pivot = _clear(M, j, c, load_whole(M, (j, c)) * inverse)
     for o in range(len(solutions)):
         x = solutions[o]
         for c in range(0, len(x), LANES):

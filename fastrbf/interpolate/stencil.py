@@ -7,6 +7,7 @@ error. One run of Horner's rule on vectors then gives them all, with no exponent
 import functools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ from numpy.polynomial import chebyshev, hermite_e
 
 from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, inline, require_shapes
-from .._runtime.simd import LANES, aligned_zeros, load, round_up, splat, store, total
+from .._runtime.simd import LANES, aligned_zeros, load, load_whole, round_up, splat, store, total
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In1, In2, In3, Index2, Out2
 
-ENDS = ("cubic", "zero", "periodic")
-CUBIC, ZERO, PERIODIC = range(3)
+ENDS = ("cubic", "zero", "periodic", "damped")
+CUBIC, ZERO, PERIODIC, DAMPED = range(4)
 # Columns of `frames`. A position from LOW to HIGH is in bounds, and is clipped to FIRST and LAST.
 _START, _STEP, _LOW, _HIGH, _FIRST, _LAST = range(6)
+_PIECE = 2**17  # queries sorted at a time
+_CACHE = 2**20  # bytes of weights beyond which sorting the queries pays
 _SIZE, _ENDS, _STRIDE = range(3)  # columns of `layout`
 
 
@@ -75,31 +78,65 @@ def _horner(table: Array, s: float, k: int) -> Any:
 
 
 @inline
+def _continue(taps: Array, distance: int, step: int, ends: int, nodes: Array) -> None:
+    """Add to `nodes`, which start at an end, the taps of those `distance` or more beyond it.
+
+    The weights there continue as the cubic through the last four. Where the end is DAMPED, it is
+    the least-squares cubic of the last five, which is that through four once their fourth
+    difference is taken out. The moments are in Newton's basis.
+    """
+    m0 = m1 = m2 = m3 = 0.0
+    for k in range(len(taps)):
+        tap, x = taps[k], -float(distance + step * k)
+        m0, m1 = m0 + tap, m1 + tap * x
+        m2, m3 = m2 + tap * (x * (x - 1)), m3 + tap * (x * (x - 1) * (x - 2))
+    m1, m2, m3 = m1 * (len(nodes) > 1), m2 / 2 * (len(nodes) > 2), m3 * (len(nodes) > 3) / 6
+    shares = m0 - m1 + m2 - m3, m1 - 2 * m2 + 3 * m3, m2 - 3 * m3, m3, 0.0
+    rough = (shares[0] - 4 * shares[1] + 6 * shares[2] - 4 * shares[3]) / 70 * (ends == DAMPED)
+    for k in range(min(len(nodes), 5)):
+        nodes[k] += shares[k] - rough * (1.0, -4.0, 6.0, -4.0, 1.0)[k]
+
+
+@inline
 def _fold(taps: Array, first: int, n: int, ends: int, folded: Array) -> tuple[int, int]:
     """Move the taps of nodes beyond the ends to the real nodes whose weights they continue.
 
     Returns the first real node and the number of them; periodic ones wrap around.
     """
-    count, order = min(len(taps), n), min(4, n)
+    count = min(len(taps), n)
     start = first % n if ends == PERIODIC else max(min(first, n - count), 0)
     for k in range(count):
         folded[k] = 0.0
-    for k in range(len(taps)):
-        node = first + k
-        if ends == PERIODIC:
-            folded[k % n] += taps[k]
-        elif 0 <= node < n:
-            folded[node - start] += taps[k]
-        elif ends == CUBIC:
-            beyond = node if node < 0 else n - 1 - node
-            for m in range(order):
-                top, bottom = taps[k], 1.0
-                for j in range(order):
-                    if j != m:
-                        top *= beyond - j
-                        bottom *= m - j
-                folded[m if node < 0 else count - 1 - m] += top / bottom
+    if ends == PERIODIC:
+        for k in range(len(taps)):
+            folded[k % n if n < len(taps) else k] += taps[k]
+        return start, count
+    low, high = min(max(-first, 0), len(taps)), min(max(n - first, 0), len(taps))
+    for k in range(low, high):
+        folded[first + k - start] = taps[k]
+    if ends != ZERO and low:
+        _continue(taps[:low], -first, -1, ends, folded[:count])
+    if ends != ZERO and high < len(taps):
+        _continue(taps[high:], first + high - (n - 1), 1, ends, folded[:count][::-1])
     return start, count
+
+
+@inline
+def _plane(flat: Array, at: int, stride: int, down: Array, across: Array) -> Any:
+    """A vector whose lanes sum to `downᵀ W across`, for the weights W from `flat[at]` on."""
+    sums = splat(0.0)
+    for k in range(0, len(across), 2 * LANES):
+        a = b = c = d = splat(0.0)
+        place, step, lanes = np.uintp(at + k), np.uintp(stride), np.uintp(LANES)
+        for i in range(np.uintp(len(down) // 2)):
+            upper, lower = down[i + i], down[i + i + np.uintp(1)]
+            a += upper * load_whole(flat, place)
+            b += upper * load_whole(flat, place + lanes)
+            c += lower * load_whole(flat, place + step)
+            d += lower * load_whole(flat, place + step + lanes)
+            place += step + step
+        sums += (a + c) * load_whole(across, k) + (b + d) * load_whole(across, k + LANES)
+    return sums
 
 
 @compiled
@@ -153,16 +190,23 @@ def _evaluate(
             continue
         start, count, n = spans[last, 0], spans[last, 1], layout[last, _SIZE]
         contiguous = outputs == 1 and start + count <= n
+        # Whole planes, where the last two axes are as long as the stencil and do not wrap here.
+        planes = contiguous and count == width and last > 0 and spans[last - 1, 1] == width
+        planes = planes and spans[last - 1, 0] + width <= layout[last - 1, _SIZE]
+        outer = last - 1 if planes else last
         for o in range(0, outputs, LANES):
             sums, a = splat(0.0), 0
             while a >= 0:
                 line, height = 0, 1.0
-                for a in range(last):
+                for a in range(outer):
                     node = spans[a, 0] + spans[a, 2]
                     node -= layout[a, _SIZE] if node >= layout[a, _SIZE] else 0
                     line += node * layout[a, _STRIDE]
                     height *= taps[a, spans[a, 2]]
-                if contiguous:
+                if planes:
+                    line += spans[outer, 0] * n + start
+                    sums += height * _plane(flat, line, n, taps[outer], taps[last])
+                elif contiguous:
                     near, own = flat[line + start : line + start + count], taps[last, :count]
                     for k in range(0, count, LANES):
                         sums += height * load(own, k) * load(near, k)
@@ -170,7 +214,7 @@ def _evaluate(
                     for k in range(count):
                         node = start + k - (n if start + k >= n else 0)
                         sums += height * taps[last, k] * load(weights, (line + node, o))
-                a = last - 1
+                a = outer - 1
                 while a >= 0:  # step the outer axes like an odometer
                     spans[a, 2] += 1
                     if spans[a, 2] < spans[a, 1]:
@@ -218,18 +262,37 @@ class Stencil:
             self.layout[a] = axis.size - (end == PERIODIC), end, stride
             stride *= self.layout[a, _SIZE]
 
+    def _by_blocks(self, X: Array) -> Array:
+        """An order of the queries in which consecutive ones share most of their nodes."""
+        keys = np.zeros(len(X), np.uint16)
+        with np.errstate(all="ignore"):
+            for a in 0, 2, 1:
+                start, step = self.frames[a, _START], self.frames[a, _STEP]
+                blocks = (X[:, a] - start) * (40 / (step * self.layout[a, _SIZE]))
+                keys = 40 * keys + blocks.astype(np.uint16)
+        return np.argsort(keys, kind="stable")
+
     def evaluate(self, X: Array, weights: Array) -> tuple[Array, int | None]:
-        """At the rows of `X`, for weights (nodes, outputs); and the first row out of bounds."""
+        """At the rows of `X`, for weights (nodes, outputs); and a row that is out of bounds."""
         out, outside = np.empty((len(X), weights.shape[1])), []
         axes, _, width = self.tables.shape
         require_shapes(X.shape[1] == axes and len(weights) == math.prod(self.layout[:, _SIZE]))
         fixed = weights, weights.reshape(-1), self.tables, self.frames, self.layout
 
-        def work(rows: slice) -> None:
-            taps, spans = aligned_zeros((axes + 1, width)), np.empty((axes, 3), np.intp)
-            if (row := _evaluate(doubles(X[rows]), *fixed, taps, spans, out[rows])) >= 0:
-                outside.append(rows.start + row)
-
         nodes = np.minimum(self.layout[:, _SIZE], width).prod(dtype=float)
-        parallel(work, len(X), 15 + 0.2 * nodes * weights.shape[1])
+        cost = 15 + 0.1 * nodes * weights.shape[1]
+
+        def work(x: Array, results: Array, places: Any, rows: slice) -> None:
+            taps, spans = aligned_zeros((axes + 1, width)), np.empty((axes, 3), np.intp)
+            if (row := _evaluate(doubles(x[rows]), *fixed, taps, spans, results[rows])) >= 0:
+                outside.append(int(places[rows.start + row]))
+
+        if axes < 3 or weights.nbytes < _CACHE or len(X) < 500:
+            parallel(partial(work, X, out, range(len(X))), len(X), cost)
+        else:
+            for start in range(0, len(X), _PIECE):
+                order = start + self._by_blocks(X[start : start + _PIECE])
+                results = np.empty((len(order), weights.shape[1]))
+                parallel(partial(work, X.take(order, axis=0), results, order), len(order), cost)
+                out[order] = results
         return out, min(outside, default=None)

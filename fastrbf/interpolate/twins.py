@@ -1,8 +1,5 @@
 """Scattered points that repeat, exactly or to rounding, count once."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-
 import numpy as np
 from numpy.linalg import LinAlgError
 
@@ -39,16 +36,18 @@ def _first_twins(points: Array, precision: float, eligible: Array) -> Array:
     return first
 
 
-@dataclass(frozen=True, eq=False)
 class Twins:
     """`first` gives, for each of the `points` (n, d), the earliest row that is the same point.
 
     `precision` is the points' relative rounding error as they were given.
     """
 
-    points: Array
-    precision: float
-    first: Array
+    def __init__(self, points: Array, precision: float, first: Array | None = None) -> None:
+        """Without `first`, the points are distinct."""
+        self.points, self.precision = points, precision
+        self.first = self.kept = np.arange(len(points))  # the rows that stand for their twins
+        if first is not None:
+            self.first, self.kept = first, np.flatnonzero(first == self.kept)
 
     @classmethod
     def among(
@@ -57,7 +56,7 @@ class Twins:
         """Twins with different values stay apart if the fit `will_smooth`, or if doubles can tell
         them apart, as they can neighbours in single precision."""
         if len(points) <= MOST_POINTS and _are_apart(points, 20 * precision + 3e-14):
-            return cls(points, precision, np.arange(len(points)))
+            return cls(points, precision)
         twins = cls(points, precision, first := _first_twins(points, precision, eligible))
         if not len(clashes := twins._clashes(values)):
             return twins
@@ -65,12 +64,10 @@ class Twins:
             apart = first_equal(np.column_stack([first, values.columns]))
         else:
             apart = _first_twins(points, 2.0**-52, eligible)
-        return replace(twins, first=np.where(np.isin(first, first[clashes]), apart, first))
+        return cls(points, precision, np.where(np.isin(first, first[clashes]), apart, first))
 
-    @cached_property
-    def kept(self) -> Array:
-        """The rows that stand for their twins."""
-        return np.flatnonzero(self.first == np.arange(len(self.first)))
+    def of_kept(self, rows: Array) -> Array:
+        return rows if len(self.kept) == len(rows) else rows.take(self.kept, axis=0)
 
     def expanded(self, distinct: Array) -> Array:
         """One row for each point, from one for each of `kept`."""
@@ -78,9 +75,9 @@ class Twins:
 
     def _clashes(self, values: Values) -> Array:
         """The rows whose values differ from their twin's by more than rounding explains."""
+        if len(self.kept) == len(self.first):
+            return self.kept[:0]
         rows, columns = np.flatnonzero(self.first != np.arange(len(self.first))), values.columns
-        if not len(rows):
-            return rows
         # A function may cross its range in a thousandth of the points' extent.
         extent = np.ptp(self.points, axis=0).max() + 1e-300
         moved = self.precision * min(np.abs(self.points).max(), 1e16 * extent) / extent
@@ -96,4 +93,4 @@ class Twins:
                 f"{clashes[0]}, with different values of `d`. Average them, or pass some "
                 "`smoothing`."
             )
-        return values.columns[self.kept] if len(self.kept) < len(self.first) else values.columns
+        return self.of_kept(values.columns)

@@ -13,7 +13,7 @@ from ..interpolate.grid import GridFit, GridInterpolator, checked_fill, checked_
 from ..interpolate.local import Local
 from ..interpolate.metric import is_singular, stretched
 from ..interpolate.scattered import METHODS, RBFInterpolator, ScatteredFit
-from ..interpolate.stencil import ENDS, PERIODIC
+from ..interpolate.stencil import DAMPED, ENDS, PERIODIC
 from ..interpolate.system import Solver, System, monomial_powers
 from ..interpolate.twins import Twins
 from ..interpolate.values import Values, as_columns
@@ -75,6 +75,7 @@ def read_grid(reader: Reader) -> GridInterpolator:
     ends = [ENDS.index(name) for name in reader.texts("ends", count, among=ENDS)]
     nodes = tuple(size - (end == PERIODIC) for size, end in zip(sizes, ends, strict=True))
     reader.require(nodes, "size")
+    reader.require([end != DAMPED or n >= 5 for end, n in zip(ends, nodes, strict=True)], "ends")
     weights, layout = as_columns(_read_values(reader, "weights", nodes), count, "weights")
     spread = checked_spread(float(reader.floats("relative_spread")))
     coordinates, nested = _read_coordinates(reader, count), reader.flag("nested")

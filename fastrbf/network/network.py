@@ -110,13 +110,20 @@ class Network:
             array.flags.writeable = False
         return tuple(packed)
 
+    @cached_property
+    def _width(self) -> int:
+        return int(max(*self._packed[1].shape, len(self.middle), self.inputs))
+
     def _scratch(self) -> Array:
-        return np.empty((SCRATCH_ROWS, max(*self._packed[1].shape, len(self.middle), self.inputs)))
+        return np.empty((SCRATCH_ROWS, self._width))
 
     def __call__(self, X: Array) -> Array:
         """Values with shape (queries, outputs), and no other memory that grows with the queries."""
         require_shapes(X.shape[1:] == (self.inputs,))
         out = np.empty((len(X), self.outputs))
+        if len(X) == 1:
+            predict(doubles(X), self._packed, self._scratch(), out)
+            return out
 
         def work(rows: slice) -> None:
             predict(doubles(X[rows]), self._packed, self._scratch(), out[rows])

@@ -40,9 +40,9 @@ class UnitToeplitz:
         return math.sqrt(2 * lengths @ np.abs(self.column) ** 2 - self.n)
 
     @cached_property
-    def _spectrum(self) -> tuple[int, Array]:
+    def spectrum(self) -> tuple[int, Array]:
         """The order and the eigenvalues of a circulant matrix that has this one in its corner."""
-        size = fft.next_fast_len(self.n + self.band, real=True)
+        size = 2 * fft.next_fast_len((self.n + self.band + 1) // 2, real=True)
         return size, 2 * transforms(self.column)[0](self.column, size).real - self.column[0].real
 
     @cached_property
@@ -57,5 +57,5 @@ class UnitToeplitz:
             return band_product(self.column, X)
         if self.is_real and prefer_dense(self.n, len(X)):
             return self._dense.product(X)
-        (size, spectrum), (forward, back) = self._spectrum, transforms(self.column)
+        (size, spectrum), (forward, back) = self.spectrum, transforms(self.column)
         return back(forward(X, size) * spectrum, size)[:, : self.n]

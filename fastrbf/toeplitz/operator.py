@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
-from .._inputs.arrays import numeric, require_finite
+from .._inputs.arrays import doubles, numeric, require_finite
 from .._inputs.containers import unwrapped
 from .._inputs.options import choice
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from .banded import Banded, TooManyRowsError
+from .circulant import by_gradients
 from .errors import not_definite
 from .extended import predictor, reflections
 from .forms import first_columns
@@ -25,10 +26,12 @@ from .lanczos import largest_eigenvalue
 from .levinson import levinson
 from .matrix import UnitToeplitz
 from .refinement import peaks, refined
+from .small import solved_in_one_call
 from .superfast import superfast
 
 METHODS = ("auto", "levinson", "banded", "superfast")
 _SUPERFAST_FROM = 3000  # see `scripts/toeplitz_scaling.py` for the crossovers
+_NARROW_BAND = 128  # up to here the banded route is faster than a few FFTs
 _WIDEST_BAND = 1024
 _LARGEST_FALLBACK = 2**26  # entries of a Cholesky factor
 _PIECE = 2**21  # entries of the right-hand sides solved at once
@@ -166,6 +169,16 @@ class Toeplitz(LinearOperator):
             X /= self._matrix.unit
         return X.T.reshape(given.shape)
 
+    def _solve_once(self, b: ArrayLike, method: str) -> Array:
+        """`solve`, where no later call would gain from a factorisation."""
+        matrix, given = self._matrix, numeric(b, "b", allow_complex=True)
+        is_long = matrix.n >= _SUPERFAST_FROM and matrix.band > _NARROW_BAND
+        is_real = matrix.is_real and given.dtype.kind != "c" and self._c[0] > 0
+        may_iterate = method == "auto" and is_long and is_real and given.shape == (matrix.n,)
+        if may_iterate and (x := by_gradients(matrix, doubles(given))) is not None:
+            return x / matrix.unit
+        return self.solve(given, method)
+
     @cached_property
     def _rough_condition(self) -> float:
         """From the fast route, to within a small factor; infinite if that route fails."""
@@ -246,7 +259,8 @@ def solve_toeplitz(
         Taken as SciPy takes it. The check is always made, as it costs almost nothing.
     method : "auto", "levinson", "banded" or "superfast"
         O(N²); O(N) for a column that dies away; and O(N log² N). "auto" picks the cheapest in time
-        and memory. A complex matrix always takes the last.
+        and memory, and first tries conjugate gradients on one long system. A complex
+        matrix always takes the last.
 
     Raises
     ------
@@ -259,9 +273,14 @@ def solve_toeplitz(
     >>> solve_toeplitz([2, -1, 0], [1, 0, 1]).round(9)
     array([1., 1., 1.])
     """
+    is_auto = isinstance(method, str) and method == "auto"
+    if is_auto and (x := solved_in_one_call(c_or_cr, b)) is not None:
+        return x
     if type(c_or_cr) is np.ndarray and c_or_cr.ndim == 1 and getattr(b, "ndim", 3) <= 2:
-        return Toeplitz(c_or_cr).solve(b, method)
+        return Toeplitz(c_or_cr)._solve_once(b, method)
     c, sides = first_columns(c_or_cr), numeric(b, "b", allow_complex=True)
+    if c.ndim == 1 and sides.ndim <= 2:
+        return solve_toeplitz(c, sides, method=method)
     core = sides.shape[-2:]
     try:
         batch = np.broadcast_shapes(c.shape[:-1], sides.shape[:-2])

@@ -8,7 +8,7 @@ from .._runtime.types import Array
 from .errors import singular
 from .matrix import UnitToeplitz
 
-_GOAL = 5e-15  # the backward error at which refinement stops
+GOAL = 5e-15  # the backward error at which refinement stops
 _PROMISE = 5e-14  # and the most that is returned, which leaves a margin under 1e-13
 _STALLED = 8  # steps that fail to halve the error, after which no more are tried
 
@@ -35,10 +35,10 @@ def refined(matrix: UnitToeplitz, solve: Callable[[Array], Array], B: Array, siz
 
     X = solve(B)
     R, errors = check(X)
-    if errors.max() <= _GOAL:
+    if errors.max() <= GOAL:
         return X
     best, steps, fit, stalled = X.copy(), np.zeros_like(X), np.ones(len(X)), 0
-    while stalled < _STALLED and errors.max() > _GOAL:
+    while stalled < _STALLED and errors.max() > GOAL:
         Z = solve(R)
         fit, before = np.vecdot(R, Z).real, fit
         steps = Z + np.nan_to_num(fit / before)[:, None] * steps

@@ -197,8 +197,8 @@ def scattered(stage, count=2000, queries=50_000, **options):
 
 
 def ill_conditioned(k):
-    """A band-limited signal's covariance, with a little noise. The condition number is 2e6."""
-    return np.sinc(k / 2) + 1e-6 * (k == 0)
+    """A smooth covariance, with a little noise. The condition number is 3e9."""
+    return 1 / (1 + (k / 1000) ** 2) + 1e-6 * (k == 0)
 
 
 GAUSSIAN = {"kernel": "gaussian", "epsilon": 8.0}
@@ -223,7 +223,7 @@ CASES = {
     "Toeplitz, c = (1 + k)^−1.1, N = 65,536": partial(
         long_toeplitz, lambda k: (1 + k) ** -1.1, 1e-10
     ),
-    "Toeplitz, ill-conditioned, N = 65,536": partial(long_toeplitz, ill_conditioned, 1e-4),
+    "Toeplitz, ill-conditioned, N = 65,536": partial(long_toeplitz, ill_conditioned, 1e-3),
     "Toeplitz, Gaussian column, N = 10⁶": partial(banded_toeplitz, 10**6),
     "Toeplitz, 300 right-hand sides, N = 300": partial(many_sides, 300),
     "Toeplitz, N = 32": partial(dense_toeplitz, 32, "auto"),

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from fastrbf import GridInterpolator
 from tests import reference
 
-ENDS = ["cubic", "zero", "periodic"]
+ENDS = ["cubic", "zero", "periodic", "damped", "auto", "wrap"]
 
 
 @pytest.mark.parametrize("n", [2, 3, 7, 54, 400])
@@ -197,3 +197,54 @@ def test_a_complex_fill_value():
     assert GridInterpolator(x, 1j * x, bounds_error=False, fill_value=1j)(9) == 1j
     with pytest.raises(ValueError, match="`fill_value`"):
         GridInterpolator(x, x, fill_value=1j)
+
+
+@pytest.mark.parametrize("power", [1.2, 1.6, 2.0])
+def test_rough_data_have_a_splines_error_at_the_edges(power, rng):
+    spectrum = (np.arange(513) + 5.0)[:, None] ** -power * np.exp(
+        2j * np.pi * rng.random((513, 2000))
+    )
+    fine, x = np.fft.irfft(spectrum, axis=0)[:121], np.arange(121.0)
+    ours, spline = (make(x[::3], fine[::3]) for make in (GridInterpolator, CubicSpline))
+    edges = np.r_[1:6, 115:120]
+    for nu, truth in enumerate([fine, np.gradient(fine, axis=0)]):
+        errors = [reference.rmse(f(x[edges], nu), truth[edges]) for f in (ours, spline)]
+        assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("frequency", [0.02, 0.3, 1.0])
+def test_smooth_data_keep_the_cubic_ends(frequency):
+    x, at = np.arange(40.0), np.linspace(0, 39, 500)
+    y = np.sin(frequency * x + 1)
+    assert_array_equal(GridInterpolator(x, y)(at), GridInterpolator(x, y, ends="cubic")(at))
+
+
+@pytest.mark.parametrize("n", [5, 9, 40])
+def test_damped_ends_reproduce_cubics(n):
+    x, at, f = (
+        np.linspace(-1, 2, n),
+        np.linspace(-3, 4, 99),
+        np.polynomial.Polynomial([1, -2, 3, 1]),
+    )
+    model = GridInterpolator(x, f(x), ends="damped", bounds_error=False, fill_value=None)
+    assert_allclose(model(at), f(at), atol=1e-7)
+
+
+def test_wrap_is_periodic_without_the_repeat(rng):
+    x, y, at = np.arange(24.0), rng.normal(size=(24, 30)), rng.uniform([-50, 0], [50, 29], (99, 2))
+    wrapped = GridInterpolator((x, np.arange(30)), y, ends=("wrap", "auto"))
+    repeated = GridInterpolator(
+        (np.arange(25), np.arange(30)), y[np.r_[:24, 0]], ends=("periodic", "auto")
+    )
+    assert_allclose(wrapped(at), repeated(at), atol=1e-12)
+    assert_allclose(wrapped(at + np.array([24, 0])), wrapped(at), atol=1e-12)
+
+
+def test_many_queries_of_a_large_grid_keep_their_order(rng):
+    x, at = np.linspace(0, 1, 56), rng.random((2000, 3))
+    model = GridInterpolator((x, x[::-1], x), rng.normal(size=(56, 56, 56)))
+    at[5] = np.nan
+    assert_array_equal(model(at)[:400], model(at[:400]))
+    at[77] = 2.5
+    with pytest.raises(ValueError, match=r"2.5, 2.5, 2.5"):
+        model(at)
