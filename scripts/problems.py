@@ -88,3 +88,16 @@ def terrain_with_holes():
     centers = np.random.default_rng(0).uniform(20, np.subtract(heights.shape, 20), (12, 2))
     cut = np.linalg.norm(cells[:, None] - centers, axis=2).min(axis=1) < 15
     return cells[~cut], heights.ravel()[~cut], cells[cut], heights.ravel()[cut]
+
+
+def torus(count, rng):
+    """Points on the torus of radii 1 and 0.4, and its outward normals there."""
+    around, across = rng.uniform(0, 2 * np.pi, (2, count))
+    ring = np.column_stack([np.cos(around), np.sin(around), np.zeros(count)])
+    normals = ring * np.cos(across)[:, None] + np.outer(np.sin(across), [0, 0, 1])
+    return ring + 0.4 * normals, normals
+
+
+def torus_distance(X):
+    """Signed, and positive outside."""
+    return np.hypot(np.hypot(X[:, 0], X[:, 1]) - 1, X[:, 2]) - 0.4

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
 
 import fastrbf as f
 
@@ -34,7 +35,22 @@ def _with_every_map():
     )
 
 
-NEWER_MODELS = {"mapped": _with_every_map}  # of kinds that format 1 could not hold
+# Of kinds that format 1 could not hold.
+NEWER_MODELS = {
+    "mapped": _with_every_map,
+    "shaped": lambda: f.RBFRegressor(
+        monotonic_cst=[1, 0], bounds=(-0.8, 0.9), period=[None, 3]
+    ).fit(X, Y),
+    "slopes": lambda: f.RBFRegressor(n_terms=9).fit(X, Y, gradients=2 * np.cos(2 * X) * [1, 0]),
+    "simulator": lambda: f.NARX(y_lags=[1], u_lags=range(2)).fit(X, Y),
+    "linear narx": lambda: f.NARX(Ridge(), y_lags=[1], u_lags=[[0], [1, 2]]).fit(X, Y),
+    "wrapped grid": lambda: f.GridInterpolator(
+        (AXIS, np.linspace(-1, 1, 8)), Y.reshape(5, 8), ends=("wrap", "damped")
+    ),
+    "fast": lambda: f.RBFInterpolator(
+        X, Y, kernel="wendland_c2", epsilon=[[1, 0.5], [0, 1]], method="fast"
+    ),
+}
 
 
 def answers(model):

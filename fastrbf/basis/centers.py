@@ -113,6 +113,20 @@ def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2
 
 
 @compiled
+def _fill_slopes(X: In2, directions: In2, tiles: In3, scale: In1, code: int, out: Out2) -> None:
+    for i in range(len(X)):
+        for t in range(len(tiles)):
+            along = splat_wide(0.0)
+            for k in range(len(scale)):
+                own = splat_wide(scale[k])
+                if tiles.shape[1] > len(scale):
+                    own = load_wide(tiles, (t, len(scale) + k, 0))
+                along += (X[i, k] - load_wide(tiles, (t, k, 0))) * own * (own * directions[i, k])
+            rate = slope(code, squared_distances(X[i], tiles[t], scale))
+            store(out, (i, t * WIDE), 2.0 * rate * along)
+
+
+@compiled
 def _evaluate(
     X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out2
 ) -> None:
@@ -173,6 +187,19 @@ class Centers:
         if len(self):
             parallel(work, len(X), self._cost)
         return result
+
+    def slopes(self, X: Array, directions: Array) -> Array:
+        """The derivative of `matrix`, along one row of `directions` for each of `X`."""
+        out = np.empty((len(X), len(self)))
+        require_shapes(X.shape[1:] == self.scale.shape and directions.shape == X.shape)
+
+        def work(rows: slice) -> None:
+            given = doubles(X[rows]), doubles(directions[rows])
+            _fill_slopes(*given, self.tiles, self.scale, self.kernel.code, out[rows])
+
+        if len(self):
+            parallel(work, len(X), 2 * self._cost)
+        return out
 
     def _check(self, X: Array, weights: Array) -> None:
         require_shapes(X.shape[1:] == self.scale.shape and weights.shape[1:] == (len(self),))

@@ -48,4 +48,6 @@ def network_values(network: Network, X: Array) -> Array:
             out[rows] += sign * (height * (nodes + network.affine_values(z)) + offset)
         if network.output_map is not None:
             out[rows] = network.output_map.back(out[rows])
+        if network.bounds is not None:
+            out[rows] = network.bounds(out[rows])
     return out

@@ -38,26 +38,38 @@ class Drawn(NamedTuple):
     weights: Array
     numbers: Array
 
-    def take(self, which: Array) -> "Drawn":
+    def take(self, which: Array | slice) -> "Drawn":
         return Drawn(*(array[which] for array in self))
 
     def joined(self, other: "Drawn") -> "Drawn":
         return Drawn(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def _on_block(leaf: Callable[[Drawn], T], start: int, dropped: Array, *parts: Any) -> T:
-    block = Drawn(*_checked(*parts), start + np.arange(len(parts[0])))
+def _drawn(parts: Any, numbers: Array, circles: Any) -> Drawn:
+    X, Y, weights = _checked(*parts)
+    return Drawn(X if circles is None else circles(X), Y, weights, numbers)
+
+
+def _on_block(
+    leaf: Callable[[Drawn], T], start: int, dropped: Array, circles: Any, *parts: Any
+) -> T:
+    block = _drawn(parts, start + np.arange(len(parts[0])), circles)
     return leaf(block.take(~np.isin(block.numbers, dropped)) if len(dropped) else block)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Inputs (n, d), targets (n, outputs) and optional weights, read a block at a time."""
+    """Inputs (n, d), targets (n, outputs) and optional weights, read a block at a time.
+
+    Periodic inputs are read onto their `circles`. `gradients` is (n, outputs, d), in memory.
+    """
 
     X: Any
     Y: Any
     weights: Any
     dropped: Array = field(default_factory=lambda: np.empty(0, np.intp))  # rows that `reduce` skips
+    circles: Any = None
+    gradients: Array | None = None
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -90,15 +102,15 @@ class Rows:
             import dask
 
             parts = dask.compute(*parts)
-        return Drawn(*_checked(*parts), which), total <= count
+        return _drawn(parts, which, self.circles), total <= count
 
     def reduce(
         self, leaf: Callable[[Drawn], T], merge: Callable[[T, T], T], on_block: Callable[[], object]
     ) -> T:
         """Call `leaf` on each block, and merge the results in a binary tree."""
 
-        def place(i: int) -> tuple[int, Array]:
-            return i * BLOCK_ROWS, self.dropped[self.dropped // BLOCK_ROWS == i]
+        def place(i: int) -> tuple[int, Array, Any]:
+            return i * BLOCK_ROWS, self.dropped[self.dropped // BLOCK_ROWS == i], self.circles
 
         if not any(map(is_dask, self._arrays)):
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from ..estimators.regressor import RBFRegressor
 from ..fitting.choosing import criterion_path, unsearched
 from ..model.model import Model, importances
+from ..priors.monotonic import Monotonic, checked_signs
 from .band import Band
 from .judging import FOLDS, Recipe, judging_horizon, mean_square, verdicts
 from .search import JUDGED_STEPS, contest, final_fit, horizons_for, output_units, winner
@@ -77,10 +78,21 @@ def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
     return replace(model, error_bars=bars, importances=importances(model.network, few.X[::8]))
 
 
+def _still_monotone(fit: Fit, estimator: RBFRegressor, steps: Steps) -> Fit:
+    """With the nearest weights that obey the estimator's `monotonic_cst`."""
+    if (signs := checked_signs(estimator.monotonic_cst, fit.network.inputs)) is None:
+        return fit
+    X, Y = steps.X[steps.complete], steps.Y[steps.complete]
+    prior = Monotonic(signs, np.array([X.min(axis=0), X.max(axis=0)]), X, np.ptp(Y, axis=0))
+    return replace(
+        fit, weights=prior.nearest(fit.terms.nodes, fit.weights, fit.factor, fit.network)
+    )
+
+
 def _retuned(estimator: RBFRegressor, steps: Steps, tune: bool) -> Band:
     """Keeps the terms and their priors. The weights change only if held-out runs gain by it."""
     model, units = estimator.model_, output_units(steps)
-    terms = Terms(model.terms, units, model.network.input_map, model.network.output_map)
+    terms = Terms(model.terms, units, model.network)
     if len(model.outliers):
         Y = steps.Y.copy()
         Y[steps.complete[model.outliers]] = np.nan
@@ -92,7 +104,7 @@ def _retuned(estimator: RBFRegressor, steps: Steps, tune: bool) -> Band:
     )
     best = min(found, key=lambda verdict: verdict.loss)
     if best.recipe.horizons:
-        fit = final_fit(best.recipe, steps)
+        fit = _still_monotone(final_fit(best.recipe, steps), estimator, steps)
         new, old = (
             mean_square(n, steps, judging_horizon(steps), units)
             for n in (fit.network, model.network)

@@ -14,7 +14,7 @@ from .._runtime.compiling import compiled
 from .._runtime.factorizations import stacked_factor
 from .._runtime.types import Array, In3, Index1, InIndex2, Out3
 from .._runtime.vectors import subtract
-from ..network.maps import InputMap, OutputMap
+from ..network.maps import OutputMap
 from ..network.network import Network
 from ..network.nodes import Nodes
 from .linearizing import pole_radius
@@ -32,19 +32,25 @@ _ONE_STEP_SHARE = 0.5  # without the one-step error in the cost, tuning often en
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """A model without its weights. `units` (outputs,) are the outputs' standard deviations."""
+    """A model without its weights. `units` (outputs,) are the outputs' standard deviations.
+
+    Its maps are those of the network that it is `like`, if any.
+    """
 
     nodes: Nodes
     units: Array
-    input_map: InputMap | None = None
-    output_map: OutputMap | None = None
+    like: Network | None = None
 
     def __len__(self) -> int:
         return len(self.nodes.plain.affine) + len(self.nodes.plain.centers)
 
+    @property
+    def output_map(self) -> OutputMap | None:
+        return None if self.like is None else self.like.output_map
+
     def network(self, weights: Array) -> Network:
         inner = self.nodes.combine(weights)
-        return replace(inner, input_map=self.input_map, output_map=self.output_map)
+        return inner if self.like is None else self.like.around(inner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +145,8 @@ def sensitivities(fit: Fit, X: Array, ages: Array, feedback: Array) -> Array:
     """
     terms, network, (outputs, count) = fit.terms, fit.network, fit.weights.shape
     Z, gains = network.mapped(X), fit.sizes / terms.units * np.ones((len(X), 1))
-    if terms.output_map is not None:
-        gains *= terms.output_map.slopes(network.unmapped()(Z))
+    if terms.like is not None:
+        gains *= network.output_slopes(network.unmapped()(Z))
     design = blas.dtrsm(1.0, fit.factor, terms.nodes.at(Z)(slice(None)).T, side=1, overwrite_b=True)
     S = np.zeros((len(X), outputs, outputs * count))
     for o in range(outputs):

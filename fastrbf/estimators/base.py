@@ -1,7 +1,7 @@
 """What the regressor and the classifier share: parameters, checks and the fitted network."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -22,6 +22,9 @@ from ..cuda import checked_device
 from ..data.rows import Rows
 from ..fitting.settings import Settings
 from ..fitting.stages import fitted_model
+from ..priors.bounds import checked_limits
+from ..priors.monotonic import checked_signs, require_possible
+from ..priors.periods import boundary_on, checked_circles, symmetry_on
 from ..priors.symmetry import Symmetry, as_symmetry
 from ..selection.problem import Options
 from ..selection.result import Selection
@@ -38,6 +41,17 @@ def _generator(state: Any) -> np.random.Generator:
     return np.random.default_rng(state)
 
 
+def _for_each_input(value: Any, inputs: ColumnLabels, name: str, absent: Any) -> Any:
+    """One entry for each column, from those or from a dict of some of the columns' names."""
+    if not isinstance(value, dict):
+        return inputs.matched(value, name)
+    if unknown := set(value) - set(inputs.names or ()):
+        raise ValueError(
+            f"`{name}` names {sorted(map(str, unknown))}, which are not columns of `X`."
+        )
+    return [value.get(label, absent) for label in inputs.names or ()] or None
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class RBFEstimator(BaseEstimator):
     """The parameters are described in `RBFRegressor`."""
@@ -52,6 +66,9 @@ class RBFEstimator(BaseEstimator):
     boundary: tuple[ArrayLike, ArrayLike] | None = None
     boundary_method: Literal["smooth", "geometric"] = "smooth"
     boundary_tau: float | Literal["auto"] = "auto"
+    monotonic_cst: ArrayLike | None = None
+    bounds: tuple[Any, Any] | None = None
+    period: Sequence[float | None] | None = None
     fit_intercept: bool = True
     linear: bool | Literal["auto"] = "auto"
     max_candidates: int | Literal["auto"] = "auto"
@@ -71,6 +88,8 @@ class RBFEstimator(BaseEstimator):
     ) -> dict[str, Any]:
         """The parameters that may carry labels, in the order of these columns of `X` and `y`."""
         matched = {"spread": inputs.matched(self.spread, "spread"), "boundary": self.boundary}
+        for name, absent in ("monotonic_cst", 0), ("period", None):
+            matched[name] = _for_each_input(getattr(self, name), inputs, name, absent)
         if isinstance(self.boundary, tuple | list) and len(self.boundary) == 2:
             at, values = self.boundary
             require_aligned(at, "boundary[0]", **{"boundary[1]": values})
@@ -79,7 +98,7 @@ class RBFEstimator(BaseEstimator):
             matched["boundary"] = inputs.matched(at, "boundary[0]"), values
         return matched
 
-    def _settings(self, X: Any, y: Any) -> Settings:
+    def _settings(self, X: Any, y: Any, outputs: int) -> Settings:
         """The checked parameters, for the training data as they were given."""
         inputs, limit = self.n_features_in_, self.max_candidates
         parameters = self.get_params(deep=False)
@@ -91,15 +110,25 @@ class RBFEstimator(BaseEstimator):
                 return flag(parameters[name], name)
             return None if is_tuned else False
 
+        symmetry = as_symmetry(self.symmetry, inputs)
+        spread = None if is_tuned else widths(parameters["spread"], inputs)
+        circles = checked_circles(parameters["period"], symmetry)
+        if (signs := checked_signs(parameters["monotonic_cst"], inputs)) is not None:
+            require_possible(signs, symmetry, circles)
+        if circles is not None:
+            symmetry = symmetry_on(circles, symmetry)
+            spread = None if spread is None else spread[circles.owners]
+            parameters["boundary"] = boundary_on(circles, parameters["boundary"])
+
         kernel = None if is_tuned else Gaussian
         return Settings(
-            spread=None if is_auto(self.spread) else widths(parameters["spread"], inputs),
+            spread=spread,
             kernel=kernel if is_auto(self.kernel) else kernel_named(self.kernel),
             noise=number(self.noise, "noise", keyword="auto"),
             warp=switch("warp") is not False,
             robust=switch("robust") is not False and (self.noise != 0 or self.robust is True),
             refine=switch("refine"),
-            symmetry=as_symmetry(self.symmetry, inputs),
+            symmetry=symmetry,
             intercept=flag(self.fit_intercept, "fit_intercept"),
             linear=switch("linear"),
             max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
@@ -108,6 +137,9 @@ class RBFEstimator(BaseEstimator):
             verbose=flag(self.verbose, "verbose"),
             options=Options.checked(**parameters),
             parameters=parameters,
+            circles=circles,
+            monotonic=signs,
+            limits=checked_limits(self.bounds, outputs, symmetry),
         )
 
     def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
@@ -125,8 +157,22 @@ class RBFEstimator(BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
         return X, y, checked_weights(weights, X.shape[0])
 
-    def _fit(self, X: Any, y: Any, weights: Any, settings: Settings, labels: ColumnLabels) -> Self:
-        rows = Rows(X, y[:, None] if y.ndim == 1 else y, weights)
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        settings: Settings,
+        labels: ColumnLabels,
+        gradients: Array | None = None,
+    ) -> Self:
+        rows = Rows(
+            X,
+            y[:, None] if y.ndim == 1 else y,
+            weights,
+            circles=settings.circles,
+            gradients=gradients,
+        )
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (X, y, weights)))
         with taking_turns() if is_small else nullcontext():
             model = fitted_model(rows, settings)

@@ -57,7 +57,11 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         check_classification_targets(classes if is_dask(labels) else labels)
         if len(classes) < 2:
             raise ValueError("`y` holds one class only. A classifier needs two or more.")
-        settings = self._settings(X, y)
+        if self.bounds is not None:
+            raise ValueError("`bounds` are for `RBFRegressor`. Probabilities are bounded already.")
+        settings = self._settings(X, y, 1)
+        if len(classes) > 2 and settings.monotonic is not None:
+            raise ValueError(f"`monotonic_cst` needs two classes, but `y` has {len(classes)}.")
         if len(classes) > 2 and (settings.symmetry.signs < 0).any():
             raise ValueError(
                 f"A `symmetry` with sign -1 exchanges two classes, but `y` has {len(classes)}. "

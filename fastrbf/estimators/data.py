@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from .._inputs.arrays import numeric, refuse_times, require_finite
+from .._inputs.arrays import doubles, numeric, refuse_times, require_finite
 from .._inputs.containers import is_dask, is_frame, unwrapped
+from .._inputs.labels import require_aligned, table_labels
 from .._runtime.types import Array
 
 
@@ -51,3 +52,24 @@ def checked_labels(labels: Any) -> Array:
     if labels.dtype.kind in "fO" and any(map(np.any, (labels != labels, labels == np.inf))):
         raise ValueError("`y` has NaN, infinite or masked labels. Remove those rows.")
     return labels
+
+
+def checked_gradients(gradients: Any, X: Any, shape: tuple[int, ...], inputs: int) -> Array | None:
+    """(n, outputs, inputs), for targets of this `shape`; None if none is known."""
+    if gradients is None:
+        return None
+    require_aligned(X, "X", gradients=gradients)
+    labels = table_labels(X)
+    if set(table_labels(gradients).names or ()) == set(labels.names or ()):
+        gradients = labels.matched(
+            gradients, "gradients"
+        )  # other names, such as df/dx, go by place
+    slopes = numeric(gradients, "gradients")
+    if slopes.shape != (*shape, inputs) and (slopes.shape, inputs) != (shape, 1):
+        raise ValueError(
+            f"`gradients` must have shape {(*shape, inputs)}: that of `y`, and then the inputs. "
+            f"Got {slopes.shape}. Mark unknown slopes with NaN."
+        )
+    if np.isinf(slopes).any():
+        raise ValueError("`gradients` has infinite entries. Mark unknown slopes with NaN.")
+    return None if np.isnan(slopes).all() else doubles(slopes).reshape(shape[0], -1, inputs)

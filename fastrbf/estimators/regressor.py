@@ -10,6 +10,7 @@ from .._inputs.containers import is_dask
 from .._inputs.labels import table_labels
 from .._runtime.types import Array
 from .base import RBFEstimator
+from .data import checked_gradients
 from .state import all_or_nothing
 
 
@@ -46,6 +47,12 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         holds only exactly at them.
     boundary_tau : "auto" or float
         τ in the kernel `exp(-r² / τ)` through the boundary values.
+    monotonic_cst : (inputs,) array of 1, 0 or -1, or a dict by column name, optional
+        Inputs along which every output rises or falls, over the box of the training data.
+    bounds : (low, high), optional
+        On the predictions, everywhere. Each is a number, None, or one for each output.
+    period : (inputs,) sequence of float or None, or a dict by column name, optional
+        The period of each input that has one.
     fit_intercept : bool
         Whether to fit a constant, where the symmetry allows one.
     linear : "auto" or bool
@@ -105,14 +112,23 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         return tags
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        gradients: ArrayLike | None = None,
+    ) -> Self:
         """Fit `y`, (n,) or (n, outputs), on shared centres. A weight of 2 is a row given twice.
 
-        The arrays may be memory-mapped, or Dask arrays.
+        The arrays may be memory-mapped, or Dask arrays. `gradients` are the slopes at the rows,
+        shaped as `gradient` returns them, and NaN where they are unknown.
         """
         inputs, targets, weights = self._training_data(X, y, sample_weight, multi_output=True)
         targets = targets if is_dask(targets) else numeric(targets, "y")
-        return self._fit(inputs, targets, weights, self._settings(X, y), table_labels(X))
+        settings = self._settings(X, y, targets.shape[1] if targets.ndim == 2 else 1)
+        slopes = checked_gradients(gradients, X, targets.shape, self.n_features_in_)
+        return self._fit(inputs, targets, weights, settings, table_labels(X), slopes)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predictions and, on request, the standard deviation of a new observation at each row."""

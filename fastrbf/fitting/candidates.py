@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from .._inputs.rounding import first_equal
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..data.sample import Observations, Sample, covering, deviations
@@ -13,9 +15,13 @@ from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
 from ..priors.boundary import Boundary
 from ..priors.symmetry import Symmetry
+from .measured import measured
 from .sampling import Data
 from .settings import Settings
 from .tuning import Tuning
+
+_SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
+_SLOPE_POOL = 1200  # candidates, by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +72,22 @@ def affine_terms(
     return affine / symmetry.order, middle, inputs
 
 
+def _beside_slopes(data: Data, spread: Array, settings: Settings) -> Sample:
+    """A point at each row, and one a short step away along each of its slopes. The difference of
+    their nodes is nearly a node's derivative, which is what the process would use."""
+    seen = measured(data.drawn, data, data.maps)
+    steps = seen.directions / spread
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300
+    scale, count = scale_of(spread), min(settings.max_candidates or _SLOPE_POOL, len(steps))
+    length, rows = _SHORT_STEP, data.sample.X[:: 1 + len(data.sample) // count] / spread
+    if count < len(steps) and len(rows) > 1:  # too few for pairs, so they must spread out instead
+        length = max(length, min(float(np.median(KDTree(rows).query(rows, 2)[0][:, 1])), 0.5))
+    Z = seen.Z + length * steps * spread
+    distinct = np.flatnonzero(first_equal(Z) == np.arange(len(Z)))
+    which = distinct[covering(Z[distinct], scale, count, settings.rng)]
+    return replace(data.sample[np.zeros(len(which), np.intp)], X=Z[which], rows=seen.rows[which])
+
+
 def dictionary_for(data: Data, tuning: Tuning, settings: Settings) -> Dictionary:
     """The affine terms and, with each process's widths, a node at each point of the sample or at
     some that cover it."""
@@ -74,6 +96,9 @@ def dictionary_for(data: Data, tuning: Tuning, settings: Settings) -> Dictionary
     count = max(count // len(processes), 1) if data.streamed or count > 2000 else count
     pools = [covering(data.folded.X, scale_of(p.spread), count, settings.rng) for p in processes]
     pool, owners = sample[np.concatenate(pools)], np.repeat(np.arange(len(pools)), count)
+    if tuning.slopes is not None:
+        pool = _beside_slopes(data, processes[0].spread, settings)
+        owners = np.zeros(len(pool), np.intp)
     spreads, has_trend = np.array([p.spread for p in processes]), any(p.trend for p in processes)
     affine, middle, inputs = affine_terms(
         sample.X, settings.symmetry, settings.intercept, has_trend

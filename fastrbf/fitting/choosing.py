@@ -12,6 +12,7 @@ from ..network.nodes import Nodes
 from ..priors.known import known_values
 from ..selection.evidence import select
 from ..selection.result import Selection
+from ..selection.stopping import Interpolation
 from .candidates import Dictionary
 from .posing import Posed
 from .sampling import Data
@@ -149,4 +150,20 @@ def kriged(data: Data, task: Posed, dictionary: Dictionary, settings: Settings) 
         path,
         "err",
         "exact",
+    )
+
+
+def whole_teacher(data: Data, task: Posed, dictionary: Dictionary) -> Chosen | None:
+    """As `kriged`, for noise-free values and slopes: the teacher on every candidate."""
+    teacher, options, affine = task.teacher, task.options, len(dictionary.inputs)
+    is_free = isinstance(task.rule, Interpolation) and not (options.max_terms or options.n_terms)
+    if teacher is None or teacher.weights is None or not is_free:
+        return None
+    root = task.problem.columns(slice(None)).T[: len(dictionary.sizes)]
+    weights = teacher.weights * data.magnitudes[:, None]
+    path = criterion_path(root, (weights / task.units[:, None]).T, 0.0, task.unit)
+    weights[:, :affine] += task.start
+    numbers = dictionary.numbers[affine:]
+    return unsearched(
+        dictionary.nodes, dictionary.sizes, weights, numbers, root, path, "err", "exact"
     )

@@ -17,7 +17,6 @@ from .._runtime.types import Array
 from ..cuda import screen_on
 from ..data.sample import STEEP
 from ..gp import Posterior, Process, confined_weights
-from ..network.network import Network
 from ..priors.boundary import Boundary
 from ..priors.known import known_values
 from ..priors.symmetry import SymmetricNodes
@@ -28,7 +27,9 @@ from .hypotheses import BLOCK
 from .sampling import Data
 from .sanity import reach_of
 from .settings import Settings
+from .slope_rows import with_slopes
 from .summary import GRAM_NOISE, Summarizer
+from .teacher import Teacher
 from .tuning import Tuning
 
 _MOST_DENOISED = 6000  # rows; the cost is cubic
@@ -36,27 +37,6 @@ _MOST_INTERPOLATED = 1500
 _MOST_RETRIES = 8
 _THREADED = 1500  # rows from which a factorisation gains from BLAS's threads
 _RIDGE = 1e-6  # `alpha="auto"`, as a share of the noise ratio: it only keeps the weights bounded
-
-
-class Teacher(NamedTuple):
-    """The process that denoised the targets, in the units of the sample.
-
-    Attributes
-    ----------
-    networks : list of Network
-        Its mean, for each group of outputs.
-    errors : (outputs,) array
-        The mean square of its error on a new observation.
-    excess : (outputs,) array
-        The part of that which is not noise.
-    held_out : (2, observations, outputs) array or None
-        Its leave-one-out errors, and how far each row pulls its mean. For a summary, None.
-    """
-
-    networks: list[Network]
-    errors: Array
-    excess: Array
-    held_out: Array | None
 
 
 class Posed(NamedTuple):
@@ -79,6 +59,8 @@ def interpolates(data: Data, tuning: Tuning, settings: Settings) -> bool:
         tuning.is_exact and len(data.sample) <= _MOST_INTERPOLATED and settings.refine is None
     )
     is_free = settings.options.alpha is None and not settings.options.n_terms
+    if tuning.slopes is not None:  # with more rows than candidates, fewer terms will do as well
+        return tuning.is_exact and is_free and tuning.slopes.held_out is not None
     return settings.noise == 0 or (is_free and is_found and not data.streamed)
 
 
@@ -211,7 +193,7 @@ def _on_summary(
 def posed(data: Data, tuning: Tuning, dictionary: Dictionary, settings: Settings) -> Posed:
     sizes, alpha, magnitudes = dictionary.sizes, settings.options.alpha, data.magnitudes
     start = np.outer(data.sample.level * magnitudes, dictionary.inputs < 0)
-    pose = _on_summary if data.streamed else _on_rows
+    pose = with_slopes if tuning.slopes else _on_summary if data.streamed else _on_rows
     problem, teacher = pose(data, tuning, dictionary, settings, start)
     least_noise = min(process.noise for process in tuning.processes)
     ridge = _RIDGE * least_noise * sizes**2 if alpha is None else np.full(len(sizes), alpha)

@@ -15,8 +15,7 @@ from scipy.linalg import lapack
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..basis.centers import Centers
-from ..basis.kernels import Gaussian, KernelType, Matern52, SquaredDistance
+from ..basis.kernels import Gaussian, KernelType, Matern52
 from ..data.sample import STEEP
 from ..gp import upper_cholesky
 from ..network.network import Network
@@ -26,19 +25,17 @@ from ..selection.problem import Options, Problem
 from ..selection.stopping import rule_for
 from .candidates import Dictionary
 from .choosing import Chosen, chosen, criterion_path, unsearched
-from .hypotheses import BLOCK
+from .matching import ENOUGH_ROWS, matching_points
 from .moving import Approximation, Layout, Solution
-from .posing import Posed, Teacher
+from .posing import Posed
 from .sampling import Data
 from .settings import Settings
+from .teacher import Teacher
 from .tuning import Tuning
 
 _FIRST_NODES = 6
 _SMALL_ALREADY = 24  # nodes; so few stay on their rows, as moving them would gain little
 _MOST_NODES = 256  # a step's cost grows as their square
-_MOST_ROWS = 8192
-_ENOUGH_ROWS = 3000  # with this many, no points are added between them
-_NEIGHBORS = 16  # among which those points lie
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 _TOO_FAR = 4.0  # times the tolerance: beyond this, many unmoved nodes are tried instead
 _MATERIAL = 0.5  # of a rough process's error: a smaller gap is never worth so many
@@ -64,41 +61,6 @@ def can_refine(data: Data, task: Posed, settings: Settings) -> bool:
     return bool(is_asked or (teacher.excess >= _FINEST * variances).all())
 
 
-def _between(Z: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Points scattered among each row's neighbours, and a little beyond; and the row of each."""
-    rows = np.resize(rng.permutation(len(Z)), count)
-    distinct, place = np.unique(rows, return_inverse=True)
-    others = Z[rng.permutation(len(Z))[:1024]]
-    squares, k = (
-        Centers(others, np.ones(Z.shape[1]), SquaredDistance),
-        min(_NEIGHBORS, len(others) - 1),
-    )
-    parts = np.array_split(Z[distinct], 1 + count // 256)
-    near = np.concatenate(
-        [np.sort(np.argpartition(squares.matrix(part), k)[:, : k + 1]) for part in parts]
-    )
-    a, b = (others[near[place, rng.integers(0, k + 1, count)]] for _ in range(2))
-    along, across = rng.uniform(-0.25, 1.0, (count, 1)), rng.uniform(-1, 1, (count, 1))
-    return Z[rows] + along * (a - Z[rows]) + across * (b - a), rows
-
-
-def _points(
-    data: Data, rare: Array, spread: Array, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Where to match the process, with what weights, and the numbers of those that are rows."""
-    which = np.union1d(rng.permutation(len(data.sample))[:_MOST_ROWS], rare)
-    sample = data.sample[which]
-    X, weights = sample.X, sample.weights
-    weights[np.isin(which, rare)] *= max(len(X) / BLOCK, 1.0)  # or no node would heed them
-    if (count := min(max(2 * len(X), 600), _ENOUGH_ROWS - len(X))) > 0:
-        Z, rows = _between((X - X[0]) / spread, count, rng)
-        X, weights = (
-            np.vstack([X, X[0] + Z * spread]),
-            np.append(weights, np.minimum(weights[rows], 1.0)),
-        )
-    return X, weights / weights.mean(), sample.rows
-
-
 def _closeness(scores: Array) -> Array:
     """A weight for each row of a classifier's scores: a gap matters where it can change the
     class."""
@@ -117,7 +79,7 @@ def _more_nodes(
     pool, Z = np.argsort(draws)[: max(4 * count, 64)], problem.images[0]
     layout = Layout(Z[pool], np.repeat(rng.uniform(-1.5, 0, (len(pool), 1)), Z.shape[1], axis=1))
 
-    some = slice(None, None, 1 + len(Z) // _ENOUGH_ROWS)
+    some = slice(None, None, 1 + len(Z) // ENOUGH_ROWS)
     old = problem.design(problem.nodes(found.layout), some)
     new = problem.design(problem.nodes(layout), some)[:, : len(pool)]
     new = new - old @ lapack.dpotrs(upper_cholesky(old.T @ old), old.T @ new)[0]
@@ -158,7 +120,7 @@ def refined(
             share * min(excess, error / 3), price * error * nodes / (observations * len(scaled))
         )
 
-    X, weights, rows = _points(data, tuning.rare, plain.spread, settings.rng)
+    X, weights, rows = matching_points(data, tuning.rare, plain.spread, settings.rng)
     values = teacher.networks[0](X) * data.magnitudes
     roots = np.sqrt(weights * _closeness(values) if settings.classes else weights)
 

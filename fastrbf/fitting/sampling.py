@@ -12,7 +12,9 @@ from ..basis.kernels import Gaussian
 from ..data.rows import Drawn, Rows
 from ..data.sample import Observations, Sample, grouped, input_scales, merged
 from ..network.maps import InputMap, OutputMap
+from ..priors.bounds import require_within
 from ..priors.known import Prior, known_values, read_priors
+from ..priors.monotonic import require_ordered
 from ..priors.symmetry import Symmetry
 from .sanity import reach_of, refuse_outside, refuse_wild_inputs
 from .settings import Settings
@@ -105,9 +107,16 @@ def sampled(rows: Rows, drawn: Drawn, is_whole: bool, settings: Settings) -> Dat
         refuse_outside(drawn, box)
     priors = read_priors(settings.parameters, symmetry, X, Y)
     known = known_values(priors)
+    if known is not None and settings.limits is not None:
+        require_within(settings.limits, known)
+    if known is not None and settings.monotonic is not None:
+        require_ordered(settings.monotonic, known)
 
     # Targets are fitted near unit size, so that squares stay finite. A power of two is exact.
     peaks = np.abs(Y if known is None else np.vstack([Y, known.values])).max(axis=0)
+    if rows.gradients is not None:
+        changes = np.abs(rows.gradients[numbers]) * np.ptp(X, axis=0)[: rows.X.shape[1]]
+        peaks = np.fmax(peaks, np.fmax.reduce(changes, axis=(0, 2)))
     magnitudes = np.ldexp(1.0, np.frexp(peaks)[1] - 1)
     keys, signs = _keys(X, precision_of(rows.X), settings)
     sample, seen, typical, observation = merged(X, Y / magnitudes, weights, numbers, keys, signs)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..basis.kernels import KernelType
+from ..network.circles import Circles
 from ..priors.symmetry import Symmetry
 from ..selection.problem import Options
 
@@ -15,7 +16,9 @@ from ..selection.problem import Options
 class Settings:
     """An estimator's checked parameters. None stands for "auto".
 
-    `parameters` holds them all as they were given, for the priors to read.
+    `parameters` holds them all as they were given, for the priors to read. With `circles`, the
+    `spread`, the `symmetry` and the boundary are those on the circles. `monotonic` has a sign for
+    each input, and `limits` is `bounds` as (2, outputs).
     """
 
     spread: Array | None
@@ -33,5 +36,8 @@ class Settings:
     verbose: bool
     options: Options
     parameters: dict[str, Any]
+    circles: Circles | None = None
+    monotonic: Array | None = None
+    limits: Array | None = None
     classes: int = 0  # for a classifier
     graded: bool = False  # whether each node is judged by its own weighted size alone

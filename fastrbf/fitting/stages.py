@@ -18,7 +18,8 @@ from ..selection.stopping import Interpolation
 from .calibration import HeldOut, calibrated
 from .candidates import Dictionary, dictionary_for
 from .checking import checked_tuning
-from .choosing import Chosen, chosen, kriged
+from .choosing import Chosen, chosen, kriged, whole_teacher
+from .constraining import bounded, monotone
 from .frames import IGNORED
 from .labels import best_sharpness
 from .posing import Posed, posed
@@ -26,6 +27,7 @@ from .refining import can_refine, refined
 from .sampling import Data, draw, mapped, sampled
 from .sanity import refuse_unusable_spread
 from .settings import Settings
+from .slopes import tuned_with_slopes
 from .tuning import Tuning
 
 _FEWEST_MEMBERS = 2.5  # rows in each class, on average, for leave-one-out to judge by
@@ -40,17 +42,20 @@ def fitted_model(rows: Rows, settings: Settings) -> Model:
             tuning = Tuning.given(process, data)
         else:
             data, tuning = checked_tuning(data, settings)
+        if rows.gradients is not None:
+            tuning = tuned_with_slopes(data, tuning, settings)
     model = _model(data, tuning, settings)
     light, heavy = np.quantile(data.seen.weights, [0.1, 0.9])
     is_graded = heavy >= _TOO_STEEP * light and not tuning.processes[0].even_noise
-    if is_graded and settings.options.alpha is None:
+    if is_graded and settings.options.alpha is None and rows.gradients is None:
         return _graded_if_better(model, data, settings)
     return model
 
 
 def _model(data: Data, tuning: Tuning, settings: Settings) -> Model:
     """The stages that follow the tuning."""
-    points = data.sample.X
+    circles = data.rows.circles
+    points = data.sample.X if circles is None else circles.back(data.sample.X)
     with blas_threads(1):
         if any(tuning.maps):
             if tuning.maps.inputs is not None:  # which may have fewer axes than there are inputs
@@ -62,18 +67,19 @@ def _model(data: Data, tuning: Tuning, settings: Settings) -> Model:
     task = posed(data, tuning, dictionary, settings)
     with blas_threads(1):
         terms = _terms(data, tuning, task, dictionary, settings)
+        is_free = terms.selection.stop_reason not in ("n_terms", "max_terms")
+        if settings.spread is not None and is_free and not settings.graded and not tuning.slopes:
+            values = terms.nodes.combine(terms.weights)(data.folded.X) / data.magnitudes
+            refuse_unusable_spread(data.folded, values, settings.spread, terms.nodes.plain.kernel)
+        terms = monotone(data, tuning, task, terms, settings)
         network = terms.nodes.combine(terms.weights)
-
         for prior in data.priors:
             prior.verify(network, data.targets)
-        is_free = terms.selection.stop_reason not in ("n_terms", "max_terms")
-        if settings.spread is not None and is_free and not settings.graded:
-            values = network(data.folded.X) / data.magnitudes
-            refuse_unusable_spread(data.folded, values, settings.spread, terms.nodes.plain.kernel)
 
         bars, held_out = calibrated(data, tuning, task, terms, network, settings)
         output_map = data.maps.targets and data.maps.targets.smeared(held_out.errors)
         network = replace(network, input_map=data.maps.inputs, output_map=output_map)
+        network = replace(bounded(data, network, settings), circles=circles)
         return Model(
             terms=terms.nodes,
             weights=terms.weights,
@@ -93,6 +99,8 @@ def _model(data: Data, tuning: Tuning, settings: Settings) -> Model:
 def _terms(
     data: Data, tuning: Tuning, task: Posed, dictionary: Dictionary, settings: Settings
 ) -> Chosen:
+    if tuning.slopes is not None:
+        return whole_teacher(data, task, dictionary) or chosen(task, dictionary, settings)
     if isinstance(task.rule, Interpolation):
         return kriged(data, task, dictionary, settings) or chosen(task, dictionary, settings)
     if can_refine(data, task, settings):
@@ -134,7 +142,9 @@ def _graded_if_better(model: Model, data: Data, settings: Settings) -> Model:
     """Weights such as `1 / y²` can ask for more digits than a stationary process can give. Narrower
     nodes, each selected at its own size, then follow the targets down through the decades."""
     seen = Observations(*(array[:: 1 + len(data.seen.Y) // 1000] for array in data.seen))
-    few = Rows(data.sample.X[seen.point], seen.Y * data.magnitudes, seen.weights)
+    X, circles = data.sample.X[seen.point], data.rows.circles
+    X = X if circles is None else circles.back(X)
+    few = Rows(X, seen.Y * data.magnitudes, seen.weights, circles=circles)
     quiet, options = replace(settings, verbose=False), replace(settings.options, alpha=0.0)
 
     def graded(rows: Rows, spread: Array, settings: Settings) -> Model:
@@ -170,7 +180,7 @@ def _graded_if_better(model: Model, data: Data, settings: Settings) -> Model:
                 robust=False,
                 refine=False,
             ),
-        ).spread
+        ).terms.plain.spread
         spread = min(
             (np.minimum(start * 2 ** (-k / 2), IGNORED) for k in range(-1, 9)), key=criterion
         )

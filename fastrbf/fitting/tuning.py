@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,13 @@ _MOST_GROUPS = 3
 _MOST_FIRST = 50  # rows that are put first, so that every round of the tuning sees them
 
 
+class SlopeTuning(NamedTuple):
+    """The `weight` of a slope's row beside a value's, and `Teacher.held_out` if it is known."""
+
+    weight: float
+    held_out: Array | None
+
+
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """Each of `processes` serves the outputs that the same entry of `groups` lists.
@@ -44,6 +52,7 @@ class Tuning:
     hypothesis: Hypothesis | None = None
     order: Array | None = None
     outputs: Array | None = None
+    slopes: SlopeTuning | None = None
 
     @classmethod
     def given(cls, process: Process, data: Data) -> "Tuning":

@@ -155,12 +155,15 @@ def _clear(M: Array, j: int, c: int, upper: Vec) -> int:
     """Clear column j below its pivot, in the columns from `c` that `upper` spans. Returns the row
     with the largest entry in the next column."""
     own, following, start = np.uintp(j), np.uintp(j + 1), np.uintp(c)
-    pivot, largest = following, 0.0
+    pivot, largest = j + 1, 0.0
     for i in range(following, np.uintp(len(M))):
         store_whole(M, (i, start), load_like(M, (i, start), upper) - M[i, own] * upper)
         size = abs(M[i, following])
-        pivot, largest = i if size > largest else pivot, size if size > largest else largest
-    return int(np.intp(pivot))
+        pivot, largest = (
+            int(np.intp(i)) if size > largest else pivot,
+            size if size > largest else largest,
+        )
+    return pivot
 
 
 @inline

@@ -1,12 +1,15 @@
 """A `Network` as a C function."""
 
+import math
 import textwrap
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..network.maps import InputMap, OutputMap
+from ..network.bounds import Bounds
+from ..network.circles import Circles
+from ..network.maps import InputMap, OutputMap, table_of
 from ..network.network import Expansion, Network
 
 # Each kernel's value at u, as in `basis.kernels`.
@@ -110,16 +113,50 @@ static void {name}_plain(const double z[{axes}], double f[{outputs}])
     ]
 
 
+def _circles(circles: Circles | None) -> str:
+    """The statements that give e from x."""
+    if circles is None:
+        return "    const double *e = x;\n"
+    lines, cosine = [f"    double e[{len(circles.owners)}];"], len(circles.period)
+    for k, (period, origin) in enumerate(table_of(circles).T.tolist()):
+        if period == np.inf:
+            lines.append(f"    e[{k}] = x[{k}];")
+            continue
+        radius = period / math.tau
+        angle = f"(fmod(x[{k}], {period!r}) - ({origin!r})) / {radius!r}"
+        lines += [
+            f"    e[{k}] = {radius!r} * sin({angle});",
+            f"    e[{cosine}] = {radius!r} * cos({angle});",
+        ]
+        cosine += 1
+    return "\n".join([*lines, ""])
+
+
+def _bounds(bounds: Bounds | None) -> str:
+    """The statements that clamp y."""
+    return "".join(
+        f"""\
+    if ({sign} * (y[{o}] - ({bound!r})) < {width!r}) {{
+        const double t = fmax({sign} * (y[{o}] - ({bound!r})) / {width!r}, 0.0);
+        y[{o}] = {bound!r} + {sign} * {width!r} * t * t * t * (6.0 + t * (3.0 * t - 8.0));
+    }}
+"""
+        for o, (low, high, width) in enumerate(table_of(bounds).T.tolist())
+        for bound, sign in ((low, 1.0), (high, -1.0))
+        if math.isfinite(bound)
+    )
+
+
 def _input_map(name: str, mapping: InputMap | None) -> tuple[list[str], str]:
-    """The tables, and the statements that give z from x."""
+    """The tables, and the statements that give z from e."""
     if mapping is None:
-        return [], "    const double *z = x;\n"
+        return [], "    const double *z = e;\n"
     target, count = "z" if mapping.turn is None else "bent", len(mapping.anchor)
     lines = [f"    double {target}[{count}];"]
     for k, (anchor, bend) in enumerate(
         zip(mapping.anchor.tolist(), mapping.bend.tolist(), strict=True)
     ):
-        offset = f"x[{k}] - ({anchor!r})"
+        offset = f"e[{k}] - ({anchor!r})"
         value = f"{bend!r} * asinh(({offset}) / {bend!r})" if bend < np.inf else offset
         lines.append(f"    {target}[{k}] = {value};")
     if mapping.turn is None:
@@ -187,5 +224,6 @@ def network_source(network: Network, name: str, function: str, comment: str) -> 
     group, summed = _symmetry(name, network)
     arguments = f"const double x[{network.inputs}], double y[{network.outputs}]"
     head = f"/* {comment} */\nvoid {function}({arguments})\n"
-    body = f"{{\n{mapped}{summed}{_output_map(network.output_map)}}}\n"
+    back = _output_map(network.output_map) + _bounds(network.bounds)
+    body = f"{{\n{_circles(network.circles)}{mapped}{summed}{back}}}\n"
     return "\n".join([*_plain(name, network), *turn, *group, head + body])

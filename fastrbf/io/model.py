@@ -10,6 +10,8 @@ from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
 from ..model.profile import Profile
+from ..network.bounds import Bounds
+from ..network.circles import Circles
 from ..network.maps import InputMap, OutputMap
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
@@ -80,6 +82,8 @@ def model_entries(model: Model) -> Entries:
         "sharpness": model.sharpness,
         **under("input_map", _field_entries(model.network.input_map)),
         **under("output_map", _field_entries(model.network.output_map)),
+        **under("circles", _field_entries(model.network.circles)),
+        **under("bounds", _field_entries(model.network.bounds)),
         **_prior_entries(model.terms, model.network),
         **under("std", error_bars),
         **under(
@@ -113,10 +117,27 @@ def _read_boundary(reader: Reader, plain: PlainNodes, outputs: int, order: int) 
     )
 
 
-def _read_bends(reader: Reader, count: int) -> Array:
-    bend = doubles(reader.array("bend", "f", (count,)))
-    reader.require(bend > 0, "bend")  # infinite where there is none
+def _read_bends(reader: Reader, count: int | None, name: str = "bend") -> Array:
+    bend = doubles(reader.array(name, "f", (count,)))
+    reader.require(bend > 0, name)  # infinite where there is none
     return bend
+
+
+def _read_circles(reader: Reader, coordinates: int) -> Circles | None:
+    if "period" not in reader:
+        return None
+    period = _read_bends(reader, None, "period")
+    circles = Circles(period, reader.floats("origin", len(period)))
+    reader.require(len(circles.owners) == coordinates, "period", "does not fit the centres")
+    return circles
+
+
+def _read_bounds(reader: Reader, outputs: int) -> Bounds | None:
+    if "width" not in reader:
+        return None
+    low, high = (doubles(reader.array(name, "f", (outputs,))) for name in ("low", "high"))
+    reader.require(low < high, "low")
+    return Bounds(low, high, reader.positive("width", outputs))
 
 
 def _read_input_map(reader: Reader, axes: int) -> InputMap | None:
@@ -201,6 +222,11 @@ def read_model(reader: Reader) -> Model:
     input_map = _read_input_map(reader["input_map"], inputs)
     network = replace(
         network, input_map=input_map, output_map=_read_output_map(reader["output_map"], outputs)
+    )
+    network = replace(
+        network,
+        circles=_read_circles(reader["circles"], network.inputs),
+        bounds=_read_bounds(reader["bounds"], outputs),
     )
 
     order = reader["selection"].integers("order", None, below=count)

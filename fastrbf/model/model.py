@@ -89,8 +89,7 @@ class Model:
     def with_weights(self, weights: Array) -> "Model":
         """The same terms and priors, with other weights."""
         selection = replace(self.selection, coef=weights.T[self.order])
-        inputs, outputs = self.network.input_map, self.network.output_map
-        network = replace(self.terms.combine(weights), input_map=inputs, output_map=outputs)
+        network = self.network.around(self.terms.combine(weights))
         return replace(self, weights=weights, network=network, selection=selection)
 
     @property
@@ -106,12 +105,14 @@ class Model:
         """The process's width along each input, (inputs,). Under a map, that in the data's
         middle."""
         plain, input_map = self.terms.plain, self.network.input_map
-        if input_map is None:
-            return plain.spread.copy()
-        rates = input_map.pulled(
-            np.diag(1 / plain.spread)[None], input_map.back(plain.middle[None])
-        )[0]
-        return 1 / np.maximum(np.hypot.reduce(rates, axis=0), 1e-100)
+        spread, circles = plain.spread.copy(), self.network.circles
+        if input_map is not None:
+            middle = input_map.back(plain.middle[None])
+            rates = input_map.pulled(np.diag(1 / plain.spread)[None], middle)[0]
+            spread = 1 / np.maximum(np.hypot.reduce(rates, axis=0), 1e-100)
+        if circles is not None:  # the narrower of its two coordinates'
+            spread[circles.which] = np.minimum(spread[circles.which], spread[self.inputs :])
+        return spread[: self.inputs]
 
     @property
     def _radial(self) -> Array:
@@ -122,8 +123,7 @@ class Model:
     def centers(self) -> Array:
         """In order of choice, (centres, inputs)."""
         plain = self.terms.plain
-        centers = plain.centers[self._radial - len(plain.affine)]
-        return centers if self.network.input_map is None else self.network.input_map.back(centers)
+        return self.network.inputs_of(plain.centers[self._radial - len(plain.affine)])
 
     @property
     def coef(self) -> Array:

@@ -7,26 +7,30 @@ from .._runtime.compiling import compiled, inline
 from .._runtime.simd import WIDE
 from .._runtime.types import Array, In1, In2, In3, Index1, InIndex2, Out1, Out2, tuple_of
 from ..basis.centers import expand
+from .bounds import clamp
+from .circles import map_circles
 from .maps import map_input, map_output
 
 # The three expansions: rows of `parts`, of `vectors` (their scales) and of `scratch` (their sums).
 _NODES, _ENVELOPE, _OFFSET = range(3)
 _ORIGIN, _MIDDLE = 3, 4  # the other rows of `vectors`
-_MAPPED, _IMAGE, _RADIAL = 3, 4, 5  # and of `scratch`
-SCRATCH_ROWS = 6
+_MAPPED, _IMAGE, _RADIAL, _CIRCLES = 3, 4, 5, 6  # and of `scratch`
+SCRATCH_ROWS = 7
 
-# A network in the order of `_point`'s second line. `parts` holds each expansion's first tile, last
+# A network in the order of `_point`'s first lines. `parts` holds each expansion's first tile, last
 # tile and kernel.
 Packed: TypeAlias = Annotated[
-    tuple, tuple_of(In3, In2, InIndex2, In2, In2, In3, In1, In1, In2, In2, In2)
+    tuple, tuple_of(In3, In2, InIndex2, In2, In2, In3, In1, In1, In2, In2, In2, In2, In2)
 ]
 
 
 @inline
 def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
-    tiles, weights, parts, vectors, affine, transforms, signs, gain, bends, turn, outputs = network
+    tiles, weights, parts, vectors, affine, transforms, signs, gain = network[:8]
+    circles, bends, turn, outputs, bounds = network[8:]
     mapped, z, sums, axes = scratch[_MAPPED], scratch[_IMAGE], scratch[:_MAPPED], vectors.shape[1]
-    map_input(x, bends, turn, z[: len(x)], mapped[:])
+    count = map_circles(x, circles, scratch[_CIRCLES])
+    map_input(scratch[_CIRCLES, :count], bends, turn, z[:count], mapped[:])
     for o in range(len(out)):
         out[o] = 0.0
     for g in range(len(signs)):
@@ -57,6 +61,7 @@ def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
                 value += affine[o, 1 + k] * (z[k] - vectors[_MIDDLE, k])
             out[o] += signs[g] * (height * (value + sums[_NODES, o]) + sums[_OFFSET, o])
     map_output(out, outputs)
+    clamp(out, bounds)
 
 
 @compiled

@@ -6,10 +6,10 @@ power or a logarithm it maps all numbers onto all numbers, so any query is valid
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
-from .._inputs.arrays import doubles
 from .._runtime.compiling import inline
 from .._runtime.types import Array
 from .._runtime.vectors import dot
@@ -51,6 +51,11 @@ class InputMap:
         """Of each bent input, (n, inputs)."""
         return 1 / np.hypot(1.0, (X - self.anchor) / self.bend)
 
+    def pushed(self, directions: Array, X: Array) -> Array:
+        """One direction for each row of `X`, as one at its image."""
+        U = directions * self.slopes(X)
+        return U if self.turn is None else np.einsum("nk,ka->na", U, self.turn)
+
     def pulled(self, gradient: Array, X: Array) -> Array:
         """A gradient (n, outputs, axes) at the images of `X`, as one in the inputs."""
         if self.turn is not None:
@@ -91,17 +96,11 @@ class OutputMap:
         return np.where(np.isfinite(self.bend), slopes, 1.0)
 
 
-def tables(inputs: InputMap | None, outputs: OutputMap | None) -> tuple[Array, Array, Array]:
-    """For `map_input` and `map_output`: the inputs' table, the turn's transpose, and the outputs'
-    table. An absent part has no rows."""
-    absent = np.empty((0, 0))
-    return (
-        absent if inputs is None else np.array([inputs.anchor, inputs.bend]),
-        absent if inputs is None or inputs.turn is None else doubles(inputs.turn.T),
-        absent
-        if outputs is None
-        else np.array([getattr(outputs, f.name) for f in fields(outputs)]),
-    )
+def table_of(mapping: Any) -> Array:
+    """For compiled code: a map's vectors, as rows. An absent map has none."""
+    if mapping is None:
+        return np.empty((0, 0))
+    return np.array([getattr(mapping, f.name) for f in fields(mapping) if f.name != "turn"])
 
 
 @inline

@@ -14,8 +14,15 @@ from .._runtime.threads import parallel
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import KernelType
+from .bounds import Bounds
+from .circles import Circles
 from .evaluation import SCRATCH_ROWS, advance, free_run, predict
-from .maps import InputMap, OutputMap, tables
+from .maps import InputMap, OutputMap, table_of
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    """What a pickle keeps: not the packed forms, which depend on the processor."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +34,15 @@ class Expansion:
     kernel: KernelType
     weights: Array
 
-    def centers(self) -> Centers:
+    def __getstate__(self) -> dict[str, Any]:
+        return _fields_of(self)
+
+    @cached_property
+    def _centers(self) -> Centers:
         return Centers(self.points, self.scale, self.kernel)
+
+    def centers(self) -> Centers:
+        return self._centers
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +51,8 @@ class Network:
 
     `F(z) = gain · exp(envelope(z)) · (nodes(z) + affine @ [1, z − middle]) + offset(z)`.
 
-    With maps, x is the image of the inputs, and f is mapped back to give the outputs.
+    The inputs go through the `circles` and then the `input_map` to give x. f goes back through the
+    `output_map` and then the `bounds` to give the outputs. Any of those may be absent.
     """
 
     nodes: Expansion
@@ -51,21 +66,55 @@ class Network:
     origin: Array
     input_map: InputMap | None = None
     output_map: OutputMap | None = None
+    circles: Circles | None = None
+    bounds: Bounds | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the packed form, which depends on the processor."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return _fields_of(self)
 
     @cached_property
     def inputs(self) -> int:
+        if self.circles is not None:
+            return len(self.circles.period)
         return len(self.middle if self.input_map is None else self.input_map.anchor)
 
+    def on_circles(self, X: Array) -> Array:
+        return X if self.circles is None else self.circles(X)
+
     def mapped(self, X: Array) -> Array:
-        return X if self.input_map is None else self.input_map(X)
+        E = self.on_circles(X)
+        return E if self.input_map is None else self.input_map(E)
+
+    def inputs_of(self, Z: Array) -> Array:
+        """The inputs that are `mapped` to `Z`, or nearest to it."""
+        for mapping in self.input_map, self.circles:
+            Z = Z if mapping is None else mapping.back(Z)
+        return Z
+
+    def only(self, output: int) -> "Network":
+        """The function of one of the outputs, before its bounds."""
+        if self.outputs == 1 and self.bounds is None:
+            return self
+        one, names = [output], ("nodes", "envelope", "offset")
+        parts = {name: replace(e := getattr(self, name), weights=e.weights[one]) for name in names}
+        mapping = self.output_map and OutputMap(*table_of(self.output_map)[:, one])
+        return replace(self, affine=self.affine[one], output_map=mapping, bounds=None, **parts)
 
     def unmapped(self) -> "Network":
         """The function from mapped inputs to mapped outputs."""
-        return replace(self, input_map=None, output_map=None)
+        return replace(self, input_map=None, output_map=None, circles=None, bounds=None)
+
+    def around(self, inner: "Network") -> "Network":
+        """`inner` between this network's maps."""
+        maps: dict[str, Any] = {"input_map": self.input_map, "output_map": self.output_map}
+        return replace(inner, circles=self.circles, bounds=self.bounds, **maps)
+
+    def output_slopes(self, F: Array) -> Array:
+        """Of the outputs, by the mapped ones `F`."""
+        slopes = np.ones(F.shape) if self.output_map is None else self.output_map.slopes(F)
+        if self.bounds is not None:
+            slopes *= self.bounds.slopes(F if self.output_map is None else self.output_map.back(F))
+        return slopes
 
     @property
     def outputs(self) -> int:
@@ -95,12 +144,17 @@ class Network:
         parts = np.column_stack([ends[:-1], ends[1:], [e.kernel.code for e in expansions]])
         vectors = np.array([*(centers.scale for centers in each), self.origin, self.middle])
         require_shapes(self.affine.shape[1] == 1 + axes)
+        turn = None if self.input_map is None else self.input_map.turn
         rest: tuple[Any, ...] = (
             self.affine,
             self.transforms,
             self.signs,
             [self.gain],
-            *tables(self.input_map, self.output_map),
+            table_of(self.circles),
+            table_of(self.input_map),
+            table_of(None) if turn is None else turn.T,
+            table_of(self.output_map),
+            table_of(self.bounds),
         )
         packed = [
             array.view()
@@ -112,7 +166,7 @@ class Network:
 
     @cached_property
     def _width(self) -> int:
-        return int(max(*self._packed[1].shape, len(self.middle), self.inputs))
+        return int(max(*self._packed[1].shape, len(self.middle), 2 * self.inputs))
 
     def _scratch(self) -> Array:
         return np.empty((SCRATCH_ROWS, self._width))
@@ -166,9 +220,11 @@ class Network:
             x = doubles(X[start : start + 2**14])
             slopes = self._unmapped_gradient(z := self.mapped(x))
             if self.input_map is not None:
-                slopes = self.input_map.pulled(slopes, x)
-            if self.output_map is not None:
-                slopes *= self.output_map.slopes(inner(z))[:, :, None]
+                slopes = self.input_map.pulled(slopes, self.on_circles(x))
+            if self.circles is not None:
+                slopes = self.circles.pulled(slopes, self.circles(x))
+            if self.output_map is not None or self.bounds is not None:
+                slopes = slopes * self.output_slopes(inner(z))[:, :, None]
             out[start : start + 2**14] = slopes
         return out
 

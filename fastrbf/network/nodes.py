@@ -63,6 +63,9 @@ class Nodes(Protocol):
     def at(self, X: Array) -> Columns:
         """The nodes at the rows of `X`."""
 
+    def slopes(self, X: Array, directions: Array) -> Array:
+        """(nodes, n): their derivatives at each row of `X`, along its row of `directions`."""
+
     def take(self, which: Array) -> "Nodes":
         """Only these nodes, given in ascending order."""
 
@@ -103,6 +106,11 @@ class PlainNodes:
         if self.widths is not None:
             scales = scale_of(np.concatenate([np.tile(self.spread, (count, 1)), self.widths]))
         return Columns(centers, count, (rows,), (None,), np.eye(len(centers), count), flat, scales)
+
+    def slopes(self, X: Array, directions: Array) -> Array:
+        scale = scale_of(self.spread if self.widths is None else self.widths)
+        radial = Centers(self.centers, scale, self.kernel).slopes(X, directions)
+        return np.vstack([self.affine[:, 1:] @ directions.T, radial.T])
 
     def take(self, which: Array) -> "PlainNodes":
         early = which < len(self.affine)

@@ -63,7 +63,8 @@ def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> B
         cause = "each other" if j < count else "the symmetry"
         raise ValueError(
             f"`boundary` values contradict {cause}: rows {i % count} and {j % count} require both "
-            f"{values[i].squeeze()} and {values[j].squeeze()} at {orbit[i]}. Correct or drop one."
+            f"{values[i].squeeze()} and {values[j].squeeze()} at one point, or at two that are a "
+            "`period` apart. Correct or drop one."
         )
     distinct = np.delete(np.arange(len(orbit)), pairs[:, 1])
     if len(distinct) > MAX_POINTS:
@@ -125,6 +126,12 @@ class SmoothNodes(WrappedNodes):
         left, right = np.hstack([inner.left, -on_boundary]), np.vstack([inner.right, spanning])
         return replace(inner, left=left, right=right)
 
+    def slopes(self, X: Array, directions: Array) -> Array:
+        fit, at = self.interpolant, self.interpolant.boundary.points
+        spanning = fit.centers(at).slopes(X, directions) @ fit.root
+        on_boundary = self.inner.at(at)(slice(None)) @ fit.root
+        return self.inner.slopes(X, directions) - on_boundary @ spanning.T
+
     def combine(self, weights: Array) -> Network:
         network, boundary = self.inner.combine(weights), self.interpolant.boundary
         missing = self.share * boundary.values - network(boundary.points)
@@ -154,6 +161,12 @@ class GeometricNodes(WrappedNodes):
 
     def at(self, X: Array) -> Columns:
         return self.inner.at(X).times(self.height(X))
+
+    def slopes(self, X: Array, directions: Array) -> Array:
+        envelope = self._envelope(1)[0]
+        rates = envelope.centers().slopes(X, directions) @ envelope.weights[0]
+        values = self.inner.at(X)(slice(None))
+        return self.height(X) * (self.inner.slopes(X, directions) + rates * values)
 
     def combine(self, weights: Array) -> Network:
         envelope, gain = self._envelope(len(weights))

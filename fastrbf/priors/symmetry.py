@@ -214,6 +214,14 @@ class SymmetricNodes(WrappedNodes):
             right=np.sum([part.right for part in parts], axis=0),
         )
 
+    def slopes(self, X: Array, directions: Array) -> Array:
+        group = self.symmetry
+        total = self.inner.slopes(X, directions)
+        for g in range(1, group.order):
+            moved = group.image(X, g), directions @ group.elements[g].T
+            total += group.element_signs[g] * self.inner.slopes(*moved)
+        return total
+
     def combine(self, weights: Array) -> Network:
         group = self.symmetry
         inner = self.inner.combine(weights)

@@ -55,7 +55,7 @@ REGRESSORS = {
     "geometric": lambda: RBFRegressor(
         boundary=(X[:2], np.sin(3 * X[:2])), boundary_method="geometric"
     ).fit(X, np.sin(3 * X)),
-    "mapped": NEWER_MODELS["mapped"],
+    **{name: NEWER_MODELS[name] for name in ("mapped", "shaped", "slopes")},
     "turned": turned,
     "constant": lambda: RBFRegressor().fit(X, np.ones((40, 2)) * [1, 2]),
     **{k: lambda k=k: RBFRegressor(kernel=k, spread=1.0, n_terms=6).fit(X, Y) for k in KERNELS},

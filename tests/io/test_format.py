@@ -73,7 +73,9 @@ def test_forged_files_are_refused_or_harmless(name, tmp_path):
             is_free = is_free or (
                 name == "neighbours" and key in ("points", "values")
             )  # rows alone tie them
-            assert is_free or forged is None or forged.shape == array.shape, key
+            assert (
+                is_free or "/attributes/" in key or forged is None or forged.shape == array.shape
+            ), key
             with suppress(ValueError, DivergenceError):
                 answers(model)
 
