@@ -4,12 +4,12 @@ BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.installed
 ASV := cd asv_bench && $(BIN)/asv
 
-RANGE ?= main~3..main
+RANGE ?= 8242a8e HEAD --no-walk
 BASE ?= main
 HEAD ?= HEAD
 FACTOR ?= 1.5
 
-.PHONY: demo test test-quick test-bounds lint peers history compare bench-check install-check asv-machine
+.PHONY: demo test test-quick test-bounds test-arm docs lint peers history compare bench-check install-check asv-machine
 
 demo: $(READY)
 	$(BIN)/python -m scripts.demo
@@ -23,8 +23,15 @@ test-quick: $(READY)
 # Every index is checked, on the four-lane vectors of processors without AVX-512.
 test-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q \
-		tests/basis tests/selection tests/priors tests/toeplitz tests/interpolate \
+		tests/basis tests/selection tests/priors tests/toeplitz tests/interpolate tests/summation \
 		tests/dynamics/test_narx.py tests/dynamics/test_using.py tests/io tests/test_sequences.py
+
+test-arm: $(READY)
+	PYTHON=$(BIN)/python scripts/arm.sh -q --quick \
+		tests/basis tests/selection tests/summation tests/toeplitz tests/interpolate tests/priors
+
+docs: $(READY)
+	MPLBACKEND=Agg $(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,10 +39,11 @@ lint: $(READY)
 	$(BIN)/mypy
 
 peers: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[peers]'
 	$(BIN)/python -m scripts.peers
 
 history: asv-machine
-	$(ASV) run --show-stderr $(ASV_OPTIONS) $(RANGE)
+	$(ASV) run --show-stderr $(ASV_OPTIONS) "$(RANGE)"
 	$(ASV) publish
 
 compare: asv-machine

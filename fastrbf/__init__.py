@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .toeplitz.operator import Toeplitz as Toeplitz
     from .toeplitz.operator import solve_toeplitz as solve_toeplitz
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads its module on first use, so a program pays only for the parts that it calls.
 _MODULES = {

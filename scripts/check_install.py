@@ -1,7 +1,9 @@
-"""Install into clean environments outside the checkout, and run the README's first example.
+"""Install into clean environments outside the checkout, and run the README's first example and
+one of the gallery's.
 
 A wheel gets the oldest dependencies that `pyproject.toml` allows, and the last commit, by its git
-URL, gets the newest. Each also runs read-only, and then runs the tests.
+URL, gets the newest. Each also runs read-only, and then runs the tests, unless it is
+given `--no-tests`.
 """
 
 import os
@@ -41,9 +43,13 @@ def check(folder, requirements):
     run(python, "-c", example, cwd=folder, env=env)
 
     run(python, "-m", "pip", "install", "-q", *requirements[1])
+    script = shutil.copy(ROOT / "docs/examples/plot_4_terrain.py", folder)
+    run(python, script, cwd=folder, env=env | {"MPLBACKEND": "Agg"})
+    if "--no-tests" in sys.argv:
+        return
     for name in "tests", "scripts", "docs":
         shutil.copytree(ROOT / name, folder / name)
-    for name in "pyproject.toml", "README.md":
+    for name in "pyproject.toml", "README.md", "CHANGELOG.md", "CONTRIBUTING.md":
         shutil.copy(ROOT / name, folder)
     run(python, "-m", "pytest", "-q", cwd=folder, env=env)
 

@@ -1,19 +1,16 @@
-"""A million rows: time, peak memory and test error, beside Nystroem + Ridge and on Dask.
+"""A million rows: time, peak memory and test error, beside Nyström's method and on Dask.
 
 Each fit runs in a new process, so that its peak is its own.
 """
 
-import argparse
 import multiprocessing
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error as rmse
-from sklearn.pipeline import make_pipeline
+from sklearn.metrics.pairwise import rbf_kernel
 
 from fastrbf import RBFRegressor
 from scripts.report import best_time, print_table
@@ -28,6 +25,29 @@ def data(n, seed):
     return X, np.sin(3 * a) * b + np.exp(-2 * (c**2 + d**2)) + e * f**2 + 0.1 * rng.normal(size=n)
 
 
+class Nystrom:
+    """Ridge regression on random centres, with the normal equations summed a block at a time."""
+
+    def __init__(self, count):
+        self.count = count
+
+    def _blocks(self, X):
+        for start in range(0, len(X), 4096):
+            rows = slice(start, start + 4096)
+            yield rows, rbf_kernel(X[rows], self.centers_, gamma=0.5 / SPREAD**2)
+
+    def fit(self, X, y):
+        self.centers_ = np.random.default_rng(0).choice(X, self.count, replace=False)
+        gram, moments = 1e-3 * next(self._blocks(self.centers_))[1], np.zeros(self.count)
+        for rows, K in self._blocks(X):
+            gram += K.T @ K
+            moments += y[rows] @ K
+        self.weights_ = np.linalg.solve(gram, moments)
+
+    def predict(self, X):
+        return np.concatenate([K @ self.weights_ for _, K in self._blocks(X)])
+
+
 def measure(model, n):
     (X, y), (Q, expected) = data(n, 0), data(100_000, 1)
     model.fit(X[:20_000], y[:20_000])  # compiles
@@ -35,7 +55,7 @@ def measure(model, n):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    centres = len(model.centers_) if isinstance(model, RBFRegressor) else model[0].n_components
+    centres = len(model.centers_)
     error = rmse(model.predict(Q), expected)
     return {"seconds": seconds, "peak GB": peak / 1e9, "centres": centres, "test RMSE": error}
 
@@ -62,14 +82,8 @@ def on_dask(model, n):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-rows", type=int, default=10**6, help="Nystroem takes 16 kB a row")
-    peer_rows = parser.parse_args().peer_rows
     ours = RBFRegressor(spread=SPREAD, max_candidates=CANDIDATES)
-    rows = {f"fastrbf, {n:,}": alone(ours, n) for n in sorted({10**5, 10**6, peer_rows})}
-    centres = rows[f"fastrbf, {peer_rows:,}"]["centres"]
-    features = Nystroem(gamma=0.5 / SPREAD**2, n_components=centres, random_state=0)
-    peer = make_pipeline(features, Ridge(1e-3, copy_X=False))
-    rows[f"Nystroem + Ridge, {peer_rows:,}"] = alone(peer, peer_rows)
+    rows = {f"fastrbf, {n:,}": alone(ours, n) for n in (10**5, 10**6)}
+    rows["Nyström, 1,000,000"] = alone(Nystrom(rows["fastrbf, 1,000,000"]["centres"]), 10**6)
     print_table(f"6 inputs, {CANDIDATES} candidates, noise 0.1", rows)
     on_dask(ours, 10**6)

@@ -43,8 +43,8 @@ NEWER_MODELS = {
     ).fit(X, Y),
     "slopes": lambda: f.RBFRegressor(n_terms=9).fit(X, Y, gradients=2 * np.cos(2 * X) * [1, 0]),
     "simulator": lambda: f.NARX(y_lags=[1], u_lags=range(2)).fit(X, Y),
-    "linear narx": lambda: f.NARX(Ridge(), y_lags=[1], u_lags=[[0], [1, 2]]).fit(X, Y),
-    "wrapped grid": lambda: f.GridInterpolator(
+    "linear_narx": lambda: f.NARX(Ridge(), y_lags=[1], u_lags=[[0], [1, 2]]).fit(X, Y),
+    "wrapped_grid": lambda: f.GridInterpolator(
         (AXIS, np.linspace(-1, 1, 8)), Y.reshape(5, 8), ends=("wrap", "damped")
     ),
     "fast": lambda: f.RBFInterpolator(

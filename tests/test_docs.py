@@ -10,7 +10,9 @@ from fastrbf.model.model import Model
 
 ROOT = Path(__file__).parents[1]
 FOLDERS_IN_FILES = {"u/", "y/", "parameters/", "estimator/", "attributes/"}  # of saved models
-PAGES = {p: p.read_text("utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    p: p.read_text("utf-8") for p in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
 @pytest.mark.parametrize(
@@ -53,12 +55,11 @@ def test_named_files_exist():
 
 
 @pytest.mark.parametrize("name", fastrbf.__all__)
-def test_the_api_page_has_every_name_and_parameter(name):
-    page = PAGES[ROOT / "docs/api.md"]
-    assert re.search(rf"`{name}\b", page)
-    if name not in ("Symmetry", "Selection", "DivergenceError"):
-        for parameter in inspect.signature(getattr(fastrbf, name)).parameters:
-            assert re.search(rf"[`( ]{parameter}[`=,)]", page), parameter
+def test_every_name_is_on_the_api_page_and_describes_its_parameters(name):
+    assert f"   {name}\n" in PAGES[ROOT / "docs/api.md"]
+    described = getattr(fastrbf, "RBFRegressor" if name == "RBFClassifier" else name).__doc__
+    for parameter in inspect.signature(getattr(fastrbf, name)).parameters:
+        assert re.search(rf"\b{parameter}\b", described), parameter
 
 
 @pytest.mark.parametrize("name", [*fastrbf.__all__, "Model"])

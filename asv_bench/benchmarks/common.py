@@ -1,5 +1,6 @@
 """What the benchmarks share. Each `setup` compiles on a tiny input, as `peakmem_` counts it."""
 
+import inspect
 import os
 
 import numpy as np
@@ -39,3 +40,10 @@ class Timed:
     rounds = 1
     repeat = (3, 10, 1.0)
     warmup_time = 0.05
+
+
+def with_parameter(function, name):
+    """And on a commit from before the `function` took this parameter."""
+    if name not in inspect.signature(function).parameters:
+        raise NotImplementedError(name)
+    return function

@@ -1,6 +1,6 @@
 import numpy as np
 
-from .common import Timed, noisy, odd_function, public, rmse, sizes
+from .common import Timed, noisy, odd_function, public, rmse, sizes, with_parameter
 
 EDGE = np.column_stack([np.ones(15), np.linspace(-1, 1, 15)])
 KNOWN = {"boundary": (EDGE, odd_function(EDGE))}
@@ -115,3 +115,31 @@ class Table(Timed):
         return len(self.model.centers_)
 
     track_error.unit, track_centres.unit = "RMSE", "centres"
+
+
+class Knowledge(Timed):
+    params = ["gradients", "monotonic_cst", "bounds", "period"]
+    param_names = ["prior"]
+
+    def setup(self, prior):
+        regressor, (self.X, noise) = public("RBFRegressor"), noisy(150)
+        with_parameter(regressor.fit if prior == "gradients" else regressor, prior)
+        self.y = self.truth(self.X) + noise - odd_function(self.X)
+        slopes = [self.truth(self.X + h) - self.truth(self.X - h) for h in 1e-6 * np.eye(2)]
+        options = {"monotonic_cst": [1, 0], "bounds": (-3, 3), "period": [None, 2]}
+        self.data = {"gradients": np.transpose(slopes) / 2e-6} if prior == "gradients" else {}
+        self.model = regressor(**({} if self.data else {prior: options[prior]}))
+        self.time_fit(prior)
+
+    @staticmethod
+    def truth(X):
+        return np.tanh(5 * X[:, 0]) * (2 + np.sin(np.pi * X[:, 1]))
+
+    def time_fit(self, _):
+        self.model.fit(self.X, self.y, **self.data)
+
+    def track_error(self, _):
+        queries = noisy(3000)[0]
+        return rmse(self.model.predict(queries), self.truth(queries))
+
+    track_error.unit = "RMSE"

@@ -1,4 +1,4 @@
-"""Compare with SciPy, scikit-learn and fastcan, and rewrite the table and chart in the docs.
+"""Compare with the peers, and rewrite the tables and the chart in the docs.
 
 With `-k PATTERN`, run only the matching cases and leave the docs alone.
 """
@@ -13,8 +13,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from . import large
+
 DOCS = Path(__file__).parents[2] / "docs"
-PACKAGES = "numpy", "scipy", "numba", "scikit-learn", "fastcan"
+PACKAGES = "numpy", "scipy", "numba", "scikit-learn", "fastcan", "ferreus_rbf"
 
 
 def run(options):
@@ -56,7 +58,15 @@ def table(results):
     for name, ours, peer, theirs in rows(results):
         ratio = f"{theirs / ours:.3g}×" + (" **(we lose)**" if theirs < ours else "")
         lines.append(f"| {name} | {duration(ours)} | {peer} | {duration(theirs)} | {ratio} |")
-    return "\n".join(lines)
+    infos = [entry["extra_info"] for entry in results["benchmarks"]]
+    notes = {info["case"].partition(", fit")[0]: info["note"] for info in infos if "note" in info}
+    return "\n".join([*lines, "", *(f"- {case}: {note}." for case, note in notes.items())])
+
+
+def rewrite(mark, text):
+    page, marked = DOCS / "performance.md", rf"(?<=<!-- {mark} -->\n).*(?=<!-- /{mark} -->)"
+    old = page.read_text(encoding="utf-8")
+    page.write_text(re.sub(marked, text + "\n", old, flags=re.DOTALL), encoding="utf-8")
 
 
 def chart(results):
@@ -76,8 +86,7 @@ if __name__ == "__main__":
     results = run(sys.argv[1:])
     print(text := table(results))
     if len(sys.argv) == 1:
-        page = DOCS / "performance.md"
-        marked = r"(?<=<!-- peers -->\n).*(?=<!-- /peers -->)"
-        old = page.read_text(encoding="utf-8")
-        page.write_text(re.sub(marked, text + "\n", old, flags=re.DOTALL), encoding="utf-8")
+        rewrite("peers", text)
         chart(results)
+        print(text := "\n".join(large.lines()))
+        rewrite("large", text)

@@ -175,11 +175,8 @@ def image(side, axes, threads):
         return error.max(), error[np.abs(at - 0.5).max(axis=1) < 0.25].max()
 
     def note(a, b):
-        return (
-            "Largest error {:.0e}, and {:.0e} in the middle; the peer's {:.0e} and {:.0e}".format(
-                *errors(a), *errors(b)
-            )
-        )
+        ours, theirs = ("{:.0e}, and {:.0e} in the middle".format(*errors(x)) for x in (a, b))
+        return f"the largest error is {ours}. The peer's is {theirs}"
 
     return Work(ours, {"map_coordinates": peer}, lambda a, b: errors(a)[0] <= errors(b)[0], note)
 

@@ -9,8 +9,6 @@ from sklearn.svm import SVR
 from fastrbf import NARX, RBFRegressor, load, save
 from tests.models import FRAME, MODELS, NEWER_MODELS, X, Y, answers
 
-FORMAT_1 = Path(__file__).parents[1] / "format_1"
-
 
 @pytest.fixture
 def path(tmp_path):
@@ -28,10 +26,22 @@ def test_a_loaded_model_is_the_same(name, path):
     assert [p.name for p in path.parent.iterdir()] == ["model"]
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_files_of_format_1_still_open(name):
-    expected = np.load(FORMAT_1 / "answers.npz")[name]
-    assert_allclose(answers(load(FORMAT_1 / f"{name}.npz")), expected, rtol=1e-7, atol=1e-9)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        *(("format_1", name) for name in MODELS),
+        *(("format_2", name) for name in MODELS | NEWER_MODELS),
+    ],
+)
+def test_released_files_still_open(folder, name):
+    files = Path(__file__).parents[1] / folder
+    expected = np.load(files / "answers.npz")[name]
+    assert_allclose(
+        answers(load(files / f"{name}.npz")),
+        expected,
+        rtol=1e-7,
+        atol=1e-9 if folder == "format_1" else 1e-7,
+    )
 
 
 def test_a_loaded_model_can_be_refitted(path):
