@@ -9,6 +9,7 @@ from .steps import Record
 _WINDOW = 7  # of the running median, which then passes over three wild readings in a row
 _WILD = 5.0  # ranges of the running median, from which a reading is wild
 _CAUSE = 100  # steps within which a pulse of an input may explain one of an output
+_SURE = 6.0  # standard errors; chance does not reach this among a few hundred lags and inputs
 _MOST = 0.05  # share of the readings; more are the signal itself
 
 
@@ -22,12 +23,26 @@ def _spikes(signal: Array) -> Array:
     return mask
 
 
+def _follow_an_input(u: Array, wild: Array) -> bool:
+    """Whether, at some one lag before the readings in the mask begin, an input moves unusually."""
+    onsets = np.flatnonzero(wild[1:] & ~wild[:-1])
+    moves = np.nan_to_num(np.diff(u, axis=0))
+    moves = np.clip(moves / (moves.std(axis=0) + 1e-300), -3, 3)
+    features = np.hstack([moves, np.abs(moves)])
+    features = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 0.5)
+    sums = [features[onsets[onsets >= lag] - lag].sum(axis=0) for lag in range(_CAUSE)]
+    return bool(np.abs(sums).max() > _SURE * np.sqrt(max(len(onsets), 1)))
+
+
 def without_spikes(u: Array, y: Array) -> Record:
-    """With a gap for each wild output that no pulse of an input came before."""
+    """With a gap for each wild output that no input explains, by a pulse or by a rule."""
     if not u.shape[1]:  # nothing then tells a wild reading from an event
         return u, y
     wild = _spikes(y)
     wild[:, wild.mean(axis=0) > _MOST] = False
+    for own in wild.T:
+        if own.any() and _follow_an_input(u, own):
+            own[:] = False
     if not wild.any():
         return u, y
     is_caused = np.convolve(_spikes(u).any(axis=1), np.ones(_CAUSE))[: len(y)] > 0

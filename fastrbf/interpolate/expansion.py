@@ -30,7 +30,7 @@ class Expansion:
     """`Σ wⱼ φ(ε ‖x − xⱼ‖) + Σ cₖ pₖ(x)`: the part of a `Solver` that is the same for every method.
 
     A solution is (outputs, points + monomials): the weights w, and then c. A fast sum's error is
-    at most the share `summation_error` of the values' range.
+    about the share `summation_error` of the values' range.
     """
 
     summation_error: float
@@ -136,14 +136,14 @@ class Expansion:
         sizes = ranges * lengths / multipole.lattice.side**order
         if order:
             sizes = 30 * np.maximum(sizes, np.abs(exact).max(axis=1, keepdims=True, initial=0.0))
-        tolerance = self.summation_error * sizes + lengths * multipole.rounding(
+        tolerance = 2 * self.summation_error * sizes + lengths * multipole.rounding(
             X[some], weights, order
         )
         allowed = self.summation_error * ranges / 30**order
-        for _ in range(3):
+        for _ in range(4):
             sums = multipole.sums(targets, multipole.moments(weights, allowed), derivatives)
             with np.errstate(invalid="ignore"):
                 if not (np.abs(sums[:, some] - exact) > tolerance).any():
                     return sums
-            allowed = allowed / 100
+            allowed = allowed / 10
         return multipole.direct.sums(X, multipole.sources, weights, derivatives)

@@ -20,7 +20,8 @@ from .expansion import OUTPUTS_AT_ONCE, Expansion
 from .preconditioner import Preconditioner
 from .system import System, no_derivative, value_ranges
 
-_AIM = 0.3  # of `tol`: where the iteration stops, which leaves the rest to the sums' errors
+_AIM = 0.3  # of `tol`: where the iteration stops
+_ACCEPTED = 0.75  # and the most that a fresh sum may find; the rest is for that sum's own error
 _MOST_STEPS = 1000
 _PATIENCE = 40  # steps without a halving of the residual
 _RESTARTS = 4
@@ -173,9 +174,9 @@ class Fast(Expansion):
             allowed = _OF_TOL * tol / 10**restart
             weights += self._iterate(self._projected(remainder), allowed, advance)
             before, (remainder, miss) = miss, self._remainder(values, weights)
-            if miss <= 0.7 * tol or not miss < before / 2:
+            if miss <= _ACCEPTED * tol or not miss < before / 2:
                 break
-        if not miss <= 0.9 * tol:
+        if not miss <= _ACCEPTED * tol:
             raise self._error(miss, weights)
         tail = remainder @ self._basis.T @ self.polynomials.basis[1].T
         solution = np.empty_like(weights)
@@ -195,7 +196,7 @@ class Fast(Expansion):
             f"{system.tol:g}. The system is too ill-conditioned: the {system.kernel.name} kernel "
             f"is too smooth for these values at points so close together, most of all near "
             f"{where.tolist()}. Try some `smoothing` (or smoothing='auto'), {way_out}, or a larger "
-            "`tol`."
+            "`tol`. Scale axes of unlike units by one `epsilon` each, and drop far-off points."
         )
 
     def solve(self, values: Array) -> Array:

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from fastrbf import NARX, RBFRegressor
+from fastrbf.dynamics.spikes import without_spikes
 from fastrbf.dynamics.steps import Steps
 from fastrbf.dynamics.weights import Terms, one_step_fit, sensitivities, stabilized
 from tests import reference
@@ -22,8 +23,7 @@ def run_error(model, u, y):
 def one_step_model(options, u, y, **lags):
     narx = NARX(RBFRegressor(n_terms=8, linear=True, **options), **lags).fit(u, y)
     model, steps = narx.estimator_.model_, Steps.of(narx._records(u, y), narx.structure_)
-    maps = model.network.input_map, model.network.output_map
-    return one_step_fit(Terms(model.terms, steps.Y.std(axis=0), *maps), steps, 1e3), steps
+    return one_step_fit(Terms(model.terms, steps.Y.std(axis=0), model.network), steps, 1e3), steps
 
 
 @pytest.mark.parametrize(
@@ -169,3 +169,13 @@ def test_wild_readings_are_gaps_and_a_response_to_pulses_is_not(rng):
 def test_a_constant_output(steps, level, rng):
     u, y = rng.normal(size=steps), np.full(steps, level)
     assert_allclose(NARX().fit(u, y).predict(u, y, steps=None), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("trigger", [lambda u: u > 2, lambda u: np.abs(u) > 2.3])
+@pytest.mark.parametrize("lag", [1, 30])
+def test_rare_events_that_an_input_triggers_are_not_gaps(trigger, lag, rng):
+    u = rng.normal(size=(2000, 1))
+    y = np.roll(trigger(u), lag, axis=0) + 0.01 * rng.normal(size=u.shape)
+    assert not np.isnan(without_spikes(u, y)[1]).any()
+    shuffled = rng.permutation(y)
+    assert (np.isnan(without_spikes(u, shuffled)[1]) == (shuffled > 0.5)).mean() > 0.999
