@@ -25,7 +25,7 @@ def test_a_hermitian_matrix(n, rng):
     assert_allclose(solve_toeplitz((c, c.conj()), b.real), np.linalg.solve(T, b.real), atol=1e-11)
     for ours, dense in (A, T), (A.T, T.T), (A.H, T):
         assert_allclose(ours @ b, dense @ b, atol=1e-10)
-    assert A.logdet() == pytest.approx(np.linalg.slogdet(T)[1])
+    assert A.logdet() == pytest.approx(np.log(np.linalg.eigvalsh(T)).sum())
     for p in 1, "fro", 2:
         assert A.cond(p) == pytest.approx(np.linalg.cond(T, p), rel=1e-3 if p == 2 else 1e-9)
 
