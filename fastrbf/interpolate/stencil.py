@@ -283,7 +283,7 @@ class Stencil:
         cost = 15 + 0.1 * nodes * weights.shape[1]
 
         def work(x: Array, results: Array, places: Any, rows: slice) -> None:
-            taps, spans = aligned_zeros((axes + 1, width)), np.empty((axes, 3), np.intp)
+            taps, spans = aligned_zeros((axes + 1, width)), aligned_zeros((axes, 8), np.intp)
             if (row := _evaluate(doubles(x[rows]), *fixed, taps, spans, results[rows])) >= 0:
                 outside.append(int(places[rows.start + row]))
 

@@ -220,6 +220,9 @@ CASES = {
     "Toeplitz, c = (1 + k)^−1.1, N = 65,536": partial(
         long_toeplitz, lambda k: (1 + k) ** -1.1, 1e-10
     ),
+    "Toeplitz, c = (1 + k)^−0.5, N = 65,536": partial(
+        long_toeplitz, lambda k: (1 + k) ** -0.5, 1e-9
+    ),
     "Toeplitz, ill-conditioned, N = 65,536": partial(long_toeplitz, ill_conditioned, 1e-3),
     "Toeplitz, Gaussian column, N = 10⁶": partial(banded_toeplitz, 10**6),
     "Toeplitz, 300 right-hand sides, N = 300": partial(many_sides, 300),
