@@ -77,7 +77,12 @@ def with_slopes(
         errors, excess = np.square(held_out[0]).mean(axis=0), held_out.prod(axis=0).mean(axis=0)
     denoise = settings.options.alpha is None
     observations = values + int(np.count_nonzero(~np.isnan(gradients).all(axis=1)))
-    if denoise:  # the teacher's values are what counts, and between few rows too
+    is_whole = (
+        tuning.is_exact
+        and held_out is not None
+        and not (settings.options.n_terms or settings.options.max_terms)
+    )
+    if denoise and not is_whole:  # the teacher's values are what counts, and between few rows too
         R = merged(of_values, min(weight, 1.0) ** 0.5 * of_slopes)
         X, shares, seen = matching_points(data, tuning.rare, process.spread, settings.rng)
         if len(X := X[len(seen) :]):

@@ -25,6 +25,7 @@ from .tuning import SlopeTuning, Tuning
 _ONE_BLOCK, _BLOCK, _BLOCKS = 600, 360, 4  # observations, all together or in each of these
 _MOST_HELD_OUT = 3000  # observations up to which leaving rows out is exact
 _LOG_NOISES = math.log(1e-14), math.log(1e12)
+_EXACT = 1e-6  # a noise ratio under which data count as noise-free
 _KNOWN = 1e4  # the precision that holds the log noise to a given `noise`
 
 
@@ -262,7 +263,7 @@ def tuned_with_slopes(data: Data, values: Tuning, settings: Settings) -> Tuning:
     process = Process(found.kernel, spread, noises[1], None, float(bool(settings.linear)))
     slopes = SlopeTuning(noises[1] / noises[0], _held_out(data, found, process, noises))
     optimism = 1 + 1.5 * len(found.vector) / sum(map(len, blocks))
-    is_exact = bool(noises.max() < 1e-8) or settings.noise == 0
+    is_exact = bool(noises.max() < _EXACT) or settings.noise == 0
     return Tuning(
         [process], [np.arange(len(data.magnitudes))], found.maps, optimism, is_exact, slopes=slopes
     )

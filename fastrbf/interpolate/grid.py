@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from .._inputs.coordinates import Coordinates
 from .._inputs.labels import ColumnLabels, on_grid, require_same_axes, vector_name
 from .._inputs.options import choice, derivative_orders, number
 from .._inputs.rounding import precision_of
+from .._runtime.blas import blas_threads
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..toeplitz.operator import Toeplitz
@@ -24,6 +26,7 @@ from .stencil import ENDS, Stencil, node_column
 from .values import ValueLayout, as_columns
 
 _NARROWEST, _WIDEST = 0.1, 8.0
+_THREADED = 2000  # weights; for fewer, BLAS starts no threads
 _MOST_RESIDUAL = 1e-7  # of the values' size
 
 
@@ -191,9 +194,10 @@ class GridInterpolator:
             f"`relative_spread` = {spread:g} is too wide: the system is so ill-conditioned that "
             "the interpolant would miss its own data. Try a smaller one, such as the default 0.9."
         )
-        try:
-            for a, ends in enumerate(self._fit.ends):  # the matrix is a Kronecker product
-                solve_along(_lines(weights, a), spread, ends)
+        try:  # BLAS's threads, once woken, would spin against those of the first queries
+            with blas_threads(1) if weights.size > _THREADED else nullcontext():
+                for a, ends in enumerate(self._fit.ends):  # the matrix is a Kronecker product
+                    solve_along(_lines(weights, a), spread, ends)
         except LinAlgError as error:
             raise too_wide from error
         # The condition number is about exp(π² spread² / 2) for each axis.

@@ -129,7 +129,8 @@ class Local:
         self.system, self.neighbors = system, neighbors
         what = f"A system of {neighbors:,} neighbours on each thread"
         require_memory(64.0 * neighbors**2, what, "Lower `neighbors`.")
-        self.search: _Search = _Search.of(system) if like is None else like.search
+        with blas_threads(1):  # whose threads would spin against those of the first queries
+            self.search: _Search = _Search.of(system) if like is None else like.search
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Local, (self.system, self.neighbors)  # the tree is made again

@@ -14,7 +14,7 @@ from .refinement import GOAL
 
 _MOST_CONDITION = 1e4  # so that single precision gains three digits or more at a time
 _TRUSTED = 1e-5  # the fall after which the iteration's own residual is replaced by the true one
-_PROMISING = 5e-4  # the residual after two steps from which the rest take too long
+_PROMISING = 1e-4  # the residual after three steps from which the rest take too long
 _MOST_STEPS = 12  # a factorisation costs about as much
 
 
@@ -56,7 +56,7 @@ def by_gradients(matrix: UnitToeplitz, b: Array) -> Array | None:
             if unit <= goal:
                 return x
             residual, change[:] = (true / unit).astype(np.float32), 0.0
-        elif step == 2 and left * unit > _PROMISING * peak:
+        elif step == 3 and left * unit > _PROMISING * peak:
             break
     return None
 
