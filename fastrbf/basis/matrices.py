@@ -74,7 +74,8 @@ def basis_matrix(
     spread : float or (d,) array
         σ in `exp(-r² / (2σ²))`: one width, or one for each input.
     kernel : str
-        "gaussian", "matern52", "matern32", or another of SciPy's `RBFInterpolator`.
+        "gaussian", "matern52", "matern32", "matern12", "wendland_c2", "wendland_c4", or another
+        of SciPy's `RBFInterpolator`.
     out : (n, m) float64 array, optional
         Where to put the result.
 
