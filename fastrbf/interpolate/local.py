@@ -211,7 +211,7 @@ class Local:
 
         def work(rows: Array, part: slice) -> None:
             rows = rows[part]
-            x = doubles(X.take(rows, axis=0))
+            x = doubles(X[rows])
             order, near = self._near(x, None if leave_out is None else leave_out[rows])
             if len(order):
                 out[rows[order]] = interpolate(x[order], near, values, ranges, derivatives)

@@ -31,6 +31,7 @@ from ..basis.kernels import radial
 from ..summation.direct import add_block, fill_distances
 from .system import MOST_RANK_NOISE, System
 
+_DEPENDENT = 1e-9  # a monomial this near to the others differs by their magnified rounding
 MOST_POINTS = 100  # beyond this, LAPACK's speed repays the calls around it
 
 
@@ -225,7 +226,7 @@ def solve_small(
     Returns the monomials' rank, and the most that the solution misses by, as a share of `ranges`.
     """
     count, terms, inputs = len(members), len(powers), points.shape[1]
-    size, row, noise = count + terms, block[len(block) - 1], 1e-14
+    size, row, noise = count + terms, block[len(block) - 1], _DEPENDENT
     for k in range(inputs):
         for axis in range(inputs):
             noise += precision * (1 / inputs + abs(frame[inputs, k] * frame[k, axis]))

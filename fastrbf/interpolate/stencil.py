@@ -293,6 +293,6 @@ class Stencil:
             for start in range(0, len(X), _PIECE):
                 order = start + self._by_blocks(X[start : start + _PIECE])
                 results = np.empty((len(order), weights.shape[1]))
-                parallel(partial(work, X.take(order, axis=0), results, order), len(order), cost)
+                parallel(partial(work, X[order], results, order), len(order), cost)
                 out[order] = results
         return out, min(outside, default=None)

@@ -236,7 +236,7 @@ def _on_leaves(
     leaves, axes = boxes[boxes[:, CHILDREN] == 0], X.shape[1]
 
     def work(part: slice) -> None:
-        scratch = aligned_zeros((6, WIDE * (1 + order ** max(axes - 1, 1))))
+        scratch = aligned_zeros((6, max(WIDE, order) * order ** max(axes - 1, 1) + WIDE))
         scratch[:2, :WIDE] = 1.0
         kernel(X, given, boxes[part], centers[part], part.start, half, order, scratch, out)
 

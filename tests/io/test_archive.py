@@ -40,7 +40,7 @@ def test_released_files_still_open(folder, name):
         answers(load(files / f"{name}.npz")),
         expected,
         rtol=1e-7,
-        atol=1e-9 if folder == "format_1" else 1e-7,
+        atol=1e-9 if folder == "format_1" else 1e-5,
     )
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from fastrbf.basis.kernels import KERNELS
 from fastrbf.summation import pairs
 from fastrbf.summation.multipole import Multipole
+from fastrbf.summation.translation import MOST_ORDER
 from tests import reference
 
 
@@ -80,3 +81,16 @@ def test_any_counts_and_repeats(axes, sources, targets, levels):
     weights = rng.normal(size=sources)
     sums, _ = fast_sums(C, weights, X, "linear", 1.0, 1e-6)
     assert np.abs(sums - plain_sums(C, weights, X, "linear", 1.0)).max() < 1e-5
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_moments_of_the_highest_order(axes, rng):
+    multipole, weights = (
+        Multipole(rng.random((30, axes)), KERNELS["linear"], 1.0),
+        rng.normal(size=(1, 30)),
+    )
+    order, tree = MOST_ORDER[axes], multipole.tree
+    (series,) = multipole.moments(weights, np.ones(1), [order]).series
+    t = (tree.points - tree.centers[0]) / multipole.lattice.half_width(0)
+    last = np.cos((order - 1) * np.arccos(t)).prod(axis=1) @ weights[0]
+    assert series[0, 0, -1] == pytest.approx(last)
