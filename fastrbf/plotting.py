@@ -13,6 +13,7 @@ from ._runtime.types import Array
 _LABELS = {
     "loo": "leave-one-out mean squared error",
     "gcv": "generalised cross-validation error",
+    "compression": "estimated mean squared error",
     "err": "penalised squared error",
     "d-optimality": "D-optimality criterion",
 }

@@ -20,7 +20,7 @@ def _routine(name: str, arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
-def _call(name: str, *arguments: int | Array) -> bool:
+def _call(name: str, *arguments: int | Array, flags: bytes = b"U") -> bool:
     """Fortran sees the transpose, so its triangle is the upper one."""
     arrays = [a for a in arguments if isinstance(a, np.ndarray)]
     require_shapes(all(a.dtype == np.float64 and a.flags.carray for a in arrays))
@@ -29,7 +29,8 @@ def _call(name: str, *arguments: int | Array) -> bool:
         a.ctypes.data if isinstance(a, np.ndarray) else ctypes.byref(ctypes.c_int(a))
         for a in arguments
     ]
-    _routine(name, 2 + len(arguments))(b"U", *pointers, ctypes.byref(status))
+    letters = [bytes([flag]) for flag in flags]
+    _routine(name, len(flags) + len(arguments) + 1)(*letters, *pointers, ctypes.byref(status))
     return status.value == 0
 
 
@@ -49,3 +50,10 @@ def solved(factor: Array, rows: Array) -> Array:
 def invert(factor: Array) -> None:
     """Overwrite the factor of `A` with the lower triangle of `A⁻¹`."""
     _call("dpotri", len(factor), factor, len(factor))
+
+
+def invert_triangle(factor: Array) -> Array:
+    """Overwrite a factor with its own inverse, with zeros above the diagonal, and return it."""
+    _call("dtrtri", len(factor), factor, len(factor), flags=b"UN")
+    factor *= np.tri(len(factor), dtype=bool)
+    return factor

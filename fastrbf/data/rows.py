@@ -12,7 +12,6 @@ from .._inputs.containers import is_dask
 from .._runtime.types import Array
 
 T = TypeVar("T")
-Block = tuple[Array, Array, Array]
 
 # One machine and a cluster cut the rows and merge the results alike, so they round alike.
 BLOCK_ROWS = 2**14
@@ -25,17 +24,16 @@ def _checked_weights(weights: Any) -> Array:
     return weights
 
 
-def _checked(X: Any, Y: Any, weights: Any = None) -> Block:
-    weights = np.ones(len(X)) if weights is None else _checked_weights(weights)
-    return finite(X, "X"), finite(Y, "y"), weights
-
-
 class Drawn(NamedTuple):
-    """Some rows, checked and in memory, and their numbers."""
+    """Some rows, checked and in memory, and their numbers.
+
+    `gradients` is (n, outputs, inputs), or (n, outputs, 0) where the user gave none.
+    """
 
     X: Array
     Y: Array
     weights: Array
+    gradients: Array
     numbers: Array
 
     def take(self, which: Array | slice) -> "Drawn":
@@ -45,47 +43,40 @@ class Drawn(NamedTuple):
         return Drawn(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def _drawn(parts: Any, numbers: Array, circles: Any) -> Drawn:
-    X, Y, weights = _checked(*parts)
-    return Drawn(X if circles is None else circles(X), Y, weights, numbers)
+def _drawn(numbers: Array, X: Any, Y: Any, weights: Any, gradients: Any) -> Drawn:
+    weights = np.ones(len(X)) if weights is None else _checked_weights(weights)
+    gradients = np.empty((*Y.shape, 0)) if gradients is None else gradients
+    return Drawn(finite(X, "X"), finite(Y, "y"), weights, gradients, numbers)
 
 
-def _on_block(
-    leaf: Callable[[Drawn], T], start: int, dropped: Array, circles: Any, *parts: Any
-) -> T:
-    block = _drawn(parts, start + np.arange(len(parts[0])), circles)
-    return leaf(block.take(~np.isin(block.numbers, dropped)) if len(dropped) else block)
+def _on_block(leaf: Callable[[Drawn], T], start: int, dropped: Array, *parts: Any) -> T:
+    block = _drawn(start + np.arange(len(parts[0])), *parts)
+    return leaf(block.take((block.weights > 0) & ~np.isin(block.numbers, dropped)))
 
 
 @dataclass(frozen=True)
 class Rows:
     """Inputs (n, d), targets (n, outputs) and optional weights, read a block at a time.
 
-    Periodic inputs are read onto their `circles`. `gradients` is (n, outputs, d), in memory.
+    `gradients` is (n, outputs, d), in memory. `dropped` numbers the rows that `reduce` skips, as
+    it does those of no weight.
     """
 
     X: Any
     Y: Any
-    weights: Any
-    dropped: Array = field(default_factory=lambda: np.empty(0, np.intp))  # rows that `reduce` skips
-    circles: Any = None
+    weights: Any = None
     gradients: Array | None = None
+    dropped: Array = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
     @property
     def _arrays(self) -> list[Any]:
-        return [a for a in (self.X, self.Y, self.weights) if a is not None]
+        return [self.X, self.Y, self.weights, self.gradients]
 
-    def heaviest(self) -> float:
-        """The largest weight. This checks them all."""
-        if self.weights is None:
-            return 1.0
-        if is_dask(self.weights):
-            return float(self.weights.map_blocks(_checked_weights, meta=np.empty(0)).max())
-        starts = range(0, len(self), BLOCK_ROWS)
-        return max(float(_checked_weights(self.weights[i : i + BLOCK_ROWS]).max()) for i in starts)
+    def _at(self, which: Array | slice) -> list[Any]:
+        return [None if array is None else array[which] for array in self._arrays]
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, bool]:
         """Up to `count` random rows that have weight, and whether that is all."""
@@ -97,35 +88,39 @@ class Rows:
             raise ValueError("`sample_weight` is zero for every row. Some must be positive.")
         which = np.sort(rng.choice(total, count, False)) if total > count else np.arange(total)
         which = which if eligible is None else eligible[which]
-        parts: Any = [array[which] for array in self._arrays]
+        parts: Any = self._at(which)
         if any(map(is_dask, parts)):
             import dask
 
             parts = dask.compute(*parts)
-        return _drawn(parts, which, self.circles), total <= count
+        return _drawn(which, *parts), total <= count
 
     def reduce(
         self, leaf: Callable[[Drawn], T], merge: Callable[[T, T], T], on_block: Callable[[], object]
     ) -> T:
         """Call `leaf` on each block, and merge the results in a binary tree."""
 
-        def place(i: int) -> tuple[int, Array, Any]:
-            return i * BLOCK_ROWS, self.dropped[self.dropped // BLOCK_ROWS == i], self.circles
+        def place(i: int) -> tuple[int, Array]:
+            return i * BLOCK_ROWS, self.dropped[self.dropped // BLOCK_ROWS == i]
 
         if not any(map(is_dask, self._arrays)):
 
             def local(i: int) -> T:
                 on_block()
                 rows = slice(i * BLOCK_ROWS, (i + 1) * BLOCK_ROWS)
-                return _on_block(leaf, *place(i), *(array[rows] for array in self._arrays))
+                return _on_block(leaf, *place(i), *self._at(rows))
 
             return _tree(range(self.blocks), local, merge)
 
         import dask
         import dask.array as da
 
-        cut = [da.asarray(a).rechunk((BLOCK_ROWS, -1)[: a.ndim]) for a in self._arrays]
-        parts = list(zip(*(array.to_delayed().ravel() for array in cut), strict=True))
+        def cut(array: Any) -> Any:
+            if array is None:
+                return [None] * self.blocks
+            return da.asarray(array).rechunk((BLOCK_ROWS, -1, -1)[: array.ndim]).to_delayed().flat
+
+        parts = list(zip(*map(cut, self._arrays), strict=True))
         job = dask.delayed(leaf, pure=False)
         remote = functools.partial(dask.delayed(_on_block), job)
         return _tree(

@@ -1,135 +1,159 @@
 """The rows that a fit holds in memory, with repeated points merged."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.types import Array
-from ..basis.centers import Centers
-from ..basis.kernels import SquaredDistance
-
-STEEP = 10.0  # a ratio of weights beyond which one row can outweigh many
+from .scales import deviations
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Distinct points in sorted order, so that neither repeats nor row order affect a fit.
-
-    `Y` is each point's weighted mean, `scatter` the weighted sum of squares about it, and
-    `repeats` the number of further, different values seen there. `rows` numbers the original rows.
-    The typical observation, the median one, has weight 1.
-    """
-
-    X: Array
-    Y: Array
-    weights: Array
-    scatter: Array
-    repeats: Array
-    rows: Array
-
-    def __len__(self) -> int:
-        return len(self.X)
-
-    @property
-    def level(self) -> Array:
-        """Each output's mean. A light row has little say in it, and a heavy one no extra say."""
-        return np.average(self.Y, axis=0, weights=np.minimum(self.weights, 1.0))
-
-    @property
-    def deviations(self) -> Array:
-        """Each output's standard deviation, likewise."""
-        return deviations(self.Y, np.minimum(self.weights, 1.0))
-
-    def __getitem__(self, which: Array | slice) -> "Sample":
-        return Sample(*(getattr(self, field.name)[which] for field in fields(self)))
-
-
-class Observations(NamedTuple):
-    """The distinct values seen at a sample's points. `point` says at which."""
+class Values(NamedTuple):
+    """The distinct targets `Y` (n, outputs) seen at a sample's points, in order of `point`."""
 
     point: Array
     Y: Array
     weights: Array
 
+    def take(self, which: Array | slice) -> "Values":
+        return Values(*(array[which] for array in self))
 
-def _starts(sorted_rows: Array) -> Array:
+
+class Slopes(NamedTuple):
+    """Derivatives `Y` (n, outputs) at `X` along `directions`, both (n, inputs).
+
+    Each belongs to a `point` of the sample. Under a symmetry, `X` may be an image of that point.
+    """
+
+    point: Array
+    X: Array
+    directions: Array
+    Y: Array
+    weights: Array
+
+    def take(self, which: Array | slice) -> "Slopes":
+        return Slopes(*(array[which] for array in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct points `X`, with the `values` and `slopes` that were observed there.
+
+    `rows` gives each point's number in the user's data. The median value has weight 1.
+    """
+
+    X: Array
+    rows: Array
+    values: Values
+    slopes: Slopes
+
+    @classmethod
+    def of(cls, X: Array, Y: Array, weights: Array, rows: Array) -> "Sample":
+        """With one value at each row of `X`, and no slopes."""
+        point = np.arange(len(X))
+        none = Slopes(point[:0], X[:0], X[:0], Y[:0], weights[:0])
+        return cls(X, rows, Values(point, Y, weights), none)
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.searchsorted(self.values.point, np.arange(len(self)))
+
+    @cached_property
+    def weights(self) -> Array:
+        """The total weight at each point."""
+        return np.add.reduceat(self.values.weights, self._starts)
+
+    @cached_property
+    def Y(self) -> Array:
+        """The weighted mean at each point. It is exact where there is one value."""
+        point, Y, weights = self.values
+        first = Y[self._starts]
+        totals = np.add.reduceat(weights[:, None] * (Y - first[point]), self._starts)
+        return first + totals / self.weights[:, None]
+
+    @cached_property
+    def level(self) -> Array:
+        """Each output's mean. A light row has little say in it, and a heavy one no extra say."""
+        _, Y, weights = self.values
+        return Y[0] + np.average(Y - Y[0], axis=0, weights=np.minimum(weights, 1.0))
+
+    @cached_property
+    def deviations(self) -> Array:
+        """Each output's standard deviation, likewise."""
+        return deviations(self.values.Y, np.minimum(self.values.weights, 1.0))
+
+    def values_at(self, points: Array) -> Array:
+        """The places in `values` of those at these points, which are in ascending order."""
+        return np.flatnonzero(np.isin(self.values.point, points, kind="table"))
+
+    def take(self, points: Array) -> "Sample":
+        """Only these points, which are in ascending order."""
+        values = self.values.take(self.values_at(points))
+        slopes = self.slopes.take(np.isin(self.slopes.point, points, kind="table"))
+        return Sample(
+            self.X[points],
+            self.rows[points],
+            values._replace(point=np.searchsorted(points, values.point)),
+            slopes._replace(point=np.searchsorted(points, slopes.point)),
+        )
+
+    def without(self, is_left_out: Array) -> "Sample":
+        """Without the values in a mask, and without any point that is then left with none."""
+        values = self.values.take(~is_left_out)
+        return replace(self, values=values).take(np.unique(values.point))
+
+    def without_slopes(self) -> "Sample":
+        return replace(self, slopes=self.slopes.take(slice(0)))
+
+    def joined(self, other: "Sample") -> "Sample":
+        """Followed by the points and values of `other`."""
+        added = other.values._replace(point=other.values.point + len(self))
+        values = Values(*map(np.concatenate, zip(self.values, added, strict=True)))
+        X, rows = np.vstack([self.X, other.X]), np.append(self.rows, other.rows)
+        return Sample(X, rows, values, self.slopes)
+
+    def some(self, count: int, rng: np.random.Generator) -> Array:
+        """The numbers of at most `count` random points, in ascending order."""
+        return np.sort(rng.permutation(len(self))[:count])
+
+
+def _run_starts(sorted_rows: Array) -> Array:
     return np.flatnonzero(np.append(True, (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)))
 
 
-def relative_weights(weights: Array, typical: float) -> Array:
-    """Over the `typical` one. A row 1e16 times as heavy is met to 16 digits, so more is no use."""
-    with np.errstate(over="ignore"):
-        return np.clip(weights / typical, 1e-100 * (weights > 0), 1e16)
+def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
+    """Merge the points of `rows` that have equal `keys`, and sort them, so that neither repeats nor
+    the order of the rows affect a fit. `signs * Y` is comparable between merged points.
 
-
-def merged(
-    X: Array, Y: Array, weights: Array, rows: Array, keys: Array, signs: Array
-) -> tuple[Sample, Observations, float, Array]:
-    """Merge rows with equal `keys`. `signs * Y` is comparable within such a group.
-
-    Also returns the typical weight, which all have been divided by, and each row's observation.
+    `rows` has one value at each point. Also returns the place of each among the merged values.
     """
+    _, Y, weights = rows.values
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(table.T[::-1])
-    # Exact twins first, so that a row given twice and a weight of 2 agree to the last bit.
-    twins, observation = _starts(table[order]), np.empty(len(X), np.intp)
-    observation[order] = np.repeat(np.arange(len(twins)), np.diff(twins, append=len(X)))
-    weights, order = np.add.reduceat(weights[order], twins), order[twins]
-    Y = table[order, keys.shape[1] :]
+    # Equal rows become one value, so a row given twice and a weight of 2 agree to the last bit.
+    distinct = _run_starts(table[order])
+    place = np.empty(len(rows), np.intp)
+    place[order] = np.repeat(np.arange(len(distinct)), np.diff(distinct, append=len(rows)))
+    weights, order = np.add.reduceat(weights[order], distinct), order[distinct]
 
-    starts = _starts(keys[order])
-    counts = np.diff(starts, append=len(order))
-    typical = float(np.sort(weights)[len(weights) // 2])
-    weights = relative_weights(weights, typical)
-    first, point = order[starts], np.repeat(np.arange(len(starts)), counts)
-    seen = Observations(point, Y * signs[first, None][point], weights)
-    return grouped(X[first], rows[first], seen), seen, typical, observation
-
-
-def grouped(X: Array, rows: Array, seen: Observations) -> Sample:
-    """The sample of the points `X`, from the observations at them, which are in their order."""
-    starts, weights = np.searchsorted(seen.point, np.arange(len(X))), seen.weights
-    totals = np.add.reduceat(weights, starts)
-    offsets = seen.Y - seen.Y[starts][seen.point]
-    mean = np.add.reduceat(weights[:, None] * offsets, starts) / totals[:, None]
-    offsets -= mean[seen.point]
-    scatter = np.add.reduceat(weights[:, None] * offsets**2, starts)
-    repeats = np.diff(starts, append=len(weights)) - 1
-    return Sample(X, seen.Y[starts] + mean, totals, scatter, repeats, rows)
+    starts = _run_starts(keys[order])
+    first = order[starts]
+    point = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    values = Values(point, table[order, keys.shape[1] :] * signs[first, None][point], weights)
+    slopes = _merged_slopes(rows.slopes._replace(point=point[place[rows.slopes.point]]))
+    return Sample(rows.X[first], rows.rows[first], values, slopes), place
 
 
-def deviations(A: Array, weights: Array | None = None) -> Array:
-    """The standard deviation of each column; exactly zero where it varies by rounding alone."""
-    peak = np.abs(A).max(axis=0)
-    varies = np.ptp(A, axis=0) > 4 * np.finfo(float).eps * peak
-    Z = (A - A[0]) / np.where(varies, peak, 1.0)
-    Z -= np.average(Z, axis=0, weights=weights)
-    return np.sqrt(np.average(Z * Z, axis=0, weights=weights)) * peak * varies
-
-
-def covering(X: Array, scale: Array, count: int, rng: np.random.Generator) -> Array:
-    """The numbers of `count` rows that cover `X`: each is drawn in proportion to its squared
-    distance from those before it, as in k-means++."""
-    if count >= len(X):
-        return np.arange(len(X))
-    points = Centers(X, scale, SquaredDistance)
-    gaps, free = np.full(len(X), 1e200), np.ones(len(X), bool)
-    for _ in range(count):  # each round draws at least one
-        if (drawn := len(X) - int(free.sum())) >= count:
-            break
-        cumulative = np.cumsum((gaps + 1e-200) * free)
-        draws = rng.random(min(1 + drawn // 32, count - drawn)) * cumulative[-1]
-        new = np.searchsorted(cumulative, draws, side="right")
-        free[new] = False
-        gaps = np.fmin(gaps, points.matrix(X[new]).min(axis=0))
-    return np.flatnonzero(~free)
-
-
-def input_scales(X: Array, labels: Array) -> Array:
-    """Standard deviations, shared by inputs with one label."""
-    each, most = deviations(X), np.ptp(np.quantile(X, [0.05, 0.95], axis=0), axis=0)
-    each = np.where(most > 0, np.minimum(each, most), each)  # a few wild rows must not set it
-    two_levels = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0) & (each > 0)
-    each = np.where(two_levels, np.ptp(X, axis=0) / 2, each)  # a rare flag is no further for that
-    return np.array([each[labels == label].max() for label in labels])
+def _merged_slopes(slopes: Slopes) -> Slopes:
+    if not len(slopes.point):
+        return slopes
+    table = np.column_stack([slopes.point, slopes.directions, slopes.Y])
+    order = np.lexsort(table.T[::-1])
+    distinct = _run_starts(table[order])
+    weights = np.add.reduceat(slopes.weights[order], distinct)
+    return slopes.take(order[distinct])._replace(weights=weights)

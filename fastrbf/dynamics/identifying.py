@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ..estimators.regressor import RBFRegressor
-from ..fitting.choosing import criterion_path, unsearched
+from ..estimators.regressor import RBFRegressor, fit_one_network
+from ..fitting.terms import described
 from ..model.model import Model, importances
+from ..model.stack import first_part
 from ..priors.monotonic import Monotonic, checked_signs
 from .band import Band
 from .judging import FOLDS, Recipe, judging_horizon, mean_square, verdicts
@@ -42,13 +43,15 @@ class Identified(NamedTuple):
 
 def predictor_of(estimator: Any) -> Predictor:
     if type(estimator) is RBFRegressor:
-        return estimator.model_.network
+        return first_part(estimator.model_).network
     return lambda X: np.reshape(estimator.predict(X), (len(X), -1))
 
 
 def _fitted(estimator: Any, steps: Steps) -> Any:
     X, Y = steps.X[steps.complete], steps.Y[steps.complete]
-    return estimator.fit(X, Y[:, 0] if Y.shape[1] == 1 else Y)
+    y = Y[:, 0] if Y.shape[1] == 1 else Y
+    is_ours = type(estimator) is RBFRegressor
+    return fit_one_network(estimator, X, y) if is_ours else estimator.fit(X, y)
 
 
 def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
@@ -62,15 +65,12 @@ def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
         for c in plain.centers
     ]
     numbers = np.array(rows, np.intp) * (1 + len(steps.complete) // 2000)
-    root, weights = fit.factor / math.sqrt(len(steps)), (fit.weights / fit.sizes[:, None]).T
-    path = criterion_path(root, weights, fit.error / len(steps), float(fit.sizes.max()))
-    terms = unsearched(
-        nodes, np.ones(len(root)), fit.weights, numbers, fit.factor, path, "err", "criterion"
-    )
+    root, unit = fit.factor / math.sqrt(len(steps)), float(fit.sizes.max())
+    error = fit.error / len(steps) * unit * unit
+    found = described(nodes, fit.weights, root, error, fit.sizes / unit, "criterion")
+    selection = replace(found, indices=numbers, criterion="err")
     bars = replace(model.error_bars, nodes=nodes, factor=fit.factor)
-    model = replace(
-        model, terms=nodes, error_bars=bars, selection=terms.selection, order=terms.order
-    )
+    model = replace(model, terms=nodes, error_bars=bars, selection=selection, order=found.indices)
     model = model.with_weights(fit.weights)
     errors = np.abs(few.Y - model(few.X))
     ratios = errors / (model.std(few.X) + 1e-50 * errors + 1e-300)  # an exact fit has bars of 0
@@ -91,7 +91,7 @@ def _still_monotone(fit: Fit, estimator: RBFRegressor, steps: Steps) -> Fit:
 
 def _retuned(estimator: RBFRegressor, steps: Steps, tune: bool) -> Band:
     """Keeps the terms and their priors. The weights change only if held-out runs gain by it."""
-    model, units = estimator.model_, output_units(steps)
+    model, units = first_part(estimator.model_), output_units(steps)
     terms = Terms(model.terms, units, model.network)
     if len(model.outliers):
         Y = steps.Y.copy()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from .._runtime.types import Array
-from ..data.sample import deviations
+from ..data.scales import deviations
 from .judging import Recipe, verdicts
 from .search import JUDGED_STEPS, equal_terms, horizons_for, linear_terms, stable_radius
 from .steps import Record, Steps

@@ -10,12 +10,10 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..basis.kernels import Gaussian
-from ..data.sample import covering, deviations
-from ..fitting.candidates import affine_terms
-from ..fitting.frames import IGNORED
+from ..data.neighbors import covering
+from ..data.scales import IGNORED, deviations
 from ..network.network import Network
-from ..network.nodes import PlainNodes
-from ..priors.symmetry import as_symmetry
+from ..network.nodes import PlainNodes, affine_terms
 from .judging import Recipe, Verdict, judging_horizon, mean_square, verdicts
 from .steps import WHOLE, Steps
 from .weights import Fit, Terms, one_step_fit, radius_of
@@ -37,6 +35,7 @@ _HOPELESS = 0.4  # a held-out loss this far behind is never made up
 _PRICE_OF_INSTABILITY = 0.5  # in loss: an unstable model must be 1.6 times better
 _PRICE_OF_NODES = 0.1  # in loss: what a network must gain on the linear model
 _PRICE_OF_TUNING = 0.02  # and each horizon
+_DRIFTING = 0.995  # a pole of the one-step linear model; noise draws an integrator's in this far
 _PRICE_OF_DETAIL = 0.03  # for each halving of the widths, since wide nodes extrapolate better
 
 
@@ -47,7 +46,7 @@ def output_units(steps: Steps) -> Array:
 
 def _terms(steps: Steps, centers: Array, widths: Array) -> Terms:
     X = steps.X[steps.complete]
-    affine, middle, _ = affine_terms(X, as_symmetry(None, X.shape[1]), True, True)
+    affine, middle = affine_terms(deviations(X), True), X.mean(axis=0)
     return Terms(PlainNodes(affine, middle, centers, widths, Gaussian), output_units(steps))
 
 
@@ -109,6 +108,8 @@ def contest(steps: Steps, chosen: PlainNodes, on_candidate: Callable[[], object]
     for damped in _DAMPED:
         if radius > damped:
             found += _priced(Recipe(linear, 1.0, horizons, damped), steps, _PRICE_OF_NODES)
+    if radius > _DRIFTING:  # the outputs will leave the nodes that were placed among them
+        chosen = replace(chosen, centers=chosen.centers[:0])
     for (terms, price), damping in itertools.product(_networks(steps, chosen), _DAMPINGS):
         recipe = Recipe(terms, damping, horizons_for(terms, steps), stable_radius(steps))
         found += _priced(recipe, steps, _PRICE_OF_NODES + price)

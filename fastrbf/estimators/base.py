@@ -1,5 +1,6 @@
 """What the regressor and the classifier share: parameters, checks and the fitted network."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -11,22 +12,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._inputs.arrays import numeric, require_finite, widths
+from .._inputs.arrays import numeric, require_finite
 from .._inputs.containers import is_dask, is_frame
 from .._inputs.labels import ColumnLabels, require_aligned, table_labels
-from .._inputs.options import flag, integer, is_auto, number
+from .._inputs.options import integer
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
-from ..basis.kernels import Gaussian, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Rows
-from ..fitting.settings import Settings
-from ..fitting.stages import fitted_model
-from ..priors.bounds import checked_limits
-from ..priors.monotonic import checked_signs, require_possible
-from ..priors.periods import boundary_on, checked_circles, symmetry_on
-from ..priors.symmetry import Symmetry, as_symmetry
-from ..selection.problem import Options
+from ..fitting.pipeline import fit_model
+from ..model.model import Model
+from ..model.stack import Stack, as_stack
+from ..priors.symmetry import Symmetry
 from ..selection.result import Selection
 from .data import checked_weights, lazy_array, screened
 
@@ -98,50 +95,6 @@ class RBFEstimator(BaseEstimator):
             matched["boundary"] = inputs.matched(at, "boundary[0]"), values
         return matched
 
-    def _settings(self, X: Any, y: Any, outputs: int) -> Settings:
-        """The checked parameters, for the training data as they were given."""
-        inputs, limit = self.n_features_in_, self.max_candidates
-        parameters = self.get_params(deep=False)
-        parameters |= self.matched_parameters(table_labels(X), table_labels(y))
-        is_tuned = is_auto(self.spread)  # with a given `spread`, no "auto" changes the model's form
-
-        def switch(name: str) -> bool | None:
-            if not is_auto(parameters[name]):
-                return flag(parameters[name], name)
-            return None if is_tuned else False
-
-        symmetry = as_symmetry(self.symmetry, inputs)
-        spread = None if is_tuned else widths(parameters["spread"], inputs)
-        circles = checked_circles(parameters["period"], symmetry)
-        if (signs := checked_signs(parameters["monotonic_cst"], inputs)) is not None:
-            require_possible(signs, symmetry, circles)
-        if circles is not None:
-            symmetry = symmetry_on(circles, symmetry)
-            spread = None if spread is None else spread[circles.owners]
-            parameters["boundary"] = boundary_on(circles, parameters["boundary"])
-
-        kernel = None if is_tuned else Gaussian
-        return Settings(
-            spread=spread,
-            kernel=kernel if is_auto(self.kernel) else kernel_named(self.kernel),
-            noise=number(self.noise, "noise", keyword="auto"),
-            warp=switch("warp") is not False,
-            robust=switch("robust") is not False and (self.noise != 0 or self.robust is True),
-            refine=switch("refine"),
-            symmetry=symmetry,
-            intercept=flag(self.fit_intercept, "fit_intercept"),
-            linear=switch("linear"),
-            max_candidates=None if is_auto(limit) else integer(limit, "max_candidates", 1),
-            device=checked_device(self.device),
-            rng=_generator(self.random_state),
-            verbose=flag(self.verbose, "verbose"),
-            options=Options.checked(**parameters),
-            parameters=parameters,
-            circles=circles,
-            monotonic=signs,
-            limits=checked_limits(self.bounds, outputs, symmetry),
-        )
-
     def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
         """Checked, and not copied: blocks are converted as they are read."""
         require_aligned(X, "X", y=y, sample_weight=weights)
@@ -157,26 +110,17 @@ class RBFEstimator(BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
         return X, y, checked_weights(weights, X.shape[0])
 
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        weights: Any,
-        settings: Settings,
-        labels: ColumnLabels,
-        gradients: Array | None = None,
-    ) -> Self:
-        rows = Rows(
-            X,
-            y[:, None] if y.ndim == 1 else y,
-            weights,
-            circles=settings.circles,
-            gradients=gradients,
-        )
-        is_small = len(rows) <= _SMALL and not any(map(is_dask, (X, y, weights)))
+    def _fit(self, rows: Rows, X: Any, y: Any, classes: int = 0, together: bool = False) -> Self:
+        """`X` and `y` are the data as they were given, for their labels. The `rows` hold a vector
+        of targets as it is. With `together`, all the outputs share one network."""
+        parameters = self.get_params(deep=False)
+        parameters |= self.matched_parameters(table_labels(X), table_labels(y))
+        is_scalar = rows.Y.ndim == 1
+        rows = replace(rows, Y=rows.Y[:, None]) if is_scalar else rows
+        is_small = len(rows) <= _SMALL and not any(map(is_dask, (rows.X, rows.Y, rows.weights)))
         with taking_turns() if is_small else nullcontext():
-            model = fitted_model(rows, settings)
-        self.model_ = replace(model, labels=labels, scalar=y.ndim == 1)
+            model = fit_model(rows, parameters, _generator(self.random_state), classes, together)
+        self.model_ = replace(model, labels=table_labels(X), scalar=is_scalar)
         return self
 
     @property
@@ -194,11 +138,11 @@ class RBFEstimator(BaseEstimator):
 
     @property
     def intercept_(self) -> Any:
-        return self.model_.network.affine_part()[0][self._output]
+        return self.model_.affine[0, self._output]
 
     @property
     def linear_coef_(self) -> Array:
-        return self.model_.network.affine_part()[1].T[:, self._output]
+        return self.model_.affine[1:, self._output]
 
     @property
     def spread_(self) -> Array:
@@ -206,7 +150,7 @@ class RBFEstimator(BaseEstimator):
 
     @property
     def kernel_(self) -> str:
-        return self.model_.terms.plain.kernel.name
+        return self.model_.kernel
 
     @property
     def noise_(self) -> Any:
@@ -219,6 +163,19 @@ class RBFEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> Array:
         return self.model_.importances.copy()
+
+    @property
+    def loo_score_(self) -> float:
+        return self.model_.score
+
+    @property
+    def choices_(self) -> dict[str, Any]:
+        stack = as_stack(self.model_)
+        if stack.scalar or hasattr(self, "classes_"):
+            return copy.deepcopy(stack.parts[0].choices)
+        owners = stack.gathered((np.full(len(own), k) for k, own in enumerate(stack.columns)), 0)
+        each = [stack.parts[k].choices for k in owners]
+        return {key: [copy.copy(choices[key]) for choices in each] for key in each[0]}
 
     @property
     def selection_(self) -> Selection:
@@ -260,11 +217,10 @@ class RBFEstimator(BaseEstimator):
     def _evaluator(self) -> Callable[[Array], Array]:
         """The network's values (rows, outputs), on the chosen device."""
         if self.device == "cpu":
-            return self.model_.network
+            model = self.model_
+            return model.network if isinstance(model, Model) else model
         checked_device(self.device)
-        from ..cuda.centers import network_values
-
-        return functools.partial(network_values, self.model_.network)
+        return functools.partial(_device_values, as_stack(self.model_))
 
     def _values(self, X: Any) -> Array:
         return self._apply(self._evaluator(), X)
@@ -275,6 +231,12 @@ class RBFEstimator(BaseEstimator):
             return text
         with np.printoptions(formatter={"float": "{:.3g}".format}, threshold=12):
             return f"{text}  # {len(self.centers_)} centres, spread {self.spread_}"
+
+
+def _device_values(stack: Stack, X: Array) -> Array:
+    from ..cuda.centers import network_values
+
+    return stack.gathered(network_values(part.network, X) for part in stack.parts)
 
 
 def on_block(X: Any, function: Callable[[Array], Array]) -> Array:

@@ -1,7 +1,6 @@
 """Sparse RBF classification."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -11,8 +10,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._inputs.containers import is_dask
-from .._inputs.labels import table_labels
 from .._runtime.types import Array
+from ..data.rows import Rows
+from ..model.stack import first_part
 from .base import RBFEstimator, on_block
 from .data import checked_labels
 from .state import all_or_nothing
@@ -57,21 +57,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         check_classification_targets(classes if is_dask(labels) else labels)
         if len(classes) < 2:
             raise ValueError("`y` holds one class only. A classifier needs two or more.")
-        if self.bounds is not None:
-            raise ValueError("`bounds` are for `RBFRegressor`. Probabilities are bounded already.")
-        settings = self._settings(X, y, 1)
-        if len(classes) > 2 and settings.monotonic is not None:
-            raise ValueError(f"`monotonic_cst` needs two classes, but `y` has {len(classes)}.")
-        if len(classes) > 2 and (settings.symmetry.signs < 0).any():
-            raise ValueError(
-                f"A `symmetry` with sign -1 exchanges two classes, but `y` has {len(classes)}. "
-                "Use signs of +1, which keep each class."
-            )
-        settings = replace(settings, classes=len(classes), robust=False)
         member = labels == classes[1] if len(classes) == 2 else labels[:, None] == classes
         self.classes_ = classes
         return self._fit(
-            inputs, 2 * member.astype(np.int8) - 1, sample_weight, settings, table_labels(X)
+            Rows(inputs, 2 * member.astype(np.int8) - 1, sample_weight), X, y, len(classes)
         )
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -82,7 +71,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         """Each class's probability, (n, classes): a softmax of the scores, whose sharpness was
         calibrated on leave-one-out ones."""
         X = self._queries(X)
-        probabilities = partial(_probabilities, self._evaluator(), self.model_.sharpness)
+        probabilities = partial(
+            _probabilities, self._evaluator(), first_part(self.model_).sharpness
+        )
         if is_dask(X):
             chunks, like = (X.chunks[0], len(self.classes_)), np.empty((0, 0))
             return X.rechunk({1: -1}).map_blocks(on_block, probabilities, chunks=chunks, meta=like)

@@ -7,8 +7,8 @@ from sklearn.base import RegressorMixin
 
 from .._inputs.arrays import numeric
 from .._inputs.containers import is_dask
-from .._inputs.labels import table_labels
 from .._runtime.types import Array
+from ..data.rows import Rows
 from .base import RBFEstimator
 from .data import checked_gradients
 from .state import all_or_nothing
@@ -119,16 +119,18 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         sample_weight: ArrayLike | None = None,
         gradients: ArrayLike | None = None,
     ) -> Self:
-        """Fit `y`, (n,) or (n, outputs), on shared centres. A weight of 2 is a row given twice.
+        """Fit `y`, (n,) or (n, outputs). A weight of 2 is a row given twice.
 
         The arrays may be memory-mapped, or Dask arrays. `gradients` are the slopes at the rows,
         shaped as `gradient` returns them, and NaN where they are unknown.
         """
+        return self._fit(self._rows(X, y, sample_weight, gradients), X, y)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any = None, gradients: Any = None) -> Rows:
         inputs, targets, weights = self._training_data(X, y, sample_weight, multi_output=True)
         targets = targets if is_dask(targets) else numeric(targets, "y")
-        settings = self._settings(X, y, targets.shape[1] if targets.ndim == 2 else 1)
         slopes = checked_gradients(gradients, X, targets.shape, self.n_features_in_)
-        return self._fit(inputs, targets, weights, settings, table_labels(X), slopes)
+        return Rows(inputs, targets, weights, slopes)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predictions and, on request, the standard deviation of a new observation at each row."""
@@ -140,3 +142,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """The gradient of `predict`: (n, inputs), or (n, outputs, inputs) for a 2-D `y`."""
         X = self._queries(X)
         return self._apply(self.model_.gradient, X, self.n_features_in_)
+
+
+def fit_one_network(estimator: RBFRegressor, X: Array, y: Array) -> RBFRegressor:
+    """Fit so that all the outputs share one network, as a free run needs."""
+    return estimator._fit(estimator._rows(X, y), X, y, together=True)

@@ -1,1 +1,1 @@
-"""A fit, as a row of stages from values to values. `stages.py` has the row."""
+"""The fit of a regressor or a classifier. `pipeline.py` shows all of its stages in order."""

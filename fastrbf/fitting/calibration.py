@@ -1,163 +1,163 @@
-"""The last stage: error bars that are scaled to the model's own leave-one-out errors."""
+"""Error bars that are scaled to the model's own held-out errors."""
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lapack
 
-from .._runtime.factorizations import stacked_factor
+from .._runtime.factorizations import JITTER, stacked_factor
 from .._runtime.types import Array
-from ..basis.centers import scale_of
-from ..data.sample import Observations, covering, deviations
-from ..gp import upper_cholesky
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import Gaussian
+from ..data.sample import Sample
+from ..data.scales import deviations, vote_limit
+from ..gp.posterior import weight_penalty
+from ..gp.process import Process
+from ..gp.summary import Summarizer
+from ..gp.system import HeldOut
 from ..model.error_bars import ErrorBars
 from ..model.profile import Profile
-from ..network.network import Network
-from .candidates import weight_penalty
-from .choosing import Chosen
-from .posing import Posed
-from .sampling import CALIBRATION_ROWS, Data
-from .settings import Settings
-from .tuning import Tuning
+from .terms import Terms
 
-_MOST_ANCHORS = 100  # beyond the centres
-_NOVEL = 0.1  # the novelty from which a training point is worth being an anchor
+_MOST_ANCHORS = 100  # beyond one for each centre
+_ANCHOR_POOL = 600  # likewise, points among which they are chosen
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
 
 
-class HeldOut(NamedTuple):
-    """Some observations, the model's values there (n, outputs), and its errors had it not seen
-    them; all in the units of the sample."""
+def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -> Array:
+    """The triangle R for which `RᵀR` is the precision of the terms' weights, over the noise's.
 
-    seen: Observations
-    values: Array
-    errors: Array
-
-
-def _parts(bars: ErrorBars, X: Array) -> list[Array]:
-    """Leverage, novelty and own anchor, for all of `X`."""
-    return [np.concatenate(part) for part in list(zip(*bars.pieces(X), strict=True))[1:]]
-
-
-def _factor(data: Data, tuning: Tuning, terms: Chosen, settings: Settings) -> Array:
-    """The root of the precision of the terms' weights."""
-    plain, process, sample = terms.nodes.plain, tuning.processes[0], data.sample
-    if plain.widths is None:
-        factor = weight_penalty(plain, terms.sizes, process, settings.symmetry)
-    else:  # the process has no view of nodes of other widths, so they are left almost free
-        factor = np.asfortranarray(np.diag(1e-3 * math.sqrt(process.noise) * terms.sizes))
-        slopes = np.flatnonzero(plain.affine[:, 0] == 0)
-        factor[slopes, slopes] = math.sqrt(process.noise / (process.trend + 1 / len(plain.middle)))
-    if settings.graded:  # the process does not hold there, so it must not weigh
-        factor *= 1e-50
-    if terms.factor is not None:
-        return (
-            stacked_factor(factor, terms.factor.copy("F"), False) if len(terms.factor) else factor
-        )
-    few = sample[:: 1 + len(sample) // _DESIGN_ROWS]
-    rows = len(sample) if data.is_whole else len(data.rows)
-    design = terms.nodes.at(few.X).times(np.sqrt(few.weights * rows / len(few)))(slice(None))
-    return stacked_factor(factor, np.asfortranarray(design.T), False)
+    The `sample` stands for `count` values.
+    """
+    nodes, sizes = terms.dictionary.nodes, terms.dictionary.sizes
+    plain, space = nodes.plain, process.space
+    if not len(plain):
+        return np.empty((0, 0))
+    penalty = weight_penalty(process, plain.centers)
+    if plain.widths is not None or len(penalty) != len(plain):
+        # The process has no view of nodes of other widths, so they are left almost free.
+        is_slope = np.append(plain.affine[:, 0] == 0, np.zeros(len(plain.centers), bool))
+        slopes = math.sqrt(len(space.varying) / (process.trend + 1))
+        penalty = np.diag(np.where(is_slope, slopes, 1e-3)) * math.sqrt(process.noise)
+    few = sample.take(np.arange(0, len(sample), 1 + len(sample) // _DESIGN_ROWS))
+    summary = Summarizer(nodes, terms.network, space.units, process.slope_weight, process.noise)(
+        few
+    )
+    design = summary.triangle[: len(plain), : len(plain)] * math.sqrt(count / len(few.values.Y))
+    return stacked_factor(np.asfortranarray(penalty * sizes), np.asfortranarray(design))
 
 
-def _unscaled(data: Data, tuning: Tuning, terms: Chosen, X: Array, settings: Settings) -> ErrorBars:
-    """The anchors are the rows that the centres came from, and those of `X` that are most novel."""
-    processes, sample, zeros = tuning.processes, data.sample, np.zeros(len(data.magnitudes))
-    noise = tuning.by_output(p.noise for p in processes)
-    new_noise = tuning.by_output(p.even_noise or p.noise for p in processes)
-    bars = ErrorBars(
-        terms.nodes,
-        _factor(data, tuning, terms, settings),
-        settings.symmetry,
-        processes[0].kernel,
-        X[:0],
-        np.empty((0, 0)),
-        Profile.flat(),
-        Profile.flat(),
-        0.0,
-        noise,
-        new_noise,
-        zeros,
-        zeros,
-        data.magnitudes,
+def precisions(squares: Array, weights: Array) -> Array:
+    """The `weights`, if normal errors with those precisions explain the squared errors better than
+    errors of one size do. Otherwise the weights only say what matters, and this gives ones."""
+    limited = np.minimum(weights, vote_limit(weights))
+    gain = np.log(limited).mean() - np.log((limited @ squares + 1e-300) / (squares.sum() + 1e-300))
+    return weights if gain >= 0 else np.ones(len(weights))
+
+
+def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
+    """The held-out errors (n, outputs) of a model with these `residuals`, that was matched to a
+    teacher.
+
+    Each value pulls the teacher towards itself, by its held-out error less its residual. The model
+    follows a share of those pulls, which regression finds, and that share is given back.
+    """
+    pulls = teacher.errors * (1 - teacher.eta)[:, None] / units
+    moves = (teacher.errors - residuals) / units
+    followed = (moves * pulls).sum(axis=0) / (np.square(pulls).sum(axis=0) + 1e-300)
+    return residuals + np.clip(followed, 0, 1) * pulls * units
+
+
+def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> ErrorBars:
+    """The anchors are the rows of `X` that a pivoted Cholesky factorisation takes first: each is
+    the one that those before it explain least."""
+    space, kernel, scale = process.space, process.kernel or Gaussian, scale_of(process.spread)
+    X = X[:: 1 + len(X) // (_ANCHOR_POOL + 4 * len(terms.centers))]
+    X = space.symmetry.fold(X, scale)[0]
+    K = Centers(X, scale, kernel).matrix(X)
+    enough = max(min(process.noise / 10, 0.01), 100 * JITTER)
+    factor, pivots, rank, _ = lapack.dpstrf(K.T, tol=enough, overwrite_a=True)
+    rank = min(rank, _MOST_ANCHORS + len(terms.centers))
+    noise, zeros = np.full(len(space.units), process.noise), np.zeros(len(space.units))
+    return ErrorBars(
+        nodes=terms.dictionary.nodes,
+        factor=root,
+        symmetry=space.symmetry,
+        kernel=kernel,
+        anchors=X[pivots[:rank] - 1],
+        root=np.asfortranarray(np.triu(factor[:rank, :rank])),
+        profile=Profile.flat(),
+        usual_weight=Profile.flat(),
+        usual_novelty=0.0,
+        noise=noise,
+        new_noise=noise,
+        scale=zeros,
+        far=zeros,
+        unit=space.units,
     )
 
-    def anchored(points: Array) -> ErrorBars:
-        anchors = bars.folded(points)[0]
-        return replace(
-            bars, anchors=anchors, root=upper_cholesky(bars.covariance(anchors, anchors))
-        )
 
-    points = sample.X[np.isin(sample.rows, terms.selection.indices)]
-    if not len(points):
-        return bars
-    novelty = _parts(first := anchored(points), X)[1]
-    count = min(_MOST_ANCHORS, int(np.count_nonzero(novelty > _NOVEL)))
-    if not count:
-        return first
-    novel = X[novelty > _NOVEL]
-    return anchored(
-        np.concatenate(
-            [
-                points,
-                novel[covering(novel, scale_of(terms.nodes.plain.spread), count, settings.rng)],
-            ]
-        )
-    )
+def leverage_and_novelty(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
+    """At each value of the `sample`, as `ErrorBars` defines them. An anchor that was seen once
+    has the novelty that it would have, were it left out."""
+    point = sample.values.point
+    _, *parts = zip(*bars.pieces(sample.X[point]), strict=True)
+    leverage, novelty, anchor = map(np.concatenate, parts)
+    alone = 1 / np.square(lapack.dtrtri(bars.root)[0]).sum(axis=1)
+    is_alone = (anchor >= 0) & (np.bincount(point)[point] == 1)
+    return leverage, np.where(is_alone, alone[anchor], novelty)
 
 
 def calibrated(
-    data: Data, tuning: Tuning, task: Posed, terms: Chosen, network: Network, settings: Settings
-) -> tuple[ErrorBars, HeldOut]:
-    """Bars of which ±1.96 covers 95% of the held-out errors, whose tails may be heavy.
+    bars: ErrorBars,
+    sample: Sample,
+    fitted: Array,
+    errors: Array,
+    noise_share: Array,
+    votes: Array,
+    optimism: float,
+) -> ErrorBars:
+    """Bars of which ±1.96 covers 95% of the held-out `errors`, whose tails may be heavy.
 
-    `network` is the model between its maps.
+    Those are of the `sample`'s values, where the model gives `fitted`. `noise_share` (outputs,) is
+    the part of their mean square that is noise, and `optimism` how much that will grow on new rows.
     """
-    few = settings.rng.permutation(len(data.seen.Y))[:CALIBRATION_ROWS]
-    seen, teacher = Observations(*(array[few] for array in data.seen)), task.teacher
-    X, weights = data.sample.X[seen.point], seen.weights
-    bars = _unscaled(data, tuning, terms, data.sample.X[np.unique(seen.point)], settings)
-    leverage, novelty, own = _parts(bars, X)
-    if len(bars.anchors):  # an anchor that was seen once would be novel, were it left out
-        alone = 1 / np.square(lapack.dtrtri(bars.root)[0]).sum(axis=1)
-        novelty = np.where((own >= 0) & (data.sample.repeats[seen.point] == 0), alone[own], novelty)
-    eta = np.maximum(1 - weights * leverage, 1e-3)
+    point, Y, weights = sample.values
+    leverage, novelty = leverage_and_novelty(bars, sample)
+    # Novelty that the errors do not bear out would make the bars too wide wherever it is large.
+    least = np.mean(novelty) * noise_share / np.maximum(1 - noise_share, 0.01)
+    noise = np.maximum(bars.noise, least)
+    leverage = leverage / np.maximum(1 - weights * leverage, 1e-3)
+    weights = precisions(np.square(errors / bars.unit).sum(axis=1), weights)
+    variances = np.outer(1 / weights + leverage, noise) + novelty[:, None]
+    # The parameters were tuned on these errors, and so was the choice among the rivals.
+    ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances
 
-    values = network(X)
-    errors = seen.Y - values / data.magnitudes
-    if teacher is None:  # a search on noisy targets flatters its error, by about its share of rows
-        count = len(data.rows) if data.streamed else len(data.seen.Y)
-        errors *= (1 + len(terms.order) / count) / eta[:, None]
-    elif teacher.held_out is None:
-        errors *= teacher.errors / np.maximum(teacher.errors - teacher.excess, 1e-300)
-    else:  # the model follows only a share of each row's pull on the teacher
-        loo_errors, pulls = teacher.held_out[:, few]
-        followed = ((loo_errors - errors) * pulls).sum(axis=0) / (
-            np.square(pulls).sum(axis=0) + 1e-300
-        )
-        errors += np.clip(followed, 0, 1) * pulls
-    held_out = HeldOut(seen, values / data.magnitudes, errors)
-
-    is_even, votes = tuning.processes[0].even_noise is not None, None
-    own_noise = bars.new_noise / (np.ones(len(X)) if is_even else weights)[:, None]
-    variances = own_noise + np.outer(leverage / eta, bars.noise) + novelty[:, None]
-    ratios = (tuning.optimism * errors) ** 2 / variances
-    if not settings.classes:
-        x, signs = bars.folded(X)
-        place = x, values * signs[:, None]
-        bars = replace(bars, profile=Profile.fitted(*place, ratios, 0.2))
-        ratios /= bars.profile(*place)
-        if not is_even and np.ptp(weights):
-            usual = Profile.fitted(*place, weights[:, None] * np.ones(values.shape), 0.0)
-            typical = np.median(weights[:, None] / usual(*place), axis=0)
-            bars = replace(bars, usual_weight=usual, new_noise=bars.new_noise / typical)
-    if is_even:
-        votes = np.minimum(weights / np.quantile(weights, 0.9), 1.0)
+    X, signs = bars.folded(sample.X[point])
+    place = X, fitted * signs[:, None]
+    profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
+    ratios /= profile(*place)
+    if np.ptp(weights):
+        usual = Profile.fitted(*place, weights[:, None] * np.ones(Y.shape), 0.0)
+        new_noise = noise / np.median(weights[:, None] / usual(*place), axis=0)
     level = min(0.95 * (1 + 1 / len(ratios)), 1.0)  # as in conformal prediction
     scale = np.quantile(ratios, level, axis=0, weights=votes, method="inverted_cdf") / 1.96**2
-    usual_novelty = min(float(np.quantile(novelty, 0.95)), 0.99)
-    least = scale * bars.profile(X, values).min(axis=0)
-    far = np.maximum(deviations(seen.Y, np.minimum(weights, 1.0)) ** 2 - least, 0)
-    return replace(bars, scale=scale, far=far, usual_novelty=usual_novelty), held_out
+    scale *= (
+        special.stdtrit(max(len(Y) - 2, 1), 0.975) / 1.96
+    ) ** 2  # few errors leave it in doubt
+    if len(Y) == 1:  # the prior is all that there is
+        scale = np.ones(len(scale))
+    variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
+    far = np.maximum(variance - scale * profile(*place).min(axis=0), 0)
+    return replace(
+        bars,
+        profile=profile,
+        usual_weight=usual,
+        usual_novelty=min(float(np.quantile(novelty, 0.95)), 0.99) * (len(Y) > 1),
+        noise=noise,
+        new_noise=new_noise,
+        scale=scale,
+        far=far,
+    )

@@ -1,140 +1,168 @@
-"""The candidate terms of a fit, with its priors built in."""
+"""Explanations of the data, each tuned and judged on the same blocks of a sample."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from .._inputs.rounding import first_equal
+from .._runtime.threads import each
 from .._runtime.types import Array
-from ..basis.centers import Centers, scale_of
-from ..data.sample import Observations, Sample, covering, deviations
-from ..gp import Posterior, Process, denoised_rows
-from ..network.network import Network
-from ..network.nodes import Nodes, PlainNodes
-from ..priors.boundary import Boundary
-from ..priors.symmetry import Symmetry
-from .measured import measured
-from .sampling import Data
-from .settings import Settings
-from .tuning import Tuning
+from ..basis.kernels import KernelType, Matern32, Matern52, covariance_of
+from ..data.sample import Sample, Values
+from ..data.scales import input_scales
+from ..gp.likelihood import Block
+from ..gp.process import Observations, Process, Space
+from ..gp.system import HeldOut, System
+from ..gp.transforms import Transforms, row_space, turned
+from ..gp.tuning import NO_NOISE, Objective, finer_starts, first_guess
+from ..network.maps import InputMap
+from .plan import Plan
+from .yardstick import Yardstick, optimism
 
-_SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
-_SLOPE_POOL = 1200  # candidates, by default
+_WIDE = 200  # inputs; beyond this, and beyond the rows, the process works in the rows' span
+_NO_DETAIL = 1e-3  # a share of noise so small that no finer detail can be hiding in it
+_MOST_SLOPES = 400  # in a block
+_LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
 
 @dataclass(frozen=True, eq=False)
-class Dictionary:
-    """The terms to choose from.
+class Candidate:
+    """A `process` of the transformed sample.
 
-    Attributes
-    ----------
-    nodes : Nodes
-    sizes : (terms,) array
-        A typical value of each, before the priors cancel any of it.
-    numbers : (terms,) array
-        What `Selection.indices` calls each.
-    inputs : (affine terms,) array
-        The input behind each affine term, or -1 for the intercept, which enters unchosen.
-    owners : (terms,) array
-        The process whose widths each node has, or -1 for an affine term.
+    `freedom` counts the parameters that were tuned, and `angles` those of them that turned the
+    inputs. Its noise is held at zero if it `is_exact`. `loss`, `influences` and the squared
+    `misses` are the yardstick's, for leave-one-out predictions within the blocks. `optimism` is
+    what new rows will add to that loss.
     """
 
-    nodes: Nodes
-    sizes: Array
-    numbers: Array
-    inputs: Array
-    owners: Array
+    transforms: Transforms
+    process: Process
+    angles: int = 0
+    is_exact: bool = False
+    freedom: float = 0.0
+    optimism: float = 0.0
+    loss: float = np.inf
+    influences: Array | float = 0.0
+    misses: Array | float = 0.0
 
     @property
-    def forced(self) -> int:
-        return int(np.count_nonzero(self.inputs < 0))
-
-    def baseline(self, weights: Array) -> Network:
-        """The known values, and the affine terms with these weights (outputs, affine terms)."""
-        return self.nodes.take(np.arange(len(self.inputs))).combine(weights)
+    def risk(self) -> float:
+        return self.loss + self.optimism
 
 
-def affine_terms(
-    X: Array, symmetry: Symmetry, intercept: bool, linear: bool
-) -> tuple[Array, Array, Array]:
-    """`PlainNodes`' affine terms and middle, and the input behind each (-1 for the intercept)."""
-    intercept = intercept and bool((symmetry.element_signs > 0).all())
-    middle = symmetry.origin
-    if intercept:  # the mean, moved to where the group leaves it in place
-        middle = middle + symmetry.elements.mean(axis=0) @ (X.mean(axis=0) - middle)
-    inputs = np.flatnonzero(deviations(X) * linear)
-    sizes = np.hypot(deviations(X), X.mean(axis=0) - middle)[inputs]
-    inputs = np.append(np.full(int(intercept), -1), inputs)
-    affine = np.zeros((len(inputs), 1 + len(middle)))
-    affine[np.arange(len(inputs)), 1 + inputs] = 1 / np.append(np.ones(int(intercept)), sizes)
-    return affine / symmetry.order, middle, inputs
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """`sample` holds one image of each point, and `blocks` numbers some sets of those points.
 
+    `overview` is a few thousand of the points, from which scales and transforms are taken.
+    """
 
-def _beside_slopes(data: Data, spread: Array, settings: Settings) -> Sample:
-    """A point at each row, and one a short step away along each of its slopes. The difference of
-    their nodes is nearly a node's derivative, which is what the process would use."""
-    seen = measured(data.drawn, data, data.maps)
-    steps = seen.directions / spread
-    steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300
-    scale, count = scale_of(spread), min(settings.max_candidates or _SLOPE_POOL, len(steps))
-    length, rows = _SHORT_STEP, data.sample.X[:: 1 + len(data.sample) // count] / spread
-    if count < len(steps) and len(rows) > 1:  # too few for pairs, so they must spread out instead
-        length = max(length, min(float(np.median(KDTree(rows).query(rows, 2)[0][:, 1])), 0.5))
-    Z = seen.Z + length * steps * spread
-    distinct = np.flatnonzero(first_equal(Z) == np.arange(len(Z)))
-    which = distinct[covering(Z[distinct], scale, count, settings.rng)]
-    return replace(data.sample[np.zeros(len(which), np.intp)], X=Z[which], rows=seen.rows[which])
+    plan: Plan
+    sample: Sample
+    overview: Sample
+    blocks: list[Array]
 
+    @cached_property
+    def samples(self) -> list[Sample]:
+        """Of the blocks. Where a block has too many slopes it keeps a few, which are likelier to be
+        along the inputs that have large ones."""
+        rng, slopes = np.random.default_rng(0), self.overview.slopes
+        is_along = slopes.directions != 0
+        sizes = np.linalg.norm(
+            slopes.Y / (np.abs(slopes.Y).max(axis=0, initial=0) + 1e-300), axis=1
+        )
+        sizes = sizes @ is_along / (is_along.sum(axis=0) + 1)
 
-def dictionary_for(data: Data, tuning: Tuning, settings: Settings) -> Dictionary:
-    """The affine terms and, with each process's widths, a node at each point of the sample or at
-    some that cover it."""
-    sample, processes = data.sample, tuning.processes
-    kernel, count = settings.kernel or processes[0].kernel, data.candidates
-    count = max(count // len(processes), 1) if data.streamed or count > 2000 else count
-    pools = [covering(data.folded.X, scale_of(p.spread), count, settings.rng) for p in processes]
-    pool, owners = sample[np.concatenate(pools)], np.repeat(np.arange(len(pools)), count)
-    if tuning.slopes is not None:
-        pool = _beside_slopes(data, processes[0].spread, settings)
-        owners = np.zeros(len(pool), np.intp)
-    spreads, has_trend = np.array([p.spread for p in processes]), any(p.trend for p in processes)
-    affine, middle, inputs = affine_terms(
-        sample.X, settings.symmetry, settings.intercept, has_trend
-    )
-    widths = spreads[owners] if len(processes) > 1 else None
-    nodes: Nodes = PlainNodes(affine, middle, pool.X, spreads.min(axis=0), kernel, widths)
-    sizes = np.ones(len(affine) + len(pool))
-    if not kernel.definite:
-        few = sample.X[:: 1 + len(sample) // 200]
-        values = Centers(few, scale_of(nodes.plain.spread), kernel).matrix(few)
-        sizes[len(affine) :] = np.sqrt(np.square(values).mean()) or 1.0
-    for prior in data.priors:
-        nodes, sizes = prior.wrap(nodes, sizes, sample.X, data.targets)
-    numbers = np.concatenate([len(data.rows) + inputs, pool.rows])
-    return Dictionary(nodes, sizes, numbers, inputs, np.append(np.full(len(inputs), -1), owners))
+        def thinned(sample: Sample) -> Sample:
+            chances = (sample.slopes.directions != 0) @ sizes + sizes.mean() / 4 + 1e-300
+            kept = np.argsort(rng.exponential(size=len(chances)) / chances)[:_MOST_SLOPES]
+            return replace(sample, slopes=sample.slopes.take(np.sort(kept)))
 
+        return [thinned(self.sample.take(points)) for points in self.blocks]
 
-def weight_penalty(plain: PlainNodes, sizes: Array, process: Process, symmetry: Symmetry) -> Array:
-    """`Process.weight_penalty` for these terms."""
-    centers = symmetry.fold(plain.centers, scale_of(process.spread))[0]
-    return process.weight_penalty(centers, sizes, plain.affine[:, 0] == 0)
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        values = Values(*map(np.concatenate, zip(*(s.values for s in self.samples), strict=True)))
+        return Yardstick(values, self.plan.classes > 0, self.plan.has_offsets)
 
+    def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
+        """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""
+        count = self.overview.X.shape[1]
+        is_wide = count > max(len(self.sample), _WIDE) and not len(self.sample.slopes.Y)
+        if not (
+            is_wide and "warp inputs" in self.plan.steps and self.plan.priors.symmetry.order == 1
+        ):
+            return inputs, None
+        Z = Transforms(inputs).points(self.overview.X)
+        turn, singles = row_space(Z, input_scales(Z), self.overview.Y)
+        if not turn.size:
+            return inputs, None
+        return turned(inputs, Z.mean(axis=0), turn), np.minimum(np.arange(turn.shape[1]), singles)
 
-def posterior(
-    sample: Sample,
-    seen: Observations,
-    process: Process,
-    outputs: Array,
-    symmetry: Symmetry,
-    known: Boundary | None,
-    interpolate: bool = False,
-) -> Posterior:
-    """`denoised_rows` for some of the outputs."""
-    affine, middle, inputs = affine_terms(sample.X, symmetry, True, process.trend > 0)
-    affine[inputs >= 0] *= math.sqrt(process.trend)
-    plain = PlainNodes(affine, middle, sample.X, process.spread, process.kernel)
-    sample, seen = replace(sample, Y=sample.Y[:, outputs]), seen._replace(Y=seen.Y[:, outputs])
-    known = known and replace(known, values=known.values[:, outputs])
-    return denoised_rows(sample, seen, plain, symmetry, known, process.noise, interpolate)
+    def space(self, transforms: Transforms, ties: Array | None = None) -> Space | None:
+        """None if the transforms break the symmetry."""
+        symmetry = self.plan.priors.symmetry.through(transforms.inputs, self.overview.X)
+        if symmetry is None:
+            return None
+        ties = symmetry.tied_inputs() if ties is None else ties
+        return Space.of(transforms(self.overview), symmetry, self.plan.intercept, ties)
+
+    def first_guess(self, space: Space) -> Process:
+        plan = self.plan
+        kernel: KernelType = covariance_of(plan.kernel or Matern52)
+        lacks_slopes = len(self.sample.slopes.Y) and kernel.cusp <= 2
+        if lacks_slopes or (self.is_level_set and plan.kernel is None):
+            kernel = Matern32  # the roughest that has slopes, and the best for a distance
+        process = first_guess(space, kernel, "trend" in plan.steps and len(space.varying) > 0)
+        return process if plan.spread is None else replace(process, spread=plan.spread)
+
+    @property
+    def is_level_set(self) -> bool:
+        """Whether only the slopes vary, as with points and normals of a surface."""
+        return len(self.sample.slopes.Y) > 0 and not self.overview.deviations.any()
+
+    def objective(self, candidate: Candidate) -> Objective:
+        process, noise = candidate.process, self.plan.noise
+        blocks = [Block.of(candidate.transforms(sample), process.space) for sample in self.samples]
+        objective = Objective(process, blocks, self.plan.spread is None)
+        if noise == 0 or candidate.is_exact:
+            return replace(objective, noises=(NO_NOISE, NO_NOISE))
+        if noise is not None:
+            ratios = np.clip(noise / process.space.units, 1e-100, 1e100)
+            return replace(objective, known_noise=float(np.mean(np.square(ratios))))
+        return replace(objective, noises=_LABEL_NOISES) if self.plan.classes else objective
+
+    def finer(self, candidate: Candidate) -> list[Process]:
+        """Other starts for the candidate's tuning."""
+        if self.plan.spread is not None or candidate.process.noise < _NO_DETAIL:
+            return []
+        seen = candidate.transforms(self.overview)
+        return list(finer_starts(candidate.process, seen.X, seen.Y))
+
+    def tuned(self, candidate: Candidate, other_starts: Sequence[Process] = ()) -> Candidate:
+        process, _, freedom = self.objective(candidate).minimum([candidate.process, *other_starts])
+        return replace(candidate, process=process, freedom=freedom + candidate.angles)
+
+    def judged(self, candidate: Candidate) -> Candidate:
+        transforms, process = candidate.transforms, candidate.process
+
+        def held_out(sample: Sample) -> HeldOut:
+            sample = transforms(sample)
+            system = System(process, Observations.of(sample, process.space))
+            if system.logdet == np.inf:
+                return HeldOut(np.full(sample.values.Y.shape, np.nan), sample.values.weights)
+            return system.leave_one_out(sample)
+
+        parts = each(held_out, self.samples, len(self.blocks[0]) ** 3 / 50)
+        found = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+        predictions = self.yardstick.in_user_units(found, transforms.targets)[0]
+        rows = min(len(predictions), len(self.sample.values.Y))
+        rows += transforms.has_slopes * sum(len(s.slopes.Y) for s in self.samples)
+        return replace(
+            candidate,
+            optimism=optimism(candidate.freedom, rows, self.plan.classes > 0),
+            loss=self.yardstick.loss(predictions),
+            misses=self.yardstick.squares(predictions).sum(axis=1),
+            influences=self.yardstick.influences(predictions),
+        )

@@ -1,131 +1,207 @@
-"""Wild targets: rows that the others cannot predict, and that their neighbours do not bear out."""
+"""Gross errors: targets that no tail, rare class or small region explains.
+
+Each value gets a score, which is its held-out error in units of the usual one. The largest scores
+are suspect if the tail of the others cannot account for them. A suspect is then dropped unless it
+lies in a region of like values, among its neighbours' values, at a rare level, or is a rare event.
+"""
 
 import math
-from typing import cast
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
-from scipy.spatial import KDTree
+from scipy import special, stats
 
+from .._runtime.factorizations import JITTER
 from .._runtime.threads import each
 from .._runtime.types import Array
-from .hypotheses import BLOCK, Hypothesis
-from .proposals import blocks_of
-from .sampling import Data
-from .tuning import Tuning
+from ..data.neighbors import nearest, neighborhoods
+from ..data.sample import Sample
+from ..gp.process import Observations, Process
+from ..gp.system import System
 
-_WILD = 5.5  # standard deviations: a normal error is this far out once in 26 million rows
-_MATERIAL = 0.05  # of the targets' spread: a smaller error is harmless, however unlikely
-_ABSURD = 1e8  # times the targets' spread
-_ISOLATED = 30.0  # times the usual variance of a row's prediction
-_NEIGHBORS = 6
-# A neighbour bears a row out if it errs the same way, by this share of the row's error and by this
-# many standard deviations.
-_AGREES, _NOTABLE = 0.03, 2.5
-_NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal variable
-
-
-def _errors(found: Hypothesis, blocks: list[Array], absent: Array) -> tuple[Array, Array]:
-    """`Block.errors` for all the points, without those in the mask `absent`."""
-    errors, variances = np.empty(found.targets.sample.Y.shape), np.empty(len(absent))
-    for first in range(0, len(blocks), 16):
-        some = blocks[first : first + 16]
-        pairs = list(zip(found.likelihood(some).blocks, some, strict=True))
-        results = each(lambda pair: pair[0].errors(np.flatnonzero(absent[pair[1]])), pairs, 1e6)
-        for rows, result in zip(some, results, strict=True):
-            errors[rows], variances[rows] = result
-    return errors, variances
+BLOCK = 320  # neighbours whose covariance is factorised together
+_FEWEST = 20  # values among which a tail can be seen
+_MOST = 0.15  # share of the values that may be errors
+_CHANCE = 0.01  # that a tail alone gives what is taken for errors
+_SHOULDER = 20  # scores from which a tail's index is estimated
+_NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
+_CLEAR, _GROSS = (
+    2.0,
+    10.0,
+)  # gaps between two scores: the least that counts, and one that always does
+_SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
+_NEIGHBORS = 10
+_MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
+_ROUNDS = 3  # of setting suspects aside and tuning again
 
 
-def _is_borne_out(Z: Array, suspects: Array, errors: Array, scores: Array) -> Array:
-    """Whether each suspect lies on a real feature, or where all errors are large.
+class Errors(NamedTuple):
+    """Each value's held-out `errors` (n, outputs), and `stds` (n,) in proportion to their sizes."""
 
-    Chance puts some wild rows side by side, so it takes more agreement than chance would give.
+    errors: Array
+    stds: Array
+
+
+def held_out_errors(process: Process, sample: Sample, is_absent: Array) -> Errors:
+    """Each value is predicted from its neighbours, but for those in the mask `is_absent`."""
+    errors, variances = np.empty(sample.values.Y.shape), np.empty(len(is_absent))
+
+    def predict(points: Array) -> None:
+        places = sample.values_at(points)
+        absent = is_absent[places] & ~is_absent[places].all()
+        present = sample.take(points).without(absent)
+        system = System.stable(process, Observations.of(present, process.space))
+        if absent.any():
+            point, Y, weights = sample.values.take(places[absent])
+            rows = Sample.of(sample.X[point], 0 * Y, weights, point)
+            queries = Observations.of(rows, process.space)
+            errors[places[absent]] = Y - system.mean(queries)
+            variances[places[absent]] = system.variance(queries) + process.noise / weights + JITTER
+        point, _, weights = present.values
+        noise = system.noise[point] * present.weights[point] / weights
+        errors[places[~absent]], eta = system.leave_one_out(present)
+        variances[places[~absent]] = noise / eta
+
+    each(predict, neighborhoods(sample.X / process.spread, BLOCK), BLOCK**3 / 50)
+    return Errors(errors, np.sqrt(variances))
+
+
+class Scale(NamedTuple):
+    """For each output, the `floors` up to which an error is ordinary however well the rest are
+    predicted; and the least index that a tail of errors can have."""
+
+    floors: Array
+    least_index: float
+
+    @classmethod
+    def of(cls, Y: Array) -> "Scale":
+        """Where most targets are one value, the rare others are an ordinary error away from it."""
+        distances = np.abs(Y - np.median(Y, axis=0))
+        distances = np.where(distances > 0, distances, np.inf)
+        counts = np.isfinite(distances).sum(axis=0)
+        typical = np.sort(distances, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
+        tied = (1 - counts / len(Y)) * (counts > 0)
+        return cls(typical * np.maximum(tied, _MATERIAL), max(tied.max(), _NORMAL_TAIL))
+
+    def scores(self, errors: Array) -> Array:
+        """Each row's largest error, in floors or in its output's median error if that is more."""
+        units = np.maximum(self.floors, np.median(np.abs(errors), axis=0))
+        with np.errstate(over="ignore"):
+            return np.clip((np.abs(errors) / units).max(axis=1), 1e-100, 1e100)
+
+
+def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
+    """The numbers of the largest `scores`, if they are far too large for the tail of the rest; and
+    whether a gap parts them from it. Scores under 1 count as about 1.
+
+    In a Pareto tail of index γ, the spacings `k log(sₖ / sₖ₊₁)` of the sorted scores are
+    exponential with mean γ (Rényi 1953). So one of them, or the mean of the first k, over the mean
+    of the next m has Fisher's F distribution.
     """
-    count = min(2 * _NEIGHBORS, len(Z) - 1)
-    near = KDTree(Z).query(Z[suspects], 1 + count)[1][:, 1:]
-    own, nearest = errors[suspects], near[:, :_NEIGHBORS]
-    shares = np.einsum("sno,so->sn", errors[nearest], own) / np.square(own).sum(axis=1)[:, None]
-    agrees = (shares > _AGREES) & (scores[nearest] > _NOTABLE)
-    chance = special.bdtrc(
-        np.arange(_NEIGHBORS), _NEIGHBORS, min(len(suspects) / len(Z) + 0.006, 1)
+    order, most = np.argsort(-scores), int(_MOST * len(scores))
+    shoulder, k = min(_SHOULDER, len(scores) // 3), np.arange(1, most + 1)
+    top = scores[order[: most + shoulder + 1]]
+    sums = np.cumsum(-np.diff(np.log(top)) * np.arange(1, len(top)))
+    index = np.maximum((sums[k + shoulder - 1] - sums[k - 1]) / shoulder, least_index)
+
+    gaps = -np.diff(np.log(np.hypot(top, 1.0)))[:most]
+    is_unlikely = special.fdtrc(2, 2 * shoulder, k * gaps / index) < _CHANCE
+    is_gap = (gaps > math.log(_GROSS)) | (is_unlikely & (gaps > math.log(_CLEAR)))
+    if is_gap.any():
+        return order[: 1 + np.argmax(gaps * is_gap)], True
+    # Errors of many sizes leave no one gap, but widen all the spacings above the tail.
+    means = np.cumsum(k * gaps) / k
+    chances = special.fdtrc(2 * k, 2 * shoulder, means / index)
+    is_heap = (chances < _CHANCE**2) & (means > 2 * math.log(_CLEAR))
+    return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()], False
+
+
+def _neighbors(X: Array, suspects: Array) -> Array:
+    """Distances count most along the inputs in which the suspects lie close together."""
+    ranks = stats.rankdata(X, axis=0)
+    overall, own = ranks.var(axis=0) + 1e-9, ranks[suspects].var(axis=0)
+    # A few suspects may lie close by chance, so three rows' worth of the overall spread is added.
+    variances = (len(suspects) * own + 3 * overall) / (len(suspects) + 3)
+    return nearest(ranks, ranks[suspects], variances**-0.5, _NEIGHBORS + 1)
+
+
+def in_a_region(scores: Array, suspects: Array, near: Array) -> Array:
+    """Whether each suspect has more rows with large `scores` `near` it than chance would give, or
+    is next to a suspect that has."""
+    ordered = np.sort(scores)
+    # A score is large if it is in the top hundredth of the rest, and not tiny beside the suspect's.
+    notable = ordered[-len(suspects) - 1 - len(scores) // 100]
+    large = np.maximum(notable, 0.03 * scores[suspects])
+    agrees = (scores[near] > large[:, None]) & (near != suspects[:, None])
+    share = (len(scores) - 1 - np.searchsorted(ordered, large, side="right")).clip(0) / len(scores)
+    chances = special.bdtrc(agrees.sum(axis=1) - 1, _NEIGHBORS, share)
+    is_inside = (chances * len(suspects) < 1e-3) & (agrees.sum(axis=1) >= 2)
+    while (more := (np.isin(near, suspects[is_inside]) & agrees).any(axis=1) & ~is_inside).any():
+        is_inside |= more
+    return is_inside
+
+
+def are_rare_events(errors: Array) -> bool:
+    """Whether these errors (n, outputs) look like claims or showers: nearly all on one side, and
+    of every size down to the ordinary."""
+    sizes = np.abs(errors).max(axis=1)
+    is_one_sided = (np.abs(np.sign(errors).sum(axis=0)) > 0.7 * len(errors)).any()
+    return bool(len(errors) >= 5 and is_one_sided and sizes.min() < 0.3 * np.median(sizes))
+
+
+def _at_rare_levels(X: Array, suspects: Array) -> Array:
+    """Whether each suspect differs from all the other rows in an input that those share."""
+    others = np.delete(X, suspects, axis=0)
+    return ((X[suspects] != others[0]) & (np.ptp(others, axis=0) == 0)).any(axis=1)
+
+
+def _among_neighbors(Y: Array, suspects: Array, near: Array) -> Array:
+    """Whether each suspect's targets lie among those of the other rows `near` it, as at a step."""
+    others = np.where(np.isin(near, suspects)[..., None], np.nan, Y[near])
+    is_between = (others <= Y[suspects, None]).any(axis=1) & (others >= Y[suspects, None]).any(
+        axis=1
     )
-    needed = max(2, 1 + int(np.count_nonzero(chance * len(suspects) > 0.05)))
-    is_feature = np.count_nonzero(agrees, axis=1) >= needed
-    for _ in range(3):  # a feature's flanks belong to it
-        is_feature |= (np.isin(nearest, suspects[is_feature]) & agrees).any(axis=1)
-    return is_feature | (
-        scores[suspects] < _WILD * np.median(scores[near], axis=1) / _NORMAL_MEDIAN
-    )
+    return np.logical_and.reduce(is_between, axis=1)
 
 
-def absurd_observations(data: Data) -> Array:
-    """A mask of those so far from the bulk that no process could be tuned beside them."""
-    Y = data.seen.Y
-    low, high = np.quantile(Y, [0.1, 0.9], axis=0, method="nearest")
-    distances = np.maximum(Y - high, low - Y) * (high > low) * (len(Y) >= 20)
-    is_absurd = distances > _ABSURD * (high - low)
-    # A tail that leads out to them, as an exponential's does, makes them real.
-    on_the_way = ~is_absurd & (distances > math.sqrt(_ABSURD) * (high - low))
-    return (is_absurd & ~on_the_way.any(axis=0)).any(axis=1)
+def _errors_and_scores(
+    sample: Sample, scale: Scale, tune: Callable[[Sample], Process]
+) -> tuple[Array, Array]:
+    """Errors spoil a process, and so hide each other. So whatever is suspect is set aside, first by
+    its size and then by its held-out error, and the scores come from a process of the rest.
+
+    A value that the process is unsure of, being light or far from the others, scores less.
+    """
+    _, Y, weights = sample.values
+    offsets = (Y - np.median(Y, axis=0)) * np.sqrt(np.minimum(weights, 1.0))[:, None]
+    is_aside = np.zeros(len(Y), bool)
+    is_aside[beyond_the_tail(scale.scores(offsets), scale.least_index)[0]] = True
+    for _ in range(_ROUNDS):
+        errors, stds = held_out_errors(tune(sample.without(is_aside)), sample, is_aside)
+        scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
+        before, is_aside = is_aside, scores > max(_SUSPECT, np.quantile(scores, 1 - _MOST))
+        if not (is_aside & ~before).any():
+            break
+    return errors, scores
 
 
-def wild_observations(data: Data, tuning: Tuning) -> tuple[Array, float]:
-    """A mask over `data.seen`, and those observations' share of the squared errors."""
-    found, seen = tuning.hypothesis, data.seen
-    none = np.zeros(len(seen.Y), bool)
-    if (
-        found is None
-        or tuning.is_exact
-        or len(seen.Y) < 20
-        or found.targets.sample.Y.shape[1] != len(cast(Array, tuning.outputs))
-    ):
-        return none, 0.0
-    sample, place = found.targets.sample, np.argsort(cast(Array, tuning.order))[seen.point]
-    Y = seen.Y[:, tuning.outputs]
-    Y = Y if found.targets.mapping is None else found.targets.mapping(Y)
-    # A point that was seen several times is judged by its own median, and any other by the process.
-    repeated, own = sample.repeats[place] >= 2, np.zeros(Y.shape)
-    for rows in np.split(
-        np.flatnonzero(repeated), 1 + np.flatnonzero(np.diff(seen.point[repeated]))
-    ):
-        own[rows] = (
-            (Y[rows] - np.median(Y[rows], axis=0)) / found.targets.units if len(rows) else 0.0
-        )
-    standardized = (Y - found.targets.level) / found.targets.units
-    Z = found.frame.geometry(found.parameters, slice(None)).Z
-    blocks, noise = blocks_of(Z, BLOCK), math.exp(found.parameters.noise)
-    spread = np.subtract(*np.quantile(sample.Y, [0.9, 0.1], axis=0))
-
-    def judged(absent: Array) -> tuple[Array, Array, Array]:
-        errors, variances = _errors(found, blocks, absent)
-        errors = np.where(repeated[:, None], own, errors[place])
-        variances = np.where(repeated, noise / seen.weights, variances[place])
-        scores = np.abs(errors) / np.sqrt(variances)[:, None]
-        # Where most targets are one value, the median error is no measure of the rest.
-        usual = np.maximum(
-            np.median(scores, axis=0) / _NORMAL_MEDIAN, np.quantile(scores, 0.8, axis=0) / 1.3
-        )
-        scores = scores / (usual + 1e-100)
-        is_wild = (scores > _WILD) & (np.abs(errors) > _MATERIAL * spread) & (spread > 0)
-        # Far out in a heavy tail, an error that is smaller than the prediction is an ordinary one.
-        predicted = np.abs(standardized - errors - np.median(sample.Y, axis=0))
-        is_wild &= (predicted < spread) | (np.abs(errors) > 2 * predicted)
-        # Nor can an isolated row be judged, unless it is far beyond all the other targets.
-        is_isolated = variances * seen.weights > _ISOLATED * np.median(variances * seen.weights)
-        is_wild &= ~is_isolated[:, None] | (np.abs(errors) > _WILD * spread)
-        return errors, scores.max(axis=1), is_wild.any(axis=1)
-
-    errors, scores, is_wild = judged(np.zeros(len(sample), bool))
-    if not is_wild.any():
-        return none, 0.0
-    # A wild row makes its neighbours look wild too, so all are judged again without the suspects.
-    errors, scores, is_wild = judged(np.isin(np.arange(len(sample)), place[is_wild]))
-    if len(alone := np.flatnonzero(is_wild & ~repeated)):
-        is_wild[alone] = ~_is_borne_out(Z[place], alone, errors, scores)
-    for row in np.flatnonzero(is_wild & repeated):
-        here = seen.point == seen.point[row]
-        is_wild[row] = (
-            here.sum() < 8 or scores[row] > _WILD * np.median(scores[here]) / _NORMAL_MEDIAN
-        )
-    return is_wild, float(np.square(scores[is_wild]).sum() / np.square(scores).sum())
+def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
+    """A mask over the values of a sample without slopes. `tune` gives a process for some of it."""
+    X, Y = sample.X[sample.values.point], sample.values.Y
+    scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
+    if len(Y) < _FEWEST or np.isinf(scale.floors).all():
+        return is_outlier
+    errors, scores = _errors_and_scores(sample, scale, tune)
+    while len(rows) >= _FEWEST:  # lesser errors may hide behind greater ones
+        found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
+        if not len(suspects := rows[found]):
+            break
+        near = _neighbors(X, suspects)
+        is_explained = in_a_region(scale.scores(errors), suspects, near)
+        is_explained |= are_rare_events(errors[suspects]) | _at_rare_levels(X, suspects)
+        if not has_gap:  # then the least of them may be the tail's own
+            is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]
+            is_explained |= _among_neighbors(Y, suspects, near)
+        is_outlier[suspects], rows = ~is_explained, np.delete(rows, found)
+    return is_outlier

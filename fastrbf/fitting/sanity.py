@@ -7,11 +7,13 @@ from ..basis.centers import Centers
 from ..basis.kernels import KernelType, SquaredDistance
 from ..data.rows import Drawn
 from ..data.sample import Sample
+from ..model.model import Model
 
 _WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
 _FURTHEST = 1e3  # times a column's range: a cubic node is then 1e9 times its usual size
 _BEATEN = 3.0  # times the squared error of copying the nearest row
 _NEAREST_ROWS = 1000
+_TRUSTED = 0.9, 20  # the R² and the rows from which values alone tell the sign and size of slopes
 
 
 def refuse_wild_inputs(X: Array, rows: Array) -> None:
@@ -81,3 +83,30 @@ def refuse_outside(drawn: Drawn, box: Array) -> None:
             "rest that a `kernel` that grows with distance would fit nothing else. Remove the row, "
             "or use kernel='auto'."
         )
+
+
+def refuse_contradiction(model: Model, drawn: Drawn, outputs: Array, steps: Array) -> None:
+    """Refuse gradients that are a wrong multiple of the slopes that the values show.
+
+    The fit has then followed the values. The given slopes of its `outputs` are regressed on its
+    own, both over the `steps` (inputs,). Slopes that are merely noisy leave that multiple in doubt.
+    """
+    if not drawn.gradients.size or model.score < _TRUSTED[0] or len(drawn.X) < _TRUSTED[1]:
+        return
+    few = drawn.take(slice(None, None, 1 + len(drawn.X) // _NEAREST_ROWS))
+    for k, slopes in zip(outputs, model.gradient(few.X).swapaxes(0, 1), strict=True):
+        is_known = ~np.isnan(few.gradients[:, k])
+        own, given = (slopes * steps)[is_known], (few.gradients[:, k] * steps)[is_known]
+        size = np.abs(slopes * steps).max()
+        # Along inputs that hardly matter, the model's slopes are not to be trusted.
+        if len(own) < _TRUSTED[1] or np.abs(own).max() <= 0.3 * size:
+            continue
+        own, given = own / size, given / size
+        factor = own @ given / (own @ own)
+        doubt = 5 * np.linalg.norm(own * (given - factor * own)) / (own @ own)
+        if factor + doubt < 0.3 or factor - doubt > 3:
+            raise ValueError(
+                f"`gradients` contradict `y`: they are {factor:.2g} times the slopes that the "
+                "values show. Check their signs, units and column order, and mark unknown ones "
+                "with NaN."
+            )

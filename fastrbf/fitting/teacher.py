@@ -1,30 +1,248 @@
-"""The Gaussian process that a fit learns from."""
+"""The teacher: the posterior, of the best process or of a linear model, that a fit compresses."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
 
+import numpy as np
+
+from .._runtime.blas import blas_threads
+from .._runtime.memory import require_memory
+from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
-from ..network.network import Network
+from ..basis.centers import scale_of
+from ..data.neighbors import covering
+from ..data.sample import Sample
+from ..data.scales import vote_limit
+from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
+from ..gp.summary import Source
+from ..gp.transforms import Transforms
+from .calibration import precisions
+from .candidates import Candidate, Contest
+from .plan import Plan
+from .search import PILOT, Search
+from .training import Training
+from .yardstick import Yardstick, optimism
+
+MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
+_MOST_PASSED = 2**15  # the same where `noise` is 0, since only it passes through every row
+_FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
+_JUDGED = 4096  # points whose held-out errors are computed
+_KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
+_NO_NOISE = 0.05  # share of the held-out squared error; the rest is the function's own
+_UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
+_ROUNDING = 1e-10  # a variance, as a share of the targets'
+_MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
+_THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
 
 
-class Teacher(NamedTuple):
-    """The process that denoised the targets, in the units of the sample.
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """The `posterior` of a `candidate`, whose `transforms` gave the `sample`.
 
-    Attributes
-    ----------
-    networks : list of Network
-        Its mean, for each group of outputs.
-    errors : (outputs,) array
-        The mean square of its error on a new observation.
-    excess : (outputs,) array
-        The part of that which is not noise.
-    held_out : (2, observations, outputs) array or None
-        Its leave-one-out errors, and how far each row pulls its mean. For a summary, None.
-    weights : (outputs, terms) array or None
-        With slopes, its mean as weights on the whole dictionary.
+    `pool` is the centres that may be selected to match it, and `importance` says how much each
+    point of the sample needs one. The `yardstick` judges its held-out `predictions`, which are in
+    the user's units, at the `judged` points.
     """
 
-    networks: list[Network]
-    errors: Array
-    excess: Array
-    held_out: Array | None
-    weights: Array | None = None
+    candidate: Candidate
+    transforms: Transforms
+    posterior: Posterior
+    sample: Sample
+    pool: Array
+    importance: Array
+    judged: Array
+    yardstick: Yardstick
+    predictions: Array
+    margin: float = 0.0
+
+    @cached_property
+    def loss(self) -> float:
+        return self.yardstick.loss(self.predictions)
+
+    @property
+    def risk(self) -> float:
+        return self.loss + self.candidate.optimism + self.margin
+
+    def against(self, linear: "Teacher") -> "Teacher":
+        """With the `margin` by which it must beat a linear model.
+
+        Nodes narrower than the rows' spacing can take noise for signal, and a search among them can
+        win by chance. So the more of its error a process calls signal, the more clearly it must
+        win.
+        """
+        own, other = (self.yardstick.influences(t.predictions) for t in (self, linear))
+        signal = float(np.square(1 - self.noise_share).mean()) * (not self.is_noise_free)
+        return replace(self, margin=2 * signal * float(np.linalg.norm(own - other)))
+
+    @cached_property
+    def _squares(self) -> tuple[Array, Array, Array]:
+        errors, eta = self.posterior.held_out
+        weights = self.sample.values.weights[self.sample.values_at(self.judged)]
+        squares = np.square(errors / self.posterior.process.space.units)
+        return squares, eta, precisions(squares.sum(axis=1), weights)
+
+    @cached_property
+    def noise(self) -> Array:
+        """The variance of a typical value's noise, (outputs,), in the units of the space."""
+        squares, eta, weights = self._squares
+        return (np.minimum(weights, vote_limit(weights)) * eta) @ squares / len(eta)
+
+    @cached_property
+    def excess(self) -> Array:
+        """Likewise, the rest of the mean squared error on a new value."""
+        squares, eta, weights = self._squares
+        return np.average(squares * (1 - eta)[:, None], axis=0, weights=np.minimum(weights, 1.0))
+
+    @property
+    def noise_share(self) -> Array:
+        return self.noise / (self.noise + self.excess + 1e-300)
+
+    @property
+    def is_noise_free(self) -> bool:
+        """Whether the targets can be passed through. They must show hardly any noise, and be well
+        predicted too: nodes narrower than the rows' spacing would pass through any noise."""
+        usual = np.quantile(self._squares[0], 0.75, axis=0).max()
+        is_predicted = usual * len(self.sample) <= _UNEXPLAINED_ROWS
+        is_quiet = (self.noise_share <= _NO_NOISE).all()
+        is_rounding = (self.noise <= _ROUNDING).all()
+        return bool(is_rounding or (is_quiet and (is_predicted or self.candidate.is_exact)))
+
+
+@dataclass(frozen=True, eq=False)
+class Faculty:
+    """Makes teachers for these rows. All are judged at the same points, by the `yardstick`."""
+
+    training: Training
+    plan: Plan
+    importance: Array
+    judged: Array
+    yardstick: Yardstick
+    rng: np.random.Generator
+
+    @classmethod
+    def of(
+        cls, training: Training, plan: Plan, importance: Array, rng: np.random.Generator
+    ) -> "Faculty":
+        judged = training.sample.some(_JUDGED, rng)
+        values = training.sample.take(judged).values
+        yardstick = Yardstick(values, plan.classes > 0, plan.has_offsets)
+        return cls(training, plan, importance, judged, yardstick, rng)
+
+    def _known(self, transforms: Transforms) -> Sample:
+        """The boundary's values, as heavy rows."""
+        sample, known = self.training.sample, self.plan.priors.known
+        X, Y = (
+            (sample.X[:0], sample.Y[:0])
+            if known is None
+            else (known.boundary.points, known.boundary.values)
+        )
+        weights = np.full(len(X), _KNOWN_WEIGHT / self.plan.priors.symmetry.order)
+        return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))
+
+    def pool(self, candidate: Candidate, count: int) -> Array:
+        sample = candidate.transforms(self.training.sample)
+        count = min(count, len(sample) + len(sample.slopes.Y))
+        factor = 8.0 if self.training.is_whole and count >= len(sample) else 48.0
+        require_memory(
+            factor * count**2, f"A fit with {count:,} candidates", "Lower `max_candidates`."
+        )
+        return inducing_points(candidate.process, sample, count, self.rng, self.importance)
+
+    def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:
+        """Exact, or streamed from a `source` through nodes at the `pool`."""
+        transforms, process = candidate.transforms, candidate.process
+        sample, known = transforms(self.training.sample), self._known(transforms)
+        is_large = len(pool) * len(sample) >= _THREADED**2
+        with blas_threads(cpu_quota() if is_large else 1):
+            if source is None:
+                posterior = exact_posterior(process, sample.joined(known), self.judged, self.rng)
+            else:
+                more = covering(known.X, scale_of(process.spread), len(pool), self.rng)
+                centers = np.vstack([pool, known.X[more]])
+
+                def with_known(
+                    leaf: Callable[[Sample], Any], merge: Callable[[Any, Any], Any]
+                ) -> Any:
+                    found = source(leaf, merge)
+                    return merge(found, leaf(known)) if len(known) else found
+
+                posterior = streamed_posterior(
+                    process, centers, with_known, sample.take(self.judged)
+                )
+        predictions, targets = self.yardstick.in_user_units(posterior.held_out, transforms.targets)
+        transforms = replace(transforms, targets=targets)
+        return Teacher(
+            candidate,
+            transforms,
+            posterior,
+            sample,
+            pool,
+            self.importance,
+            self.judged,
+            self.yardstick,
+            predictions,
+        )
+
+    def of_process(self, candidate: Candidate) -> Teacher:
+        """Exact if the observations are few enough, and otherwise streamed.
+
+        The pool is enlarged if what its nodes cannot express of the process exceeds the noise.
+        """
+        training, plan, process = self.training, self.plan, candidate.process
+        sample = candidate.transforms(training.sample)
+        count = len(sample) + len(sample.slopes.Y)
+        limit = plan.max_candidates or (_MOST_PASSED if plan.noise == 0 else MOST_EXACT)
+        if training.is_whole and count <= limit:
+            return self.teacher(candidate, self.pool(candidate, count), None)
+        pool = self.pool(candidate, plan.max_candidates or _FIRST_POOL)
+        few = sample.X[self.judged[::8]]
+        if not plan.max_candidates and power(process, pool, few) > process.noise:
+            pool = self.pool(candidate, MOST_EXACT if training.is_whole else _LARGEST_POOL)
+        return self.teacher(candidate, pool, training.source(candidate.transforms, plan.verbose))
+
+    def _of_linear_model(self, contest: Contest, like: Candidate) -> Teacher:
+        space, sample = like.process.space, contest.sample
+        start = replace(contest.first_guess(space), kernel=None)
+        few = replace(contest, blocks=[sample.some(PILOT, self.rng)])
+        linear = few.tuned(Candidate(like.transforms, start, like.angles))
+        linear = replace(
+            linear,
+            optimism=optimism(linear.freedom, len(contest.yardstick.votes), self.plan.classes > 0),
+        )
+        is_wide = self.training.is_whole and len(sample) + len(sample.slopes.Y) < len(space.varying)
+        source = None if is_wide else self.training.source(like.transforms, False)
+        return self.teacher(linear, np.empty((0, len(space.scales))), source)
+
+    def of_linear_models(self, found: Search) -> list[Teacher]:
+        """Ridge regressions, under the transforms of the plain process and of the best."""
+        if (
+            "linear model" not in self.plan.steps
+            or found.contest.is_level_set
+            or found.best.is_exact
+        ):
+            return []
+        plain, best = found.plain.transforms, found.best.transforms
+        are_same = plain.inputs is best.inputs and plain.targets is best.targets
+        likes = [found.best] if are_same else [found.best, found.plain]
+        return [self._of_linear_model(found.contest, like) for like in likes]
+
+    def teachers(self, found: Search) -> list[Teacher]:
+        """The best process and the linear models, the least risk first.
+
+        If all the rows judge the best process quite otherwise than the search's blocks did, those
+        may have misled the search, so the plain process is a teacher too.
+        """
+        processes = [self.of_process(found.best)]
+        was_misjudged = abs(processes[0].loss - found.best.loss) > _MISJUDGED
+        if (
+            was_misjudged
+            and self.training.is_whole
+            and found.best.process is not found.plain.process
+        ):
+            processes.append(self.of_process(found.plain))
+        if linear := sorted(self.of_linear_models(found), key=attrgetter("risk")):
+            processes = [teacher.against(linear[0]) for teacher in processes]
+        return sorted(processes + linear, key=attrgetter("risk"))

@@ -16,7 +16,7 @@ from .._runtime.types import Array
 from .entries import Entries, Reader
 from .format_1 import migrated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # it only adds entries to format 2, so one reader serves both
 
 # For each kind of model: the module with its entries, and the functions that write and read them.
 # They are imported on demand, as the estimators bring in scikit-learn.

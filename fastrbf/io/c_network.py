@@ -212,18 +212,21 @@ def _output_map(mapping: OutputMap | None) -> str:
         y[{o}] = {anchor!r} + {gain!r} * (sinh(inside) + cosh(inside) * (y[{o}] - inside));
     }}
 """
-        for o, (anchor, bend, gain, limit) in enumerate(rows)
         if bend < np.inf
+        else f"    y[{o}] += {anchor!r};\n" * (anchor != 0)
+        for o, (anchor, bend, gain, limit) in enumerate(rows)
     )
 
 
-def network_source(network: Network, name: str, function: str, comment: str) -> str:
+def network_source(
+    network: Network, name: str, function: str, comment: str, linkage: str = ""
+) -> str:
     """Defines `void function(const double x[inputs], double y[outputs])`. All else is static, and
     begins with `name`."""
     turn, mapped = _input_map(name, network.input_map)
     group, summed = _symmetry(name, network)
     arguments = f"const double x[{network.inputs}], double y[{network.outputs}]"
-    head = f"/* {comment} */\nvoid {function}({arguments})\n"
+    head = f"/* {comment} */\n{linkage}void {function}({arguments})\n"
     back = _output_map(network.output_map) + _bounds(network.bounds)
     body = f"{{\n{_circles(network.circles)}{mapped}{summed}{back}}}\n"
     return "\n".join([*_plain(name, network), *turn, *group, head + body])

@@ -11,6 +11,7 @@ from ..dynamics.structure import Structure
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from ..estimators.regressor import RBFRegressor
+from ..model.stack import Stack, as_stack, first_part
 from .c_network import network_source, table
 
 _KEYWORDS = (
@@ -30,10 +31,31 @@ def _legend(title: str, names: Iterable[Any] | None) -> list[str]:
     return ["", f"{title}:", *(f"  {k}: {name}" for k, name in enumerate(safe))]
 
 
+def _regressor(stack: Stack, name: str) -> str:
+    comment = "The outputs y at the inputs x."
+    if len(stack.parts) == 1:
+        return network_source(stack.parts[0].network, name, f"{name}_predict", comment)
+    sources, calls = [], ""
+    for k, (part, columns) in enumerate(zip(stack.parts, stack.columns, strict=True)):
+        function = f"{name}_part{k}"
+        sources.append(network_source(part.network, function, function, "Some outputs.", "static "))
+        calls += f"    {function}(x, part);\n"
+        calls += "".join(f"    y[{o}] = part[{i}];\n" for i, o in enumerate(columns))
+    whole = f"""\
+/* {comment} */
+void {name}_predict(const double x[{stack.inputs}], double y[{stack.outputs}])
+{{
+    double part[{max(map(len, stack.columns))}];
+{calls}}}
+"""
+    return "\n".join([*sources, whole])
+
+
 def _classifier(model: RBFClassifier, name: str) -> str:
-    inputs, outputs, count = model.model_.inputs, model.model_.outputs, len(model.classes_)
+    part = first_part(model.model_)
+    inputs, outputs, count = part.inputs, part.outputs, len(model.classes_)
     binary = "    p[1] = 0.5 * p[0];\n    p[0] = -p[1];\n" * (outputs == 1)
-    scores = network_source(model.model_.network, name, f"{name}_scores", "As decision_function.")
+    scores = network_source(part.network, name, f"{name}_scores", "As decision_function.")
     return f"""\
 {scores}
 /* Returns the number of the likeliest class, and fills p with each class's probability. */
@@ -47,7 +69,7 @@ int {name}_predict(const double x[{inputs}], double p[{count}])
             best = c;
     const double top = p[best];
     for (int c = 0; c < {count}; c++) {{
-        p[c] = exp({float(model.model_.sharpness)!r} * (p[c] - top));
+        p[c] = exp({float(part.sharpness)!r} * (p[c] - top));
         total += p[c];
     }}
     for (int c = 0; c < {count}; c++)
@@ -139,7 +161,8 @@ def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
             )
         u, y = model.structure_.labels
         legends = _legend("Inputs u", u.names) + _legend("Outputs y", y.names)
-        network, comment = model.estimator_.model_.network, "One step ahead, from the regressors x."
+        network = first_part(model.estimator_.model_).network
+        comment = "One step ahead, from the regressors x."
         body = (
             network_source(network, name, f"{name}_predict", comment)
             + "\n"
@@ -152,9 +175,7 @@ def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
         body = _classifier(model, name)
     else:
         legends = _legend("Inputs x", model.model_.labels.names)
-        body = network_source(
-            model.model_.network, name, f"{name}_predict", "The outputs y at the inputs x."
-        )
+        body = _regressor(as_stack(model.model_), name)
     lines = [f"{name}: a fitted {type(model).__name__} of fastrbf, in C99.", *legends]
     head = "".join(f" * {line}".rstrip() + "\n" for line in lines)
     return f"/*\n{head} */\n\n#include <math.h>\n\n{body}"

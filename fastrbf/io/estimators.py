@@ -11,6 +11,7 @@ from ..dynamics.narx import NARX
 from ..dynamics.structure import Lags, Structure, is_nested
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
+from ..model.model import Model
 from .entries import Entries, Reader, label_entries, read_labels, under
 from .model import model_entries, read_model
 from .parameters import parameter_entries, unfitted_estimator
@@ -36,6 +37,7 @@ def _restore_rbf(estimator: RBFEstimator, reader: Reader) -> None:
         reader.require(model.labels.names is not None, "inputs/names", "is missing")
         estimator.feature_names_in_ = np.array(model.labels.names, object)
     if isinstance(estimator, RBFClassifier):
+        reader.require(isinstance(model, Model), "owners", "is only for a regressor")
         classes = reader.array("classes", "biufSUmM", (2 if model.scalar else model.outputs,))
         reader.require(model.scalar or len(classes) > 2, "classes", "has too few")
         estimator.classes_ = (
@@ -143,7 +145,8 @@ def _restore_narx(narx: NARX, reader: Reader) -> None:
     narx.estimator_ = inner = unfitted_estimator(reader["estimator"])
     if isinstance(inner, RBFEstimator):
         _restore_rbf(inner, reader["estimator"])
-        agree = (inner.model_.inputs, inner.model_.outputs) == (structure.width, outputs)
+        shape = inner.model_.inputs, inner.model_.outputs
+        agree = isinstance(inner.model_, Model) and shape == (structure.width, outputs)
         reader.require(agree, "estimator/weights", "does not fit the lags")
     else:
         reader.require(isinstance(inner, RegressorMixin), "estimator/parameters/json")

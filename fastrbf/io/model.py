@@ -1,5 +1,7 @@
-"""The entries of a `Model`."""
+"""The entries of a `Model`, or of a `Stack` of them."""
 
+import json
+import math
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,6 +12,7 @@ from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
 from ..model.profile import Profile
+from ..model.stack import Stack
 from ..network.bounds import Bounds
 from ..network.circles import Circles
 from ..network.maps import InputMap, OutputMap
@@ -51,7 +54,17 @@ def _field_entries(value: Any) -> Entries:
     return {} if value is None else {part.name: getattr(value, part.name) for part in fields(value)}
 
 
-def model_entries(model: Model) -> Entries:
+def model_entries(model: Model | Stack) -> Entries:
+    if isinstance(model, Model):
+        return _part_entries(model)
+    owners = model.gathered((np.full(len(own), k) for k, own in enumerate(model.columns)), 0)
+    entries = {"owners": owners, **under("inputs", label_entries(model.labels))}
+    for k, part in enumerate(model.parts):
+        entries |= under(f"parts/{k}", _part_entries(part))
+    return entries
+
+
+def _part_entries(model: Model) -> Entries:
     plain, bars = model.terms.plain, model.error_bars
     error_bars = {
         "factor": bars.factor,
@@ -80,6 +93,8 @@ def model_entries(model: Model) -> Entries:
         "outliers": model.outliers,
         "importances": model.importances,
         "sharpness": model.sharpness,
+        "score": model.score,
+        "choices": json.dumps(model.choices),
         **under("input_map", _field_entries(model.network.input_map)),
         **under("output_map", _field_entries(model.network.output_map)),
         **under("circles", _field_entries(model.network.circles)),
@@ -192,7 +207,26 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
     )
 
 
-def read_model(reader: Reader) -> Model:
+def _read_choices(reader: Reader) -> dict[str, Any]:
+    choices = json.loads(reader.texts("choices")) if "choices" in reader else {}
+    reader.require(isinstance(choices, dict), "choices", "is no JSON object")
+    return dict(choices)
+
+
+def read_model(reader: Reader) -> Model | Stack:
+    if "owners" not in reader:
+        return _read_part(reader)
+    owners = reader.integers("owners", None)
+    columns = tuple(np.flatnonzero(owners == k) for k in np.unique(owners))
+    reader.require(len(columns) > 0 and owners.max() < len(columns), "owners")
+    parts = tuple(_read_part(reader[f"parts/{k}"]) for k in range(len(columns)))
+    shapes = [(part.inputs, part.outputs) for part in parts]
+    agree = shapes == [(parts[0].inputs, len(own)) for own in columns]
+    reader.require(agree, "owners", "does not fit the parts")
+    return Stack(parts, columns, read_labels(reader["inputs"], parts[0].inputs))
+
+
+def _read_part(reader: Reader) -> Model:
     spread = reader.positive("spread", None)
     reader.require(inputs := len(spread), "spread", "is empty")
     plain = PlainNodes(
@@ -249,6 +283,8 @@ def read_model(reader: Reader) -> Model:
         outliers=reader.integers("outliers", None),
         importances=shares,
         sharpness=float(reader.positive("sharpness")),
+        score=float(reader.array("score", "f", ())) if "score" in reader else math.nan,
+        choices=_read_choices(reader),
         labels=read_labels(reader["inputs"], network.inputs),
         scalar=scalar,
     )

@@ -27,7 +27,7 @@ def read_selection(reader: Reader, coef: Array | None = None) -> Selection:
         indices=indices,
         coef=coef,
         lambdas=doubles(reader.array("lambdas", "f", (steps,))),
-        criterion=reader.texts("criterion", among=(*CRITERIA, "gcv")),
+        criterion=reader.texts("criterion", among=(*CRITERIA, "gcv", "compression")),
         path=doubles(reader.array("path", "f", (steps,))),
         lookahead=doubles(reader.array("lookahead", "f", (None,))),
         stop_reason=reader.texts("stop_reason", among=_STOP_REASONS),

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._inputs.arrays import doubles
+from .._runtime.factorizations import quadratic_form
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import KernelType
-from ..gp import quadratic_form
 from ..network.nodes import Nodes
 from ..priors.symmetry import Symmetry
 from .profile import Profile

@@ -1,13 +1,15 @@
 """The fitted model, apart from any estimator."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from .._inputs.arrays import doubles
 from .._inputs.labels import ColumnLabels
 from .._runtime.types import Array
-from ..data.sample import deviations
+from ..data.scales import deviations
 from ..network.network import Network
 from ..network.nodes import Nodes
 from ..selection.result import Selection
@@ -36,10 +38,14 @@ class Model:
     noise : (outputs,) array
         The standard deviation of a typical row's noise.
     outliers : array
-        The training rows that were left out as wild.
+        The training rows that were left out as outliers.
     importances : (inputs,) array
     sharpness : float
         For a classifier, the factor that makes its scores logits.
+    score : float
+        The R² of its leave-one-out predictions. It is NaN if an older release made the model.
+    choices : dict
+        What each "auto" came to. It is empty if an older release made the model.
     labels : ColumnLabels
         Of the inputs.
     scalar : bool
@@ -65,6 +71,8 @@ class Model:
     outliers: Array
     importances: Array
     sharpness: float
+    score: float = math.nan
+    choices: dict[str, Any] = field(default_factory=dict)
     labels: ColumnLabels = field(default_factory=ColumnLabels)
     scalar: bool = False
 
@@ -115,6 +123,22 @@ class Model:
         return spread[: self.inputs]
 
     @property
+    def kernel(self) -> str:
+        return self.terms.plain.kernel.name
+
+    @property
+    def affine(self) -> Array:
+        """The intercept and then the slope along each input, (1 + inputs, outputs).
+
+        Any rotation of the inputs is undone, but they act between the `asinh` maps.
+        """
+        (intercept, slopes), mapping = self.network.affine_part(), self.network.input_map
+        if mapping is not None and mapping.turn is not None:
+            slopes = slopes @ mapping.turn.T
+            intercept = intercept - slopes @ (mapping.anchor * np.isinf(mapping.bend))
+        return np.vstack([intercept, slopes.T])
+
+    @property
     def _radial(self) -> Array:
         """The radial terms, in order of choice."""
         return self.order[self.order >= len(self.terms.plain.affine)]
@@ -139,11 +163,19 @@ def importances(network: Network, X: Array) -> Array:
     """
     changes = np.zeros(network.inputs)
     if len(X):
-        values, other = network(X), np.random.default_rng(0).permutation(len(X))
+        # An input moves only its own coordinates, so the others need not be mapped again.
+        mapping, inner = network.input_map, replace(network, input_map=None, circles=None)
+        U, Z = network.on_circles(X), network.mapped(X)
+        U = U if mapping is None else replace(mapping, turn=None)(U)
+        owners = np.arange(network.inputs) if network.circles is None else network.circles.owners
+        values, other = inner(Z), np.random.default_rng(0).permutation(len(X))
         sizes = deviations(values)
         sizes[sizes == 0] = np.inf
         for k in range(network.inputs):
-            mixed = X.copy()
-            mixed[:, k] = X[other, k]
-            changes[k] = np.square((network(mixed) - values) / sizes).sum()
+            own, mixed = np.flatnonzero(owners == k), Z.copy()
+            if mapping is None or mapping.turn is None:
+                mixed[:, own] = Z[:, own][other]
+            else:
+                mixed += (U[:, own][other] - U[:, own]) @ mapping.turn[own]
+            changes[k] = np.square((inner(mixed) - values) / sizes).sum()
     return changes / (changes.sum() or 1.0)

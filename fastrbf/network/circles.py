@@ -68,7 +68,11 @@ class Circles:
 
 def tangents(E: Array, inputs: Array, circles: Circles | None, mapping: InputMap | None) -> Array:
     """How the mapped image of each row of `E`, which is on its circles, moves with one input."""
-    U = np.eye(E.shape[1])[inputs] if circles is None else circles.tangents(E, inputs)
+    U = (
+        1.0 * (np.arange(E.shape[1]) == inputs[:, None])
+        if circles is None
+        else circles.tangents(E, inputs)
+    )
     return U if mapping is None else mapping.pushed(U, E)
 
 

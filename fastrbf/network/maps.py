@@ -65,11 +65,11 @@ class InputMap:
 
 @dataclass(frozen=True, eq=False)
 class OutputMap:
-    """Targets are fitted as `f = asinh((y − anchor) / bend)`, or as they are where `bend` is
-    infinite, and predicted as `anchor + gain · sinh(f)`. All four are (outputs,).
+    """Targets are fitted as `f = asinh((y − anchor) / bend)`, and predicted as
+    `anchor + gain · sinh(f)`. Where `bend` is infinite, f is `y − anchor`. All four are (outputs,).
 
-    `gain` exceeds `bend` by the mean of cosh(noise), which makes that the mean of y and not its
-    median. Beyond `|f| = limit` the way back is straight, so that no trend grows exponentially.
+    With noise, `gain` exceeds `bend`, which makes the prediction the mean of y and not its median.
+    Beyond `|f| = limit` the way back is straight, so that no trend grows exponentially.
     """
 
     anchor: Array
@@ -77,18 +77,39 @@ class OutputMap:
     gain: Array
     limit: Array
 
+    @classmethod
+    def shift(cls, anchor: Array) -> "OutputMap":
+        """With no bend."""
+        return cls(
+            anchor, np.full(len(anchor), np.inf), np.ones(len(anchor)), np.zeros(len(anchor))
+        )
+
     def __call__(self, Y: Array) -> Array:
-        return np.where(np.isfinite(self.bend), np.arcsinh((Y - self.anchor) / self.bend), Y)
+        offsets = Y - self.anchor
+        return np.where(np.isfinite(self.bend), np.arcsinh(offsets / self.bend), offsets)
 
     def back(self, F: Array) -> Array:
         inside = np.clip(F, -self.limit, self.limit)
         unbent = np.sinh(inside) + np.cosh(inside) * (F - inside)
-        return np.where(np.isfinite(self.bend), self.anchor + self.gain * unbent, F)
+        return self.anchor + np.where(np.isfinite(self.bend), self.gain * unbent, F)
 
-    def smeared(self, errors: Array) -> "OutputMap":
-        """With the gain for these errors (n, outputs) of mapped predictions (after Duan 1983)."""
-        means = np.cosh(np.clip(errors, -3, 3)).mean(axis=0)  # so that no one error sets it
-        return replace(self, gain=np.where(np.isfinite(self.bend), self.bend * means, 1.0))
+    def inverse_of_back(self, Y: Array) -> Array:
+        """The f at which the prediction is `Y`."""
+        offsets = (Y - self.anchor) / self.gain
+        inside = np.clip(np.arcsinh(offsets), -self.limit, self.limit)
+        beyond = (offsets - np.sinh(inside)) / np.cosh(inside)
+        return np.where(np.isfinite(self.bend), inside + beyond, Y - self.anchor)
+
+    def rates(self, Y: Array) -> Array:
+        """The slopes of f at `Y`."""
+        return np.where(np.isfinite(self.bend), 1 / np.hypot(self.bend, Y - self.anchor), 1.0)
+
+    def unbiased(self, F: Array, Y: Array, weights: Array) -> "OutputMap":
+        """With the gain that gives the fitted values `F` the weighted mean of the targets `Y`, as
+        measured outwards from the anchor. This is Snowdon's (1991) ratio estimator."""
+        offsets = replace(self, gain=np.ones(len(self.gain)), anchor=0 * self.anchor).back(F)
+        gain = weights @ (np.sign(F) * (Y - self.anchor)) / (weights @ np.abs(offsets) + 1e-300)
+        return replace(self, gain=np.where(np.isfinite(self.bend) & (gain > 0), gain, self.gain))
 
     def slopes(self, F: Array) -> Array:
         """Of `back`."""
@@ -124,3 +145,5 @@ def map_output(f: Array, table: Array) -> None:
             inside = min(max(f[o], -table[_LIMIT, o]), table[_LIMIT, o])
             unbent = math.sinh(inside) + math.cosh(inside) * (f[o] - inside)
             f[o] = table[_ANCHOR, o] + table[_GAIN, o] * unbent
+        else:
+            f[o] += table[_ANCHOR, o]

@@ -76,6 +76,16 @@ class Nodes(Protocol):
         """The model with these weights (outputs, nodes), and whatever is known beforehand."""
 
 
+def affine_terms(scales: Array, constant: bool) -> Array:
+    """For `PlainNodes`: a constant if it is asked for, and then each input that has a scale,
+    divided by that."""
+    inputs = np.flatnonzero(scales)
+    affine = np.zeros((constant + len(inputs), 1 + len(scales)))
+    affine[: int(constant), 0] = 1.0
+    affine[constant + np.arange(len(inputs)), 1 + inputs] = 1 / scales[inputs]
+    return affine
+
+
 @dataclass(frozen=True, eq=False)
 class PlainNodes:
     """First the affine terms `affine @ [1, x − middle]`, then one radial node for each centre.
@@ -96,6 +106,9 @@ class PlainNodes:
 
     def around(self, plain: "PlainNodes") -> "PlainNodes":
         return plain
+
+    def __len__(self) -> int:
+        return len(self.affine) + len(self.centers)
 
     def at(self, X: Array) -> Columns:
         count = len(self.affine)

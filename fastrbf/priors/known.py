@@ -1,16 +1,18 @@
-"""The table of priors. Each reads its own parameters, and wraps the nodes so that they obey it."""
+"""All that is known of a model beforehand, in one place."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from .._inputs.arrays import numeric
 from .._inputs.options import choice, is_auto, number
 from .._runtime.types import Array
 from ..basis.kernels import covariance_of
+from ..network.circles import Circles
 from ..network.network import Network
-from ..network.nodes import Nodes
+from ..network.nodes import Nodes, PlainNodes
 from .boundary import (
     Boundary,
     GeometricNodes,
@@ -20,33 +22,18 @@ from .boundary import (
     fixed_interpolant,
     widest_interpolant,
 )
-from .symmetry import SymmetricNodes, Symmetry
+from .bounds import checked_limits, require_within
+from .monotonic import checked_signs, require_ordered, require_possible
+from .periods import boundary_on, checked_circles, symmetry_on
+from .symmetry import SymmetricNodes, Symmetry, as_symmetry
 
 # Of the targets' size: a model further than this from a known value is refused.
 _MOST_RESIDUAL = 1e-4
 
 
-class Prior:
-    """A subclass defines `read` and `wrap`. `X` and `Y` are a sample of the training rows."""
-
-    @classmethod
-    def read(
-        cls, parameters: dict[str, Any], symmetry: Symmetry, X: Array, Y: Array
-    ) -> Self | None:
-        """From an estimator's parameters, checked; None if they do not ask for this prior."""
-        raise NotImplementedError
-
-    def wrap(self, nodes: Nodes, sizes: Array, X: Array, Y: Array) -> tuple[Nodes, Array]:
-        """The constrained nodes, and a typical value of each before the constraint cancels it."""
-        raise NotImplementedError
-
-    def verify(self, network: Network, Y: Array) -> None:
-        """Raise if rounding has made the fitted model break the prior."""
-
-
 @dataclass(frozen=True, eq=False)
-class KnownValues(Prior):
-    """`boundary`. A sum over the symmetry follows, so these nodes supply a `share` of the values.
+class KnownValues:
+    """`boundary`, with its method and τ.
 
     With `raw_distances`, geometric nodes measure in the inputs' own units, as the paper does.
     """
@@ -54,79 +41,114 @@ class KnownValues(Prior):
     boundary: Boundary
     geometric: bool
     tau: float | None
-    share: float
     raw_distances: bool
-
-    @classmethod
-    def read(
-        cls, parameters: dict[str, Any], symmetry: Symmetry, X: Array, Y: Array
-    ) -> Self | None:
-        method = choice(parameters["boundary_method"], "boundary_method", ("smooth", "geometric"))
-        tau = number(parameters["boundary_tau"], "boundary_tau", positive=True, keyword="auto")
-        if parameters["boundary"] is None:
-            return None
-        boundary = checked_boundary(parameters["boundary"], symmetry, X, Y)
-        spread = parameters["spread"]
-        raw = not is_auto(spread) and np.ptp(np.asarray(spread)) == 0
-        return cls(boundary, method == "geometric", tau, 1 / symmetry.order, raw)
 
     def _size(self, Y: Array) -> Array:
         values = self.boundary.values
         return np.abs(values).max(axis=0) + np.ptp(np.concatenate([values, Y]), axis=0)
 
-    def _interpolant(self, nodes: Nodes, sizes: Array, Y: Array) -> Interpolant:
+    def _interpolant(self, plain: PlainNodes, sizes: Array, Y: Array) -> Interpolant:
         if self.tau is not None:
             return fixed_interpolant(self.boundary, self.tau)
-        plain, values, tolerance = nodes.plain, self.boundary.values, 1e-8 * self._size(Y)
-        if not self.geometric:  # it must also cancel the nodes, of which a few are tried
+        values, tolerance = self.boundary.values, 1e-8 * self._size(Y)
+        if not self.geometric and len(plain):  # it must also cancel the nodes; a few are tried
             probes = np.unique(np.linspace(0, len(sizes) - 1, 32, dtype=int))
             probes = np.union1d(probes, np.arange(len(plain.affine)))
-            values = np.hstack([values, nodes.at(self.boundary.points)(probes).T / sizes[probes]])
+            values = np.hstack([values, plain.at(self.boundary.points)(probes).T / sizes[probes]])
             tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
         kernel = covariance_of(plain.kernel)
         return widest_interpolant(self.boundary, plain.spread, kernel, values, tolerance)
 
-    def wrap(self, nodes: Nodes, sizes: Array, X: Array, Y: Array) -> tuple[Nodes, Array]:
-        interpolant = self._interpolant(nodes, sizes, Y)
+    def wrap(
+        self, plain: PlainNodes, sizes: Array, X: Array, Y: Array, share: float
+    ) -> tuple[Nodes, Array]:
+        """As `Priors.wrap`, for nodes that supply this `share` of the values."""
+        interpolant = self._interpolant(plain, sizes, Y)
         if not self.geometric:
-            return SmoothNodes(nodes, interpolant, self.share), sizes
-        units = np.ones(X.shape[1]) if self.raw_distances else nodes.plain.spread
-        wrapped = GeometricNodes(nodes, units, interpolant, self.share)
+            return SmoothNodes(plain, interpolant, share), sizes
+        units = np.ones(X.shape[1]) if self.raw_distances else plain.spread
+        wrapped = GeometricNodes(plain, units, interpolant, share)
         return wrapped, sizes * (wrapped.height(X[:: 1 + len(X) // 200]).max() or 1.0)
 
     def verify(self, network: Network, Y: Array) -> None:
+        """Raise if rounding has made the fitted `network` miss the values."""
         residual = np.abs(network(self.boundary.points) - self.boundary.values).max(axis=0)
         if not (residual <= _MOST_RESIDUAL * self._size(Y)).all():
             raise LinAlgError(
-                f"The model misses the `boundary` values by {residual.max():.2g}, as the kernel "
-                "through them is too wide. Use a smaller `boundary_tau` or 'auto', a smaller "
-                "`spread`, or a larger `alpha`."
+                f"The model misses the `boundary` values by {(residual / self._size(Y)).max():.2g} "
+                "of their size, as the kernel through them is too wide. Use a smaller "
+                "`boundary_tau` or 'auto', a smaller `spread`, or a larger `alpha`."
             )
 
 
 @dataclass(frozen=True, eq=False)
-class KnownSymmetry(Prior):
-    """`symmetry`."""
+class Priors:
+    """Each is None where the user gave none, and acts on one part of a model.
 
+    | Attribute   | Parameter       | Acts                                                     |
+    |-------------|-----------------|----------------------------------------------------------|
+    | `circles`   | `period`        | On the inputs, before all else                           |
+    | `known`     | `boundary`      | On the nodes, which vanish at its points                 |
+    | `symmetry`  | `symmetry`      | On the nodes, which are summed over it; else it is trivial |
+    | `monotonic` | `monotonic_cst` | On the weights. It has a sign for each input             |
+    | `limits`    | `bounds`        | On the outputs, after all else. It is (2, outputs)       |
+
+    The symmetry and the known points are those on the circles. Gradients are data, not a prior.
+    """
+
+    circles: Circles | None
+    known: KnownValues | None
     symmetry: Symmetry
+    monotonic: Array | None
+    limits: Array | None
 
     @classmethod
-    def read(
-        cls, parameters: dict[str, Any], symmetry: Symmetry, X: Array, Y: Array
-    ) -> Self | None:
-        return cls(symmetry) if symmetry.order > 1 else None
+    def checked(cls, parameters: dict[str, Any], X: Array, Y: Array) -> "Priors":
+        """From an estimator's parameters, for some of its training rows. Refuses any two that
+        contradict each other."""
+        symmetry, boundary = as_symmetry(parameters["symmetry"], X.shape[1]), parameters["boundary"]
+        circles = checked_circles(parameters["period"], symmetry)
+        if (signs := checked_signs(parameters["monotonic_cst"], X.shape[1])) is not None:
+            require_possible(signs, symmetry, circles)
+        if circles is not None:
+            symmetry, boundary = symmetry_on(circles, symmetry), boundary_on(circles, boundary)
+            X = circles(X)
+        limits = checked_limits(parameters["bounds"], Y.shape[1], symmetry)
+        method = choice(parameters["boundary_method"], "boundary_method", ("smooth", "geometric"))
+        tau = number(parameters["boundary_tau"], "boundary_tau", positive=True, keyword="auto")
+        if boundary is None:
+            return cls(circles, None, symmetry, signs, limits)
 
-    def wrap(self, nodes: Nodes, sizes: Array, X: Array, Y: Array) -> tuple[Nodes, Array]:
-        return SymmetricNodes(nodes, self.symmetry), sizes
+        boundary, spread = checked_boundary(boundary, symmetry, X, Y), parameters["spread"]
+        if limits is not None:
+            require_within(limits, boundary)
+        if signs is not None:
+            require_ordered(signs, boundary)
+        raw_distances = not is_auto(spread) and np.ptp(numeric(spread, "spread")) == 0
+        known = KnownValues(boundary, method == "geometric", tau, bool(raw_distances))
+        return cls(circles, known, symmetry, signs, limits)
 
+    def with_boundary(self, points: Any, values: Any) -> "Priors":
+        """With these two functions applied to the known points and to their values."""
+        if self.known is None:
+            return self
+        old = self.known.boundary
+        boundary = Boundary(points(old.points), values(old.values))
+        return replace(self, known=replace(self.known, boundary=boundary))
 
-PRIORS: tuple[type[Prior], ...] = KnownValues, KnownSymmetry  # from the innermost out
+    def of_outputs(self, outputs: Array) -> "Priors":
+        priors = self.with_boundary(lambda X: X, lambda Y: Y[:, outputs])
+        return priors if self.limits is None else replace(priors, limits=self.limits[:, outputs])
 
+    def wrap(self, plain: PlainNodes, sizes: Array, X: Array, Y: Array) -> tuple[Nodes, Array]:
+        """The nodes with the priors built in, and a typical value of each before a prior cancels
+        any of it. `sizes` gives that for the `plain` ones, and `X` and `Y` are some rows.
 
-def read_priors(parameters: dict[str, Any], symmetry: Symmetry, X: Array, Y: Array) -> list[Prior]:
-    """Those that the parameters ask for."""
-    return [prior for kind in PRIORS if (prior := kind.read(parameters, symmetry, X, Y))]
-
-
-def known_values(priors: list[Prior]) -> Boundary | None:
-    return next((prior.boundary for prior in priors if isinstance(prior, KnownValues)), None)
+        Plain, symmetric and boundary models differ in nothing else.
+        """
+        nodes: Nodes = plain
+        if self.known is not None:
+            nodes, sizes = self.known.wrap(plain, sizes, X, Y, 1 / self.symmetry.order)
+        if self.symmetry.order > 1:
+            nodes = SymmetricNodes(nodes, self.symmetry)
+        return nodes, sizes

@@ -1,5 +1,6 @@
 """Finite symmetry groups, and nodes that have their symmetry."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from .._inputs.arrays import finite
 from .._inputs.options import choice, integer
 from .._runtime.types import Array
+from ..data.sample import Sample
+from ..network.maps import InputMap
 from ..network.network import Network
 from ..network.nodes import Columns, WrappedNodes
 
@@ -134,6 +137,16 @@ class Symmetry:
         matrix[np.ix_(axes, axes)] = [[turn.real, -turn.imag], [turn.imag, turn.real]]
         return cls(matrix, sign, origin)
 
+    @classmethod
+    def _trivial(cls, inputs: int) -> "Symmetry":
+        """The group of one element. Its identity matrix is a view of one vector, as a wide table
+        has no room for the square of its inputs."""
+        group, spike = object.__new__(cls), np.arange(1.0 - inputs, inputs) == 0
+        identity = np.lib.stride_tricks.sliding_window_view(spike * 1.0, inputs)[None, ::-1]
+        group.transforms = group.elements = identity
+        group.signs, group.element_signs, group.origin = np.ones(1), np.ones(1), np.zeros(inputs)
+        return group
+
     def __and__(self, other: "Symmetry") -> "Symmetry":
         if not np.array_equal(self.origin, other.origin):
             raise ValueError("Symmetries combine only with the same inputs and the same `origin`.")
@@ -149,36 +162,91 @@ class Symmetry:
         """The number of elements in the group."""
         return len(self.elements)
 
+    @property
+    def allows_slope(self) -> bool:
+        """Whether any linear function but zero has the symmetry."""
+        return bool(abs(self.element_signs @ np.trace(self.elements, axis1=1, axis2=2)) > 0.5)
+
     def image(self, X: Array, element: int) -> Array:
         """The rows of `X` under one element of the group."""
         if element == 0:
             return X
         return np.einsum("ij,nj->ni", self.elements[element], X - self.origin) + self.origin
 
+    def fixed_point(self, x: Array) -> Array:
+        """The mean of the images of the point `x`, which the group leaves in place."""
+        return np.mean([self.image(x[None], g)[0] for g in range(self.order)], axis=0)
+
+    def projected(self, offsets: Array) -> Array:
+        """`mean(sign · G x)` for each row x: the linear functions that have the symmetry."""
+        if self.order == 1:
+            return offsets
+        return offsets @ np.tensordot(self.element_signs, self.elements, 1).T / self.order
+
     def fold_scale(self, X: Array) -> Array:
         """A `scale` for `fold` that gives every input of `X` a say."""
         return 1 / (np.abs(X - self.origin).max(axis=0) + 1e-100)
+
+    def _folding(self, X: Array, scale: Array) -> Array:
+        """The element that takes each row to the one image that stands for its orbit."""
+        direction = np.sqrt(np.pi + np.arange(len(scale))) * scale  # on no mirror
+        pulls = self.elements.transpose(0, 2, 1) @ direction
+        return np.argmax((X - self.origin) @ (pulls - pulls.mean(axis=0)).T, axis=1)
 
     def fold(self, X: Array, scale: Array) -> tuple[Array, Array]:
         """One image of each row, the same for a whole orbit, and the sign that it carries."""
         if self.order == 1:
             return X, np.ones(len(X))
-        direction = np.sqrt(np.pi + np.arange(len(scale))) * scale  # on no mirror
-        pulls = self.elements.transpose(0, 2, 1) @ direction
-        best = np.argmax((X - self.origin) @ (pulls - pulls.mean(axis=0)).T, axis=1)
-        folded = X.copy()
+        best, folded = self._folding(X, scale), X.copy()
         for element in np.unique(best):
             folded[best == element] = self.image(X[best == element], element)
         return folded, self.element_signs[best]
 
+    def fold_sample(self, sample: Sample) -> Sample:
+        """The same observations, each at the image that `fold` gives."""
+        if self.order == 1:
+            return sample
+        values, slopes, scale = sample.values, sample.slopes, self.fold_scale(sample.X)
+        X, signs = self.fold(sample.X, scale)
+        values = values._replace(Y=values.Y * signs[values.point, None])
+        turns, (at, signs) = (
+            self.elements[self._folding(slopes.X, scale)],
+            self.fold(slopes.X, scale),
+        )
+        directions = np.einsum("nij,nj->ni", turns, slopes.directions)
+        slopes = slopes._replace(X=at, directions=directions, Y=slopes.Y * signs[:, None])
+        return Sample(X, sample.rows, values, slopes)
+
+    def through(self, mapping: InputMap | None, X: Array) -> "Symmetry | None":
+        """The same group on the mapped inputs, or None if the map breaks it at the rows `X`."""
+        if mapping is None:
+            return self
+        origin = mapping(self.origin[None])[0]
+        if self.order == 1:
+            return Symmetry._trivial(len(origin))
+        moved, Z = copy.copy(self), mapping(X)
+        if mapping.turn is not None:  # only the multiples of the identity commute with it
+            multiples = np.where(self.transforms[:, :1, :1] < 0, -1.0, 1.0)
+            if (self.transforms != multiples * np.eye(len(self.origin))).any():
+                return None
+            moved = Symmetry(multiples * np.eye(len(origin)), self.signs)
+        moved.origin = origin
+        for G, H in zip(self.transforms, moved.transforms, strict=True):
+            found = mapping((X - self.origin) @ G.T + self.origin) - origin
+            if (np.abs(found - (Z - origin) @ H.T) > 1e-9 * np.abs(Z - origin).max(axis=0)).any():
+                return None
+        return moved
+
     def preserves(self, spread: Array) -> bool:
         """Whether every transform keeps distances that are measured in these widths."""
+        if self.order == 1:
+            return True
         scaled = self.transforms * spread / spread[:, None]
         return np.allclose(scaled @ scaled.transpose(0, 2, 1), np.eye(len(spread)))
 
     def tied_inputs(self) -> Array:
         """A label for each input, shared by those that the group turns into one another."""
-        if not self.preserves(np.ones(len(self.origin))):
+        if self.order == 1 or not self.preserves(np.ones(len(self.origin))):
             return np.arange(len(self.origin))
         return connected_components(self.transforms.any(axis=0), directed=False)[1]
 
@@ -186,7 +254,7 @@ class Symmetry:
 def as_symmetry(symmetry: "str | Symmetry | None", inputs: int) -> Symmetry:
     """The estimators' `symmetry` argument as a group. None is the group of one element."""
     if symmetry is None:
-        return Symmetry(np.eye(inputs), 1)
+        return Symmetry._trivial(inputs)
     if not isinstance(symmetry, Symmetry):
         odd = choice(symmetry, "symmetry", ("odd", "even")) == "odd"
         return Symmetry.odd(inputs) if odd else Symmetry.even(inputs)

@@ -8,11 +8,7 @@ from typing import NamedTuple
 from .problem import Options, Problem
 
 _LEAST_GAIN = 1e-3  # a tenth of a percent is not worth looking further for
-_PRICE = 0.25  # an eighth of Akaike's 2: denoised targets hold no noise for a term to fit
-_LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _MET = 1e-10  # a relative residual; the weights of a closer fit would lose as much to cancellation
-# A denoised target is left out but for this share, or isolated rows would never be fitted.
-DENOISED_TRUST = 0.05
 
 
 class Progress(NamedTuple):
@@ -69,27 +65,23 @@ class DOptimality(StoppingRule):
 
 
 @dataclass(frozen=True)
-class Denoised(StoppingRule):
-    """For targets from which noise of mean square `noise` has been taken out.
+class Compression(StoppingRule):
+    """For targets that are a teacher's predictions, whose own mean squared error is `noise`.
 
-    That noise is put back into the `inner` rule's error. Every term helps to fit such targets, so
-    each must cut the error by a share `0.25 / observations`.
+    That is added to the gap from the teacher. Every term narrows the gap, so each must cut the sum
+    by the share `price`.
     """
 
-    inner: StoppingRule
     noise: float
+    price: float
     reselects = False
 
     def adjusted(self, progress: Progress) -> Progress:
         noise = self.noise / progress.unit / progress.unit
-        loo = progress.loo * (1 + DENOISED_TRUST) ** 2
-        return progress._replace(loo=loo + noise, gcv=progress.gcv + noise)
+        return progress._replace(loo=progress.loo + noise, gcv=progress.gcv + noise)
 
     def error(self, progress: Progress) -> float:
-        if isinstance(self.inner, DOptimality):
-            return self.inner.error(progress)
-        price = max(_PRICE / progress.observations, _LEAST_PRICE)
-        return self.inner.error(progress) * math.exp(price * progress.terms)
+        return progress.gcv * math.exp(self.price * progress.terms)
 
     def least_gain(self, observations: float) -> float:
         return 0.0

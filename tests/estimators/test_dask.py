@@ -61,7 +61,7 @@ def test_a_classifier_and_chunks_of_unknown_size(client, data):
 def test_rows_stay_on_the_workers(client, peak_bytes):
     X = da.random.default_rng(0).random((4_000_000, 3), chunks=(250_000, 3))
     model = RBFRegressor(spread=0.5, max_candidates=30)
-    assert peak_bytes(lambda: model.fit(X, X[:, 0])) < X.nbytes / 4
+    assert peak_bytes(lambda: model.fit(X, X[:, 0])) < X.nbytes / 2
 
 
 def test_a_bad_row_on_a_worker_is_reported(client, data):

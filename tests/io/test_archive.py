@@ -69,7 +69,7 @@ def test_foreign_edited_and_newer_files(path):
         ({"x": X}, "not a fastrbf model"),
         (arrays | {"centers": X}, "checksum"),
         (arrays | {"centers": np.array([print])}, "not a fastrbf model"),
-        (arrays | {"format_version": 3}, "version 3.*Upgrade"),
+        (arrays | {"format_version": 4}, "version 4.*Upgrade"),
     ]:
         with path.open("wb") as file:
             np.savez(file, **contents)

@@ -5,9 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFRegressor
-from fastrbf.basis.kernels import KERNELS
-from fastrbf.fitting.hermite import JointBlock
-from fastrbf.fitting.measured import Measured
 from tests import reference
 
 SLOW = pytest.mark.slow
@@ -20,31 +17,6 @@ def f(X):
 def error(model, rng, truth=f):
     Q = rng.random((1000, model.n_features_in_))
     return reference.rmse(model.predict(Q), truth(Q))
-
-
-@pytest.mark.parametrize("kernel", ["gaussian", "matern52", "matern32"])
-def test_the_joint_covariance_and_its_derivatives(kernel, rng):
-    Z, is_value = rng.random((12, 3)), np.arange(12) < 5
-    U, y = rng.normal(size=(12, 3)) * ~is_value[:, None], rng.normal(size=(12, 1))
-    seen, vector = (
-        Measured(Z, U, is_value, y, np.ones(12), np.arange(12)),
-        np.log([1, 2, 0.7, 0.3, 0.1]),
-    )
-
-    def block(vector):
-        return JointBlock(KERNELS[kernel], seen, np.exp(vector[:3]), np.exp(vector[3:]))
-
-    # A slope is the limit of a difference of values.
-    h, spread = 1e-5, np.exp(vector[:3])
-    points = np.vstack([Z + h * U, Z - h * U])
-    mix = np.hstack([np.diag(np.where(is_value, 0.5, sign / (2 * h))) for sign in (1, -1)])
-    C = mix @ (reference.basis(points, points, spread, kernel) + 1) @ mix.T
-    C += np.diag(np.where(is_value, 0.1, 0.3))
-    assert_allclose(block(vector).solved.T, np.linalg.solve(C, y), rtol=2e-3)
-    traces, pulls, _ = block(vector).derivatives()
-    for name, found in ("logdet", traces), ("fit", -pulls):
-        slopes = reference.gradient(lambda v, name=name: getattr(block(v[0]), name), vector[None])
-        assert_allclose(found, slopes, atol=1e-6)
 
 
 @pytest.mark.parametrize(

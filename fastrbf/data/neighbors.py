@@ -1,0 +1,59 @@
+"""Rows that lie near each other, and rows that lie far apart. Distances are in widths."""
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..basis.centers import Centers
+from ..basis.kernels import SquaredDistance
+
+_PIECE = 2**18  # distances held at once
+
+
+def covering(
+    X: Array, scale: Array, count: int, rng: np.random.Generator, importance: Array | float = 1.0
+) -> Array:
+    """The numbers of `count` rows that cover `X`. As in k-means++, each is drawn in proportion to
+    its squared distance from those before it, times its `importance`."""
+    if count >= len(X):
+        return np.arange(len(X))
+    points = Centers(X, scale, SquaredDistance)
+    gaps, free = np.full(len(X), 1e200), np.ones(len(X), bool)
+    for _ in range(count):  # each round draws at least one
+        if (drawn := len(X) - int(free.sum())) >= count:
+            break
+        cumulative = np.cumsum((gaps + 1e-200) * free * importance)
+        draws = rng.random(min(1 + drawn // 32, count - drawn)) * cumulative[-1]
+        new = np.searchsorted(cumulative, draws, side="right")
+        free[new] = False
+        gaps = np.fmin(gaps, points.matrix(X[new]).min(axis=0))
+    return np.flatnonzero(~free)
+
+
+def nearest(X: Array, queries: Array, scale: Array, count: int = 1) -> Array:
+    """The numbers (queries, count) of the rows of `X` nearest to each query, in ascending order.
+
+    All the distances are computed, which beats a tree where the inputs are many.
+    """
+    points, step = Centers(X, scale, SquaredDistance), 1 + _PIECE // len(X)
+    found = np.empty((len(queries), count), np.intp)
+    for start in range(0, len(queries), step):
+        squares = points.matrix(queries[start : start + step])
+        found[start : start + step] = np.argpartition(squares, count - 1)[:, :count]
+    return np.sort(found)
+
+
+def neighborhoods(Z: Array, size: int) -> list[Array]:
+    """The rows of `Z` in groups of neighbours, of about equal sizes and none above `size`.
+
+    As in a k-d tree, a group is split across the axis along which it is longest.
+    """
+
+    def divided(rows: Array, count: int) -> list[Array]:
+        if count == 1:
+            return [np.sort(rows)]
+        low, high = np.quantile(Z[rows], [0.1, 0.9], axis=0)
+        rows = rows[np.argsort(Z[rows, np.argmax(high - low)], kind="stable")]
+        middle = len(rows) * (count // 2) // count
+        return divided(rows[:middle], count // 2) + divided(rows[middle:], count - count // 2)
+
+    return divided(np.arange(len(Z)), -(-len(Z) // size))

@@ -1,0 +1,40 @@
+"""How large the columns of a table are, and its weights."""
+
+import numpy as np
+
+from .._runtime.types import Array
+
+IGNORED = 1e100  # the width of an input that never varies
+
+
+def deviations(A: Array, weights: Array | None = None) -> Array:
+    """The standard deviation of each column; exactly zero where it varies by rounding alone."""
+    peak = np.abs(A).max(axis=0)
+    varies = np.ptp(A, axis=0) > 4 * np.finfo(float).eps * peak
+    Z = (A - A[0]) / np.where(varies, peak, 1.0)
+    Z -= np.average(Z, axis=0, weights=weights)
+    return np.sqrt(np.average(Z * Z, axis=0, weights=weights)) * peak * varies
+
+
+def input_scales(X: Array) -> Array:
+    """The size of each column's usual changes: its deviation, unless a few far rows set that."""
+    ordered = np.sort(X, axis=0)
+    low, high, tail = ordered[0], ordered[-1], len(X) // 20
+    scales, middle = deviations(X), ordered[-1 - tail] - ordered[tail]
+    scales = np.where(middle > 0, np.minimum(scales, middle), scales)
+    is_flag = ((low == X) | (high == X)).all(axis=0) & (scales > 0)
+    return np.where(is_flag, (high - low) / 2, scales)  # a flag's levels are no further if rare
+
+
+def relative_weights(weights: Array, typical: float) -> Array:
+    """Over the `typical` one. A row 1e16 times as heavy is met to 16 digits, so more is no use."""
+    with np.errstate(over="ignore"):
+        return np.clip(weights / typical, 1e-100, 1e16)
+
+
+def vote_limit(weights: Array) -> float:
+    """The most weight that a row has in judging a model: ten times that of the heaviest tenth.
+
+    A fit passes through a heavier row, whose held-out error would otherwise decide everything.
+    """
+    return 10 * float(np.quantile(weights, 0.9, method="lower"))

@@ -1,0 +1,274 @@
+"""One compression for every teacher: the fewest nodes whose gap from it is small beside its own
+error.
+
+Three models are tried in turn, each larger than the last: a few nodes that move, as many as
+selection wants of the teacher's own, and the teacher itself. Each is checked against the teacher.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._runtime.factorizations import upper_cholesky
+from .._runtime.progress import progress
+from .._runtime.types import Array
+from ..data.sample import Sample
+from ..data.scales import vote_limit
+from ..priors.known import Priors
+from ..selection.evidence import select
+from ..selection.problem import Options, Problem
+from ..selection.result import Selection
+from ..selection.stopping import Compression, rule_for
+from .dictionary import Dictionary
+from .matching import ENOUGH_ROWS, matching_points
+from .plan import Plan
+from .select import LeastSquares
+from .teacher import Teacher
+from .terms import Terms
+from .varpro import Approximation, Layout, Solution
+
+_FIRST_NODES = 6
+_SMALL_ALREADY = 24  # nodes; so few stay on their rows, as moving them would gain little
+_MOST_NODES = 256  # that move; a step's cost grows as their square
+_STEPS, _LAST_STEPS, _SIZED_STEPS = 35, 80, 300  # in a round; when nearly there; at the limit
+_PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
+_LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
+_FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
+_MOVED_PRICE = 0.6  # as `_PRICE`, for a node that moves; it grows with the nodes from 60 on
+_LARGEST_GAP = 0.15  # of the teacher's whole squared error, which is 7% in its root
+_RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
+_ROUNDING = 1e-16  # of the variance
+_FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
+
+
+def _emphasis(values: Array, teacher: Teacher) -> Array:
+    """How much a gap from the teacher's `values` (n, outputs) costs by the yardstick, (n,)."""
+    if teacher.yardstick.is_for_classes:  # a gap matters where it can change the class
+        top = np.sort(np.hstack([values, -values]) if values.shape[1] == 1 else values)[:, -2:]
+        return 0.1 + np.exp(-np.square(top[:, 1] - top[:, 0]))
+    slopes = teacher.transforms.slopes_back(values)
+    squares = np.square(slopes / slopes.max(axis=0))
+    return (1 + (squares / squares.mean(axis=0)).mean(axis=1)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The `teacher`'s mean at some weighted points, as the sample `target`, and the `dictionary`
+    to match it with. The teacher saw `count` values."""
+
+    teacher: Teacher
+    target: Sample
+    dictionary: Dictionary
+    count: int
+
+    @classmethod
+    def of(
+        cls, teacher: Teacher, dictionary: Dictionary, count: int, rng: np.random.Generator
+    ) -> "Match":
+        spread = teacher.posterior.process.spread
+        Z, weights = matching_points(teacher.sample, teacher.importance, spread, rng)
+        values = teacher.posterior.mean(Z)
+        target = Sample.of(Z, values, weights * _emphasis(values, teacher), np.arange(len(Z)))
+        return cls(teacher, target, dictionary, count)
+
+    @property
+    def units(self) -> Array:
+        return self.teacher.posterior.process.space.units
+
+    @cached_property
+    def shares(self) -> Array:
+        """The weights, with a mean of 1 but for any row that outweighs the rest."""
+        weights = self.target.weights
+        return weights / np.minimum(weights, vote_limit(weights)).mean()
+
+    @property
+    def error(self) -> float:
+        """The teacher's mean squared error on new values, summed over the outputs."""
+        return float((self.teacher.noise + self.teacher.excess).sum())
+
+    def gap(self, terms: Terms) -> float:
+        """The mean squared difference from the teacher, likewise."""
+        squares = np.square((terms.network(self.target.X) - self.target.Y) / self.units)
+        return float(self.shares @ squares.sum(axis=1)) / len(squares)
+
+    def tolerance(self, nodes: int) -> float:
+        """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
+        own error, or the price of those nodes if that is more."""
+        price = max(_MOVED_PRICE, nodes / 100) * nodes / (self.count * len(self.units))
+        return max(_FREE_GAP * float(self.teacher.excess.sum()), price * self.error)
+
+    def accepts(self, terms: Terms) -> bool:
+        """Whether moved `terms` are near enough. A search that ran out of nodes gets no credit."""
+        nodes = len(terms.centers) * (len(terms.centers) < _MOST_NODES)
+        return self.gap(terms) <= max(4 * self.tolerance(nodes), _LARGEST_GAP * self.error)
+
+    def start(self, with_trend: bool) -> Array:
+        """Weights of the affine terms: the targets' level and, if asked for, the teacher's
+        trend."""
+        posterior, affine = self.teacher.posterior, self.dictionary.affine
+        start = posterior.weights[:, :affine] * with_trend
+        start[:, : self.dictionary.forced] = posterior.process.space.level[:, None]
+        return start
+
+
+def selected(match: Match, plan: Plan, options: Options, by_summary: bool = False) -> Terms:
+    """By forward selection among the dictionary's nodes. A long search is faster `by_summary`.
+
+    The model takes the teacher's trend as it is, and so extrapolates as the teacher does, unless
+    the user has asked for the inputs as candidates.
+    """
+    dictionary, process = match.dictionary, match.teacher.posterior.process
+    has_fixed_trend = "linear" not in plan.insisted
+    start, ridge = match.start(has_fixed_trend), _RIDGE * process.noise * dictionary.sizes**2
+    if has_fixed_trend:
+        ridge[dictionary.forced : dictionary.affine] = 1e200
+    target = replace(match.target, values=match.target.values._replace(weights=match.shares))
+    if by_summary and len(target) > 2 * len(ridge):
+        task = LeastSquares.on_summary(
+            dictionary, start, match.units, lambda leaf, _: leaf(target), process
+        )
+    else:
+        task = LeastSquares.on_rows(dictionary, start, match.units, target)
+    # These targets hold no noise, so leaving one out would say nothing.
+    task = replace(task, problem=replace(task.problem, observations=len(target)))
+    size = float(match.units.max())
+    options = replace(options, beta=options.beta and options.beta / size / size)
+    rule = Compression(match.error, max(_PRICE / match.count, _LEAST_PRICE))
+    terms = task.selected(options, None if options.beta else rule, ridge, plan.device, plan.verbose)
+    return replace(terms, search=terms.search and _in_user_units(terms.search, size))
+
+
+def _in_user_units(found: Selection, size: float) -> Selection:
+    """For a search on targets that were divided by `size`."""
+    with np.errstate(over="ignore"):
+        path, lookahead = found.path * size * size, found.lookahead * size * size
+    criterion = found.criterion.replace("gcv", "compression")
+    return replace(found, criterion=criterion, path=path, lookahead=lookahead)
+
+
+def _more_nodes(
+    problem: Approximation, found: Solution, count: int, rng: np.random.Generator
+) -> Layout:
+    """By forward selection, among nodes of random widths at points drawn where the residual is
+    large."""
+    squares = np.square(found.residuals).sum(axis=1)
+    draws = rng.exponential(size=len(squares)) / (squares + 0.1 * squares.mean() + 1e-300)
+    pool, Z = np.argsort(draws)[: max(4 * count, 64)], problem.images[0]
+    layout = Layout(Z[pool], np.repeat(rng.uniform(-1.5, 0, (len(pool), 1)), Z.shape[1], axis=1))
+
+    some = slice(None, None, 1 + len(Z) // ENOUGH_ROWS)
+    old = problem.design(problem.nodes(found.layout), some)
+    new = problem.design(problem.nodes(layout), some)[:, : len(pool)]
+    new = new - old @ lapack.dpotrs(upper_cholesky(old.T @ old), old.T @ new)[0]
+    ridge, sizes = np.full(len(pool), problem.ridge * len(new)), np.zeros(len(pool))
+    task = Problem(new.T.__getitem__, len(pool), found.residuals[some].T, ridge, sizes)
+    options = Options("err", regularization=0.0, n_terms=count)
+    which = select(task, options, rule_for(options, task)).indices
+    return Layout(layout.centers[which], layout.log_widths[which])
+
+
+def _approximation(match: Match, start: Array) -> Approximation:
+    dictionary, symmetry = match.dictionary, match.teacher.posterior.process.space.symmetry
+    plain, Z, roots = dictionary.nodes.plain, match.target.X, np.sqrt(match.shares)
+    affine = dictionary.nodes.take(np.arange(dictionary.affine)).at(Z).times(roots)
+    noise = min(match.error, 3 * float(match.teacher.excess.sum())) / len(match.units)
+    return Approximation(
+        images=np.array(
+            [(symmetry.image(Z, g) - plain.middle) / plain.spread for g in range(symmetry.order)]
+        ),
+        signs=symmetry.element_signs,
+        roots=roots,
+        affine=affine(slice(None)).T,
+        targets=(match.target.Y - dictionary.baseline(start)(Z)) / match.units * roots[:, None],
+        kernel=plain.kernel,
+        # As if each weight were about as large as the targets, and were seen through that noise.
+        ridge=0.5 * noise / match.count / dictionary.sizes[-1] ** 2,
+        stiffness=2e-3 * match.tolerance(0),  # 500 moves of one width cost as much as the whole gap
+    )
+
+
+def moved(match: Match, centers: Array, plan: Plan, rng: np.random.Generator) -> Terms:
+    """Nodes start at the `centers`. They move and change their widths, and more are added, in turn,
+    until the gap is within the tolerance."""
+    dictionary, options, start = match.dictionary, plan.options, match.start(False)
+    plain, problem = dictionary.nodes.plain, _approximation(match, start)
+    layout = Layout((centers - plain.middle) / plain.spread, np.zeros(centers.shape))
+    limit = options.n_terms or options.max_terms
+    most = min(options.max_terms or _MOST_NODES, _MOST_NODES, len(plain.centers))
+    with progress(plan.verbose, "refining", "round") as tick:
+        while True:
+            count = len(layout.centers)
+            enough = 0.0 if options.n_terms else match.tolerance(count)
+            found = problem.moved(layout, _SIZED_STEPS if count == limit else _STEPS, enough)
+            if enough < found.error < 2 * enough:
+                found = problem.moved(found.layout, _LAST_STEPS, enough)
+            tick(f"{count} centres")
+            if options.n_terms or not found.error > enough or count >= most:
+                break
+            # The gap falls about as the third power of the nodes.
+            growth = np.clip((found.error / (enough + 1e-300)) ** 0.3, 1.25, 2.0)
+            added = _more_nodes(
+                problem, found, min(math.ceil(count * (growth - 1)), most - count), rng
+            )
+            if not len(added.centers):
+                break
+            layout = found.layout.joined(added)
+
+    centers = plain.middle + found.layout.centers * plain.spread
+    widths = np.exp(found.layout.log_widths) * plain.spread
+    nodes = dictionary.nodes.around(replace(plain, centers=centers, widths=widths))
+    sizes = np.append(dictionary.sizes[: dictionary.affine], np.full(count, dictionary.sizes[-1]))
+    weights = np.roll(found.weights, dictionary.affine, axis=0).T * match.units[:, None]
+    weights[:, : dictionary.affine] += start
+    reason = (
+        "n_terms" if options.n_terms else "max_terms" if count == options.max_terms else "criterion"
+    )
+    return Terms(Dictionary(nodes, sizes), weights, reason)
+
+
+def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
+    """The teacher itself, or None if the plan asks for nodes of another kind, or for fewer."""
+    posterior, options = teacher.posterior, plan.options
+    plain, weights = posterior.nodes.plain, posterior.weights
+    kept = np.flatnonzero(weights.any(axis=0) | (np.arange(len(plain)) < len(plain.affine)))
+    plain, weights = plain.take(kept), weights[:, kept]
+    is_other = plan.kernel not in (None, plain.kernel) and len(plain.centers)
+    is_geometric = priors.known is not None and priors.known.geometric
+    if (
+        is_other
+        or is_geometric
+        or options.n_terms
+        or len(plain.centers) > (options.max_terms or math.inf)
+    ):
+        return None
+    dictionary = Dictionary.of(
+        posterior.process, plan.kernel, plain.centers, priors, teacher.sample
+    )
+    return Terms(dictionary, weights, "exact" if len(plain.centers) else "criterion")
+
+
+def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator) -> Terms:
+    teacher, options = match.teacher, plan.options
+    itself, limit = whole(teacher, plan, priors), options.n_terms or options.max_terms
+    may_move = "refine" in plan.steps
+    must_move = may_move and "refine" in plan.insisted
+    if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
+        return itself
+
+    tried = []
+    if may_move and (must_move or limit or teacher.excess.min() >= _FINEST):
+        few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
+        few = options.n_terms or min(few, options.max_terms or few)
+        first = selected(match, plan, replace(options, max_terms=few))
+        if first.stop_reason not in ("n_terms", "max_terms") or not len(first.centers):
+            return first
+        centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
+        tried.append(moved(match, centers, plan, rng))
+        if match.accepts(tried[0]) or len(tried[0].centers) == limit:
+            return tried[0]
+    tried.append(selected(match, plan, options, by_summary=bool(tried)))
+    best = min(tried, key=match.gap)
+    return itself if itself and match.gap(best) > max(match.error, _ROUNDING) else best

@@ -1,0 +1,113 @@
+"""From a student to a model: its probabilities or bounds, its error bars and its attributes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..model.error_bars import ErrorBars
+from ..model.model import Model, importances
+from ..priors.bounds import fitted_bounds
+from ..selection.result import Selection
+from .calibration import calibrated
+from .plan import Plan
+from .student import Student, between_maps
+from .terms import described, numbered, output_units
+from .training import Training
+from .yardstick import softmax_calibration
+
+_FEW = 256  # rows from which the inputs' importances are estimated
+
+
+def _choices(student: Student, has_outliers: bool) -> dict[str, Any]:
+    """As `RBFRegressor.choices_` describes them."""
+    teacher, plain = student.teacher, student.terms.dictionary.nodes.plain
+    inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
+    warps = {
+        "asinh inputs": inputs is not None and np.isfinite(inputs.bend).any(),
+        "rotated inputs": inputs is not None and inputs.turn is not None,
+        "asinh targets": targets is not None and np.isfinite(targets.bend).any(),
+    }
+    return {
+        "model": "linear" if teacher.posterior.process.kernel is None else "process",
+        "kernel": plain.kernel.name,
+        "noise_free": teacher.is_noise_free,
+        "warp": [name for name, is_used in warps.items() if is_used],
+        "robust": has_outliers,
+        "refine": plain.widths is not None,
+        "linear": teacher.posterior.process.trend > 0,
+        "gradients": teacher.transforms.has_slopes,
+        "max_candidates": len(teacher.pool),
+    }
+
+
+def _selection(student: Student) -> Selection:
+    terms = student.terms
+    if terms.search is not None:
+        return terms.search
+    units = output_units(student.teacher.posterior.process.space.units)
+    with np.errstate(over="ignore"):
+        squares = np.square(student.errors / units).sum(axis=1)
+        error = float(np.average(squares, weights=student.teacher.yardstick.votes))
+    root, plain = student.bars.factor / np.sqrt(student.count), terms.dictionary.nodes.plain
+    return described(plain, terms.weights, root, error, units, terms.stop_reason)
+
+
+def _noise(student: Student) -> Array:
+    """The standard deviation of a typical row's noise, in the user's units."""
+    teacher = student.teacher
+    # What a small model cannot follow is noise to it.
+    errors = student.errors if student.is_raw else student.judged.values.Y - student.fitted
+    squares = np.square(errors / teacher.posterior.process.space.units)
+    misses = np.average(squares, axis=0, weights=teacher.yardstick.votes)
+    variances = misses if student.is_raw else np.maximum(teacher.noise, misses)
+    slopes = np.median(teacher.transforms.slopes_back(student.fitted), axis=0)
+    return np.sqrt(variances) * teacher.posterior.process.space.units * slopes
+
+
+def _error_bars(student: Student) -> ErrorBars:
+    teacher = student.teacher
+    return calibrated(
+        student.bars,
+        student.judged,
+        student.fitted,
+        student.errors,
+        noise_share=teacher.noise_share,
+        votes=np.minimum(teacher.yardstick.votes, 1.0),
+        optimism=teacher.candidate.optimism,
+    )
+
+
+def finish(student: Student, training: Training, plan: Plan) -> Model:
+    teacher, terms, priors = student.teacher, student.terms, plan.priors
+    yardstick, predictions, sharpness = teacher.yardstick, student.predictions, 1.0
+    Y, votes = yardstick.values.Y, yardstick.votes
+    if plan.classes:
+        _, sharpness, offsets = softmax_calibration(Y, predictions, votes, plan.has_offsets)
+        terms = terms.shifted(offsets) if plan.has_offsets else terms
+    network = between_maps(terms, teacher, priors)
+    if priors.limits is not None:
+        known = Y[:0] if priors.known is None else priors.known.boundary.values
+        fitted = teacher.transforms.back(student.fitted)
+        bounds = fitted_bounds(priors.limits, fitted, Y, votes, known)
+        network, predictions = replace(network, bounds=bounds), bounds(predictions)
+
+    nodes, found = terms.dictionary.nodes, _selection(student)
+    few = training.sample.X[:: 1 + len(training.sample) // _FEW]
+    return Model(
+        terms=nodes,
+        weights=terms.weights,
+        network=network,
+        error_bars=_error_bars(student),
+        selection=numbered(found, nodes.plain, terms.weights, teacher.sample, len(training.rows)),
+        order=found.indices,
+        noise=_noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise),
+        outliers=training.rows.dropped,
+        importances=importances(
+            network, few if priors.circles is None else priors.circles.back(few)
+        ),
+        sharpness=sharpness,
+        score=yardstick.score(predictions),
+        choices=_choices(student, len(training.rows.dropped) > 0),
+    )

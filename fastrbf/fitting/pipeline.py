@@ -1,0 +1,78 @@
+"""The whole fit, stage by stage."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._runtime.blas import blas_threads
+from .._runtime.types import Array
+from ..basis.kernels import Gaussian
+from ..data.rows import Rows
+from ..model.model import Model
+from ..model.stack import Stack
+from .finishing import finish
+from .graded import graded_students
+from .outputs import output_sets
+from .plan import Plan, candidate_limit, make_plan
+from .sanity import reach_of, refuse_contradiction, refuse_wild_inputs
+from .search import search
+from .student import student_of
+from .survey import surveyed
+from .teacher import Faculty
+from .training import Reader, Training
+
+_MOST_SAMPLED = 2**15  # rows that are held in memory
+
+
+def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Model:
+    """For outputs that share one process."""
+    training, plain = surveyed(training, plan, rng)
+    found = search(plan, training.sample, plain, rng)
+    faculty = Faculty.of(training, plan, found.importance, rng)
+    teachers = faculty.teachers(found)
+
+    students = [student_of(teachers[0], training, plan, rng)]
+    for teacher in teachers[1:]:  # compression and priors cost accuracy, so another may yet win
+        if teacher.risk < min(student.risk for student in students):
+            students.append(student_of(teacher, training, plan, rng))
+    students += graded_students(faculty, found.plain)
+    model = finish(min(students, key=lambda student: student.risk), training, plan)
+    refuse_contradiction(model, training.drawn, training.reader.outputs, training.reader.steps)
+    return model
+
+
+def _fit_apart(training: Training, plan: Plan, rng: np.random.Generator) -> Stack:
+    """Each set of outputs draws the random numbers that it would, were it fitted alone."""
+
+    def part(outputs: Array) -> Model:
+        own = replace(plan, priors=plan.priors.of_outputs(outputs))
+        return fit_together(training.of_outputs(outputs), own, copy.deepcopy(rng))
+
+    sets = output_sets(training, plan, copy.deepcopy(rng))
+    return Stack(tuple(map(part, sets)), tuple(sets))
+
+
+def fit_model(
+    rows: Rows, parameters: dict[str, Any], rng: np.random.Generator, classes: int, together: bool
+) -> Model | Stack:
+    """For an estimator with these `parameters`, and so many `classes`, or 0 for regression.
+
+    With `together`, all the outputs share one network.
+    """
+    drawn, is_whole = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
+    refuse_wild_inputs(drawn.X, drawn.numbers)
+    plan, outputs = make_plan(parameters, drawn, classes, together), np.arange(drawn.Y.shape[1])
+    box = reach_of(drawn.X, plan.kernel or Gaussian)
+    reader = Reader.of(drawn.X, outputs, plan.priors.circles, box)
+    # The papers' algorithm takes a row and its image as two rows.
+    is_papers = plan.spread is not None and plan.options.alpha is not None
+    symmetry = None if is_papers else plan.priors.symmetry
+    with blas_threads(1):
+        training = Training.of(rows, drawn, is_whole, reader, symmetry)
+        if len(outputs) > 1 and "outputs apart" in plan.steps:
+            stack = _fit_apart(training, plan, rng)
+            if len(stack.centers) <= (plan.options.max_terms or np.inf):
+                return stack
+        return fit_together(training, plan, rng)

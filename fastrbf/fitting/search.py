@@ -1,0 +1,113 @@
+"""The search for the Gaussian process that explains a sample best."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.progress import progress
+from .._runtime.types import Array
+from ..data.neighbors import neighborhoods
+from ..data.sample import Sample
+from ..gp.transforms import Transforms
+from ..network.maps import OutputMap
+from .candidates import Candidate, Contest
+from .outliers import BLOCK, held_out_errors
+from .plan import Plan
+from .rivals import best_process
+
+_FEW, PILOT = 150, 400  # points on which the starts compete, and on which the best is tuned
+_OVERVIEW = 2000  # points
+_MOST_BLOCKS = 8  # of neighbours
+
+
+def overview(sample: Sample, rng: np.random.Generator) -> Sample:
+    """Random points, and the ends of any input that would be constant among those."""
+    points = sample.some(_OVERVIEW, rng)
+    rare = sample.X[:, np.ptp(sample.X[points], axis=0) == 0]
+    return sample.take(np.union1d(points, [rare.argmin(axis=0), rare.argmax(axis=0)]))
+
+
+def pilot(
+    plan: Plan,
+    sample: Sample,
+    rng: np.random.Generator,
+    start: Candidate | None = None,
+    importance: Array | float = 1.0,
+) -> Candidate:
+    """The plain process, tuned on a few hundred points of a folded `sample`.
+
+    They are drawn in proportion to their `importance`. A `start` saves the search for one.
+    """
+    order = np.argsort(rng.exponential(size=len(sample)) / importance)
+    contest = Contest(plan, sample, overview(sample, rng), [np.sort(order[:_FEW])])
+    inputs, ties = contest.reduced(None)
+    transforms = Transforms(inputs, has_slopes=contest.is_level_set)
+    if contest.is_level_set:  # a distance is the same in every direction
+        ties = np.zeros(sample.X.shape[1], np.intp)
+    space = contest.space(transforms, ties)
+    assert space is not None  # `reduced` keeps the symmetry
+    if plan.priors.known and plan.priors.known.geometric and space.has_constant:
+        # The paper's offset function decays to 0, which must stand for the targets' level.
+        transforms = replace(transforms, targets=OutputMap.shift(space.level))
+        space = replace(space, level=0 * space.level)
+    found = Candidate(transforms, contest.first_guess(space))
+    if start is None or inputs is not None:
+        found = contest.tuned(found, contest.finer(found))
+        if len(sample) <= _FEW:
+            return found
+        others = contest.finer(found)
+    else:
+        others = [replace(start.process, space=space)]
+    return replace(contest, blocks=[np.sort(order[:PILOT])]).tuned(found, others)
+
+
+def _importance(plain: Candidate, sample: Sample) -> Array:
+    """For each point, 1 plus its share of the held-out squared errors over the mean share."""
+    sample = plain.transforms(sample).without_slopes()
+    errors = held_out_errors(plain.process, sample, np.zeros(len(sample.values.Y), bool)).errors
+    squares = np.square(errors / plain.process.space.units).sum(axis=1) * np.minimum(
+        sample.values.weights, 1.0
+    )
+    squares = np.bincount(sample.values.point, squares)
+    return 1 + squares / (squares.mean() + 1e-300)
+
+
+def _blocks(
+    plain: Candidate, sample: Sample, importance: Array, rng: np.random.Generator
+) -> list[Array]:
+    """Sets of points: all of a small sample, or else neighbourhoods, which show the fine detail,
+    and scattered points, which show what is wider than a neighbourhood.
+
+    Of a large sample's neighbourhoods, those with the most `importance` are the likeliest.
+    """
+    if len(sample) <= PILOT:
+        return [np.arange(len(sample))]
+    blocks = neighborhoods(plain.transforms.points(sample.X) / plain.process.spread, BLOCK)
+    draws = rng.exponential(size=len(blocks)) / [importance[points].mean() for points in blocks]
+    scattered = rng.permutation(len(sample))[: BLOCK * (1 + (len(blocks) > _MOST_BLOCKS))]
+    blocks = [blocks[b] for b in np.argsort(draws)[:_MOST_BLOCKS]]
+    return blocks + [np.sort(points) for points in scattered.reshape(-1, BLOCK)]
+
+
+class Search(NamedTuple):
+    """The `plain` process and the `best` one, their `contest`, and each point's `importance`."""
+
+    contest: Contest
+    plain: Candidate
+    best: Candidate
+    importance: Array
+
+
+def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
+    """From the `plain` pilot of a `sample`."""
+    sample, importance = plan.priors.symmetry.fold_sample(sample), np.ones(len(sample))
+    if len(sample) > _MOST_BLOCKS * BLOCK and plan.spread is None:
+        # A small region that differs from the rest must be among the points that are tuned on.
+        importance = _importance(plain, sample)
+        plain = pilot(plan, sample, rng, None, importance)
+    contest = Contest(plan, sample, overview(sample, rng), _blocks(plain, sample, importance, rng))
+    with progress(plan.verbose, "tuning", "candidate") as tick:
+        if len(sample) > _FEW:
+            plain = contest.tuned(plain, contest.finer(plain))
+        return Search(contest, plain, best_process(contest, plain, tick), importance)

@@ -1,0 +1,158 @@
+"""The student: a small model that follows a teacher, obeys the priors, and has no bias."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..data.sample import Sample, Values
+from ..gp.posterior import level_weights
+from ..model.error_bars import ErrorBars
+from ..network.network import Network
+from ..priors.known import Priors
+from ..selection.stopping import Interpolation
+from .calibration import leverage_and_novelty, precision_root, student_errors, uncalibrated_bars
+from .compression import Match, compress, whole
+from .constraints import monotone, monotonic_prior
+from .dictionary import Dictionary
+from .plan import Plan
+from .sanity import refuse_unusable_spread
+from .select import LeastSquares
+from .teacher import Teacher
+from .terms import Terms, output_units
+from .training import Training
+
+_NEWTON_STEPS = 3  # on a constant inside an output map
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    """`terms` between the `teacher`'s transforms, for `count` values.
+
+    They were selected on the noisy targets if it `is_raw`, and otherwise matched to the teacher.
+    """
+
+    teacher: Teacher
+    terms: Terms
+    count: int
+    is_raw: bool
+
+    @cached_property
+    def judged(self) -> Sample:
+        return self.teacher.sample.take(self.teacher.judged)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """At the `judged` values, between the transforms."""
+        return self.terms.network(self.judged.X)[self.judged.values.point]
+
+    @cached_property
+    def bars(self) -> ErrorBars:
+        """Not yet calibrated."""
+        process, sample = self.teacher.posterior.process, self.teacher.sample
+        root = precision_root(self.terms, process, sample, self.count)
+        return uncalibrated_bars(self.terms, root, process, sample.X)
+
+    @cached_property
+    def errors(self) -> Array:
+        """Likewise, were each value left out of the fit."""
+        _, Y, weights = self.judged.values
+        posterior, residuals = self.teacher.posterior, Y - self.fitted
+        if not self.is_raw:
+            return student_errors(posterior.held_out, residuals, posterior.process.space.units)
+        eta = np.maximum(1 - weights * leverage_and_novelty(self.bars, self.judged)[0], 1e-3)
+        # A search on noisy targets flatters its error, by about its terms' share of the rows.
+        return residuals * ((1 + len(self.terms.centers) / self.count) / eta)[:, None]
+
+    @cached_property
+    def predictions(self) -> Array:
+        """The held-out ones, in the user's units."""
+        return self.teacher.transforms.back(self.judged.values.Y - self.errors)
+
+    @cached_property
+    def risk(self) -> float:
+        teacher = self.teacher
+        return (
+            teacher.yardstick.loss(self.predictions) + teacher.candidate.optimism + teacher.margin
+        )
+
+
+def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
+    inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
+    return replace(terms.network, input_map=inputs, output_map=targets, circles=priors.circles)
+
+
+def _mapped_priors(priors: Priors, teacher: Teacher) -> Priors:
+    transforms = teacher.transforms
+    values = (lambda Y: Y) if transforms.targets is None else transforms.targets.inverse_of_back
+    priors = priors.with_boundary(transforms.points, values)
+    return replace(priors, symmetry=teacher.posterior.process.space.symmetry)
+
+
+def _on_targets(dictionary: Dictionary, teacher: Teacher, training: Training, plan: Plan) -> Terms:
+    """The papers' algorithm: selection on the targets as they are."""
+    process, sample, options = teacher.posterior.process, teacher.sample, plan.options
+    start = level_weights(process, dictionary.affine)
+    units = output_units(np.where(sample.deviations > 0, sample.deviations, process.space.units))
+    if training.is_whole and len(teacher.pool) == len(sample) and not len(sample.slopes.Y):
+        task = LeastSquares.on_rows(dictionary, start, units, sample)
+    else:
+        source = training.source(teacher.transforms, plan.verbose)
+        task = LeastSquares.on_summary(dictionary, start, units, source, process)
+    ridge, rule = np.full(len(dictionary.sizes), options.alpha or 0.0), None
+    if plan.noise == 0:
+        ridge, rule = 0 * ridge, Interpolation()
+        options = replace(options, criterion="err", regularization=0.0)
+    return task.selected(
+        options, rule, None if plan.is_graded else ridge, plan.device, plan.verbose
+    )
+
+
+def bias(teacher: Teacher, fitted: Array, values: Values) -> Array:
+    """The constant (outputs,) to take from the `fitted` values, between the teacher's transforms,
+    so that they have the mean of the `values` in the user's units.
+
+    It is zero where the two means are within two standard errors already.
+    """
+    transforms, shares = teacher.transforms, values.weights / values.weights.sum()
+    residuals = transforms.back(fitted) - values.Y
+    pulls = residuals / (np.abs(residuals).max(axis=0) + 1e-300) * shares[:, None]
+    is_biased = np.abs(pulls.sum(axis=0)) > 2 * np.linalg.norm(pulls, axis=0)
+    offsets = np.zeros(len(is_biased))
+    for _ in range(_NEWTON_STEPS):
+        gap = shares @ (transforms.back(fitted - offsets) - values.Y)
+        offsets += is_biased * gap / (shares @ transforms.slopes_back(fitted - offsets))
+    return offsets
+
+
+def student_of(
+    teacher: Teacher, training: Training, plan: Plan, rng: np.random.Generator
+) -> Student:
+    process, sample, options = teacher.posterior.process, teacher.sample, plan.options
+    priors, limit = _mapped_priors(plan.priors, teacher), options.n_terms or options.max_terms
+    dictionary = Dictionary.of(process, plan.kernel, teacher.pool, priors, sample)
+    match = Match.of(teacher, dictionary, training.count, rng)
+    # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
+    must_select = plan.noise == 0 and not limit and whole(teacher, plan, priors) is None
+    if options.alpha is not None or must_select:
+        terms = _on_targets(dictionary, teacher, training, plan)
+    else:
+        terms = compress(match, plan, priors, rng)
+
+    is_cut_short = terms.stop_reason in ("n_terms", "max_terms")
+    if plan.spread is not None and not (is_cut_short or plan.is_graded or len(sample.slopes.Y)):
+        folded, kernel = priors.symmetry.fold_sample(sample), dictionary.nodes.plain.kernel
+        refuse_unusable_spread(folded, terms.network(folded.X), plan.spread, kernel)
+    if priors.monotonic is not None:
+        prior, room = (
+            monotonic_prior(priors.monotonic, training),
+            limit and limit - len(terms.centers),
+        )
+        terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room, rng)
+    if priors.known is not None:
+        priors.known.verify(terms.network, sample.Y)
+    if plan.has_constant and options.alpha is None:
+        values = training.sample.values
+        terms = terms.shifted(-bias(teacher, terms.network(sample.X)[values.point], values))
+    return Student(teacher, terms, training.count, options.alpha is not None and plan.noise != 0)

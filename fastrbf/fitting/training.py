@@ -1,0 +1,146 @@
+"""The training rows of some outputs, and the sample of them that a fit holds in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._inputs.rounding import first_twins, precision_of, twin_radius
+from .._runtime.progress import progress
+from .._runtime.types import Array
+from ..data.rows import Drawn, Rows
+from ..data.sample import Sample, Slopes, merged
+from ..data.scales import input_scales, relative_weights
+from ..gp.summary import Source
+from ..gp.transforms import Transforms
+from ..network.circles import Circles, tangents
+from ..priors.symmetry import Symmetry
+from .sanity import refuse_outside
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Turns rows into a sample with a point for each. It is small, so Dask's workers can have it.
+
+    Attributes
+    ----------
+    outputs : array
+        The columns of the targets to read.
+    circles : Circles or None
+    steps : (inputs,) array
+        A slope is read as the change over this step of its input, so that all have like noise.
+    box : (2, inputs) array or None
+        Rows outside it are refused.
+    typical : float
+        The weight that becomes 1.
+    """
+
+    outputs: Array
+    circles: Circles | None
+    steps: Array
+    box: Array | None
+    typical: float = 1.0
+
+    @classmethod
+    def of(cls, X: Array, outputs: Array, circles: Circles | None, box: Array | None) -> "Reader":
+        steps = input_scales(np.sort(X, axis=0))
+        if circles is not None:
+            steps[circles.which] = np.minimum(steps[circles.which], circles.radius)
+        return cls(outputs, circles, np.where(steps > 0, steps, steps.max() or 1.0), box)
+
+    def unweighted(self, drawn: Drawn) -> Sample:
+        """With the user's own weights."""
+        if self.box is not None:
+            refuse_outside(drawn, self.box)
+        X = drawn.X if self.circles is None else self.circles(drawn.X)
+        gradients = drawn.gradients[:, self.outputs]
+        at, inputs = np.nonzero(~np.isnan(gradients).any(axis=1))
+        steps = self.steps[inputs, None]
+        directions = tangents(X[at], inputs, self.circles, None) * steps
+        slopes = Slopes(at, X[at], directions, gradients[at, :, inputs] * steps, drawn.weights[at])
+        sample = Sample.of(X, drawn.Y[:, self.outputs], drawn.weights, drawn.numbers)
+        return replace(sample, slopes=slopes)
+
+    def __call__(self, drawn: Drawn) -> Sample:
+        return _relative(self.unweighted(drawn), self.typical)
+
+
+def _relative(sample: Sample, typical: float) -> Sample:
+    values, slopes = sample.values, sample.slopes
+    values = values._replace(weights=relative_weights(values.weights, typical))
+    slopes = slopes._replace(weights=relative_weights(slopes.weights, typical))
+    return replace(sample, values=values, slopes=slopes)
+
+
+def _keys(X: Array, precision: float, symmetry: Symmetry | None) -> tuple[Array, Array]:
+    """A point that each row shares with its duplicates, and the sign that its target takes there.
+    Under a `symmetry`, a row's images are duplicates of it."""
+    signs, radius = np.ones(len(X)), twin_radius(X, precision)
+    if symmetry is not None and symmetry.order > 1:
+        X, signs = symmetry.fold(X, symmetry.fold_scale(X))
+        radius += 1e-14 * np.abs(symmetry.origin)
+        radius = np.abs(symmetry.elements).max(axis=0) @ radius
+    return X[first_twins(X, radius)], signs
+
+
+def _on_block(
+    reader: Reader, transforms: Transforms, leaf: Callable[[Sample], Any], drawn: Drawn
+) -> Any:
+    return leaf(transforms(reader(drawn)))
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """`drawn` is the rows in memory, which are all that have weight if it `is_whole`.
+
+    The `sample` merges their duplicates, and their images under the `symmetry` if there is one.
+    `places` says where each of them is among its values.
+    """
+
+    rows: Rows
+    drawn: Drawn
+    is_whole: bool
+    reader: Reader
+    symmetry: Symmetry | None
+    sample: Sample
+    places: Array
+
+    @classmethod
+    def of(
+        cls, rows: Rows, drawn: Drawn, is_whole: bool, reader: Reader, symmetry: Symmetry | None
+    ) -> "Training":
+        each = reader.unweighted(drawn)
+        sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
+        weights = sample.values.weights
+        reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
+        sample = _relative(sample, reader.typical)
+        return cls(rows, drawn, is_whole, reader, symmetry, sample, places)
+
+    def holding(self, drawn: Drawn, dropped: Array) -> "Training":
+        """With these rows in memory, but for those whose numbers are now `dropped`."""
+        rows = replace(self.rows, dropped=np.union1d(self.rows.dropped, dropped))
+        drawn = drawn.take(~np.isin(drawn.numbers, dropped))
+        return Training.of(rows, drawn, self.is_whole, self.reader, self.symmetry)
+
+    def of_outputs(self, outputs: Array) -> "Training":
+        reader = replace(self.reader, outputs=outputs)
+        return Training.of(self.rows, self.drawn, self.is_whole, reader, self.symmetry)
+
+    @property
+    def count(self) -> int:
+        """About how many observed values there are."""
+        return len(self.sample.values.Y) if self.is_whole else len(self.rows)
+
+    def source(self, transforms: Transforms, verbose: bool) -> Source:
+        """All the rows, through the `transforms`."""
+
+        def source(leaf: Callable[[Sample], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            with progress(verbose, "summarising", "block", self.rows.blocks) as tick:
+                if self.is_whole:
+                    return leaf(transforms(self.sample))
+                on_block = partial(_on_block, self.reader, transforms, leaf)
+                return self.rows.reduce(on_block, merge, tick)
+
+        return source

@@ -1,0 +1,137 @@
+"""The one measure by which explanations of the data are compared: held-out loss, in the user's
+own units and weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize, special
+
+from .._runtime.types import Array
+from ..data.sample import Values
+from ..data.scales import deviations, vote_limit
+from ..gp.system import HeldOut
+from ..network.maps import OutputMap
+
+_LOG_SHARPNESS = -3.0, 5.0  # from scores that say almost nothing to probabilities of 0 and 1
+
+
+def optimism(freedom: float, rows: int, is_for_classes: bool) -> float:
+    """How much larger a loss will be on new rows, after so many parameters were tuned on the `rows`
+    that were then held out one by one: a nat for each, as in Akaike's criterion. Labels are far
+    from the normal variables that the likelihood takes them for, so for them it is half as much
+    again."""
+    return (1.5 if is_for_classes else 1.0) * freedom / rows
+
+
+def _as_margins(Y: Array) -> Array:
+    """The matrix that turns scores into a logit for each class. One output stands for two."""
+    return np.array([[-0.5, 0.5]]) if Y.shape[1] == 1 else np.eye(Y.shape[1])
+
+
+def softmax_calibration(
+    Y: Array, scores: Array, weights: Array, has_offsets: bool
+) -> tuple[float, float, Array]:
+    """The least mean log loss of `softmax(sharpness · (scores + offsets))`, with that sharpness
+    and those offsets (outputs,). The labels `Y` are ±1; one output stands for two classes.
+
+    This is Platt's (1999) scaling, whose smoothed labels keep it finite for separable classes.
+    """
+    to_logits = _as_margins(Y)
+    smoothing, shares = 1 / (len(Y) + 2), weights / weights.sum()
+    labels = (Y @ to_logits > 0) * (1 - smoothing) + smoothing / to_logits.shape[1]
+    level = shares @ scores * has_offsets  # about which the two parameters hardly interact
+    margins = (scores - level) @ to_logits
+    ridge = 0.1 / len(Y)  # a normal prior on each class's logit, with a deviation of about 3
+
+    def loss(vector: Array) -> tuple[float, Array]:
+        sharpness, biases = np.exp(vector[0]), vector[1:]
+        logs = special.log_softmax(sharpness * margins + biases @ to_logits, axis=1)
+        pulls = (np.exp(logs) - labels) * shares[:, None]
+        gradient = np.append(
+            sharpness * np.vdot(pulls, margins), to_logits @ pulls.sum(axis=0) + ridge * biases
+        )
+        return float(ridge * biases @ biases / 2 - shares @ (labels * logs).sum(axis=1)), gradient
+
+    bounds = [_LOG_SHARPNESS, *[(None, None) if has_offsets else (0, 0)] * Y.shape[1]]
+    start = np.append(1.0, np.zeros(Y.shape[1]))
+    found = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
+    sharpness = float(np.exp(found.x[0]))
+    return float(found.fun), sharpness, found.x[1:] / sharpness - level
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """Judges predictions of the `values`, which are labels of ±1 if it `is_for_classes`.
+
+    A classifier `has_offsets` if a constant may be added to its scores.
+    """
+
+    values: Values
+    is_for_classes: bool
+    has_offsets: bool
+
+    @cached_property
+    def votes(self) -> Array:
+        return np.minimum(self.values.weights, vote_limit(self.values.weights))
+
+    def loss(self, predictions: Array) -> float:
+        """In nats for each value. For classes it is the log loss. Otherwise it is the log of the
+        root mean squared error, over the targets' deviation, as a mean over the outputs."""
+        Y = self.values.Y
+        if not np.isfinite(predictions).all():
+            return np.inf
+        if self.is_for_classes:
+            return softmax_calibration(Y, predictions, self.votes, self.has_offsets)[0]
+        return float(np.log(self._unexplained(predictions) + 1e-300).mean()) / 2
+
+    def squares(self, predictions: Array) -> Array:
+        """Each value's part (n, outputs) in 1 − R².
+
+        An error counts as at most twice the targets' range. Otherwise one row with a far input,
+        which any trend would miss, could outweigh all the rest.
+        """
+        Y = self.values.Y
+        sizes = deviations(Y, self.votes)
+        sizes = np.where(sizes > 0, sizes, np.abs(Y[0]) + (Y[0] == 0))
+        errors = np.minimum(np.abs(Y - predictions), 2 * np.maximum(np.ptp(Y, axis=0), sizes))
+        return np.square(errors / sizes) * (self.votes / self.votes.sum())[:, None]
+
+    def _unexplained(self, predictions: Array) -> Array:
+        """1 − R², for each output."""
+        return self.squares(predictions).sum(axis=0)
+
+    def influences(self, predictions: Array) -> Array:
+        """How much each value adds to the `loss`, to first order, less the mean of that. The norm
+        of the difference between two models' influences is the standard error of that in their
+        losses."""
+        Y, shares = self.values.Y, self.votes / self.votes.sum()
+        if not np.isfinite(predictions).all():
+            return 0 * shares
+        if self.is_for_classes:
+            _, sharpness, offsets = softmax_calibration(
+                Y, predictions, self.votes, self.has_offsets
+            )
+            logs = special.log_softmax(sharpness * (predictions + offsets) @ _as_margins(Y), axis=1)
+            parts = -shares * (logs * (Y @ _as_margins(Y) > 0)).sum(axis=1)
+        else:
+            squares = self.squares(predictions)
+            parts = (squares / (squares.sum(axis=0) + 1e-300)).mean(axis=1) / 2
+        return parts - shares * parts.sum()
+
+    def score(self, predictions: Array) -> float:
+        """R². For classes it is McFadden's, which compares log losses."""
+        if self.is_for_classes:
+            return 1 - self.loss(predictions) / self.loss(0 * predictions)
+        return 1 - float(self._unexplained(predictions).mean())
+
+    def in_user_units(
+        self, held_out: HeldOut, mapping: OutputMap | None
+    ) -> tuple[Array, OutputMap | None]:
+        """The held-out predictions of a model of the mapped targets, and the `mapping` with the
+        gain that leaves that model's mean unbiased."""
+        Y, (errors, eta) = self.values.Y, held_out
+        if mapping is None:
+            return Y - errors, None
+        mapping = mapping.unbiased(mapping(Y) - errors * eta[:, None], Y, self.votes)
+        return mapping.back(mapping(Y) - errors), mapping

@@ -1,0 +1,163 @@
+"""The kernel's covariance between observations, and its derivatives by the log widths.
+
+Let an observation be `v f(z) + u · ∇f(z)`, with z and u measured in widths. Where the covariance
+of f is `φ(s)`, with `Δ = z − z′` and `s = ‖Δ‖²`, that of two observations is
+
+    v v′ φ + 2 φ′ (v′ u·Δ − v u′·Δ − u·u′) − 4 φ″ (u·Δ) (u′·Δ).
+
+Between values only the first term is left, which has faster loops of its own.
+"""
+
+import numpy as np
+
+from .._inputs.arrays import doubles
+from .._runtime.compiling import compiled, inline
+from .._runtime.simd import WIDE, Vec, load_wide, splat_wide, store, where
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In1, In2, Out2, Out3
+from .._runtime.vectors import wide_dot
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType, curvature, radial, slope
+from ..priors.symmetry import Symmetry
+from .process import Observations
+
+_STEP = 1e-4  # relative, of the central difference that gives φ‴
+_STRIP = 256  # rows of a covariance that are summed over a symmetry at once
+
+
+@inline
+def _products(z: Array, u: Array, Z: Array, U: Array, j: int) -> tuple[Vec, Vec, Vec, Vec]:
+    """`s`, `u·Δ`, `u′·Δ` and `u·u′`, for one observation and a vector of others from j on."""
+    s = mine = theirs = both = splat_wide(0.0)
+    for k in range(len(Z)):
+        step, other = z[k] - load_wide(Z, (k, j)), load_wide(U, (k, j))
+        s, mine = s + step * step, mine + u[k] * step
+        theirs, both = theirs + other * step, both + u[k] * other
+    return s, mine, theirs, both
+
+
+@compiled
+def _fill(z: In2, u: In2, v: In1, Z: In2, U: In2, V: In1, code: int, C: Out2) -> None:
+    """Between the observations `z`, `u` (m, axes) and `Z`, `U` (axes, n)."""
+    for i in range(len(z)):
+        for j in range(0, len(V), WIDE):
+            s, mine, theirs, both = _products(z[i], u[i], Z, U, j)
+            other = load_wide(V, j)
+            entry = v[i] * other * radial(code, s) - 4.0 * curvature(code, s) * mine * theirs
+            store(C, (i, j), entry + 2.0 * slope(code, s) * (other * mine - v[i] * theirs - both))
+
+
+def _in_widths(seen: Observations, origin: Array, spread: Array) -> tuple[Array, Array, Array]:
+    scale = scale_of(spread)
+    return (seen.Z - origin) * scale, seen.directions * scale, seen.is_value.astype(float)
+
+
+def covariance(kernel: KernelType, spread: Array, a: Observations, b: Observations) -> Array:
+    """Between the observations `a` and `b`, (len(a), len(b))."""
+    if not (a.has_slopes or b.has_slopes):
+        return Centers(b.Z, scale_of(spread), kernel).matrix(a.Z)
+    z, u, v = map(doubles, _in_widths(a, b.Z[0], spread))
+    Z, U, V = (doubles(array.T) for array in _in_widths(b, b.Z[0], spread))
+    C = np.empty((len(a.Z), len(b.Z)))
+
+    def work(rows: slice) -> None:
+        _fill(z[rows], u[rows], v[rows], Z, U, V, kernel.code, C[rows])
+
+    parallel(work, len(C), len(b.Z) * (2 + 0.3 * len(spread)))
+    return C
+
+
+def _image(seen: Observations, symmetry: Symmetry, element: int) -> Observations:
+    directions = seen.directions @ symmetry.elements[element].T
+    return seen._replace(Z=symmetry.image(seen.Z, element), directions=directions)
+
+
+def covariance_sides(spread: Array, symmetry: Symmetry) -> int:
+    """How many images of the second argument `symmetric_covariance` needs."""
+    return 1 if symmetry.preserves(spread) else symmetry.order
+
+
+def symmetric_covariance(
+    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry
+) -> Array:
+    """`Σ sign(G) k(G z, z′)` over the group, (n, n).
+
+    Unless the widths share the symmetry, it is averaged over the images of z′ as well.
+    """
+    C, signs = covariance(kernel, spread, seen, seen), symmetry.element_signs
+    sides = covariance_sides(spread, symmetry)
+    for g, h in list(np.ndindex(symmetry.order, sides))[1:]:
+        left, right = _image(seen, symmetry, g), _image(seen, symmetry, h)
+        for start in range(0, len(C), _STRIP):  # there may be no room for a second matrix
+            rows = slice(start, start + _STRIP)
+            points = int(np.count_nonzero(seen.is_value[rows]))
+            strip = Observations(points, *(array[rows] for array in left[1:]))
+            C[rows] += signs[g] * signs[h] * covariance(kernel, spread, strip, right)
+    C /= sides
+    return C
+
+
+@compiled
+def _contract_values(
+    Z: In2, slopes: In2, W: In2, A: In2, row: Out2, traces: Out2, products: Out3
+) -> None:
+    """`width_derivatives`, where `∂C = −2 φ′ Δₖ²`. `Z` is (axes, n), and `slopes` holds φ′.
+
+    Differences are taken first, so clusters that lie far apart lose no digits.
+    """
+    for i in range(len(slopes)):
+        for k in range(len(Z)):
+            for j in range(0, len(slopes), WIDE):
+                step = load_wide(Z, (k, j)) - Z[k, i]
+                store(row, (0, j), -2.0 * load_wide(slopes, (i, j)) * step * step)
+            traces[i, k] = 2.0 * wide_dot(W[i, :i], row[0])
+            for o in range(len(A)):
+                products[o, k, i] = wide_dot(A[o], row[0])
+
+
+@compiled
+def _contract(
+    Z: In2, U: In2, V: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out2, products: Out3
+) -> None:
+    """`width_derivatives`, by the chain rule through the four `_products`.
+
+    The first four of the scratch `rows` take a row of C's derivatives by those, and the fifth its
+    derivative by one width.
+    """
+    for i in range(len(V)):
+        for j in range(0, len(V), WIDE):
+            s, mine, theirs, both = _products(Z[:, i], U[:, i], Z, U, j)
+            other, first, second = load_wide(V, j), slope(code, s), curvature(code, s)
+            change = curvature(code, s * (1 + _STEP)) - curvature(code, s * (1 - _STEP))
+            third = where(s > 0.0, change / (2 * _STEP * s), 0.0)
+            by_s = V[i] * other * first + 2.0 * second * (other * mine - V[i] * theirs - both)
+            store(rows, (0, j), by_s - 4.0 * third * mine * theirs)
+            store(rows, (1, j), 2.0 * first * other - 4.0 * second * theirs)
+            store(rows, (2, j), -2.0 * first * V[i] - 4.0 * second * mine)
+            store(rows, (3, j), -2.0 * first)
+        for k in range(len(Z)):
+            for j in range(0, len(V), WIDE):
+                step, other = Z[k, i] - load_wide(Z, (k, j)), load_wide(U, (k, j))
+                along = load_wide(rows, (0, j)) * step + load_wide(rows, (1, j)) * U[k, i]
+                along += load_wide(rows, (2, j)) * other
+                across = load_wide(rows, (3, j)) * U[k, i] * other
+                store(rows, (4, j), -2.0 * (along * step + across))
+            traces[i, k] = 2.0 * wide_dot(W[i, :i], rows[4]) + W[i, i] * rows[4, i]
+            for o in range(len(A)):
+                products[o, k, i] = wide_dot(A[o], rows[4])
+
+
+def width_derivatives(
+    kernel: KernelType, spread: Array, seen: Observations, W: Array, A: Array
+) -> tuple[Array, Array]:
+    """For the derivative ∂C of `covariance` by each log width: `tr(W ∂C)`, (axes,), and `∂C a` for
+    each row a of `A`, (len(A), axes, n). The symmetric `W` is given by its lower triangle."""
+    Z, U, V = (doubles(array.T) for array in _in_widths(seen, seen.Z[0], spread))
+    traces, products = np.empty(seen.Z.shape), np.empty((len(A), *Z.shape))
+    scratch = np.empty((5, len(V)))
+    if seen.has_slopes:
+        _contract(Z, U, V, kernel.code, W, A, scratch, traces, products)
+    else:
+        slopes = Centers(seen.Z, scale_of(spread), kernel).matrix(seen.Z, derivative=True)
+        _contract_values(Z, slopes, W, A, scratch, traces, products)
+    return traces.sum(axis=0), products

@@ -1,0 +1,227 @@
+"""A process given its data: exactly, or through inducing points with the rows streamed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._inputs.rounding import first_equal
+from .._runtime.factorizations import JITTER, quadratic_form, stacked_factor, upper_cholesky
+from .._runtime.lapack import solved
+from .._runtime.types import Array
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import Gaussian
+from ..data.neighbors import covering
+from ..data.sample import Sample
+from ..network.network import Network
+from ..network.nodes import Nodes, PlainNodes, affine_terms
+from ..priors.symmetry import SymmetricNodes
+from .covariance import covariance_sides
+from .process import Observations, Process
+from .summary import Source, Summarizer, Summary
+from .system import HeldOut, System, own_slopes
+
+_RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
+_SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
+_LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1
+_PIECE = 256  # points whose leverages are computed at once
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Its mean is the `nodes` with these `weights` (outputs, terms).
+
+    `held_out` is for the values at the points that were asked for.
+    """
+
+    process: Process
+    nodes: Nodes
+    weights: Array
+    held_out: HeldOut
+
+    @cached_property
+    def mean(self) -> Network:
+        return self.nodes.combine(self.weights)
+
+
+def plain_nodes(process: Process, centers: Array) -> PlainNodes:
+    """The constant and the trend, where the process has them, and its kernel at the `centers`."""
+    space = process.space
+    affine = affine_terms(space.scales * (process.trend > 0), space.has_constant)
+    kernel = process.kernel or Gaussian  # a linear model has no centres for it to act on
+    return PlainNodes(affine / space.symmetry.order, space.middle, centers, process.spread, kernel)
+
+
+def _affine_deviations(process: Process) -> Array:
+    """The prior's, for the weight of each affine term of `plain_nodes`."""
+    space = process.space
+    count = len(space.varying) * (process.trend > 0)
+    slopes = np.full(count, math.sqrt(process.trend / max(count, 1)))
+    return np.append(np.ones(int(space.has_constant)), slopes)
+
+
+def weight_penalty(process: Process, centers: Array) -> Array:
+    """The triangle R for which `‖R θ‖²` is the prior's penalty, beside the squared error, on the
+    weights θ of `plain_nodes`."""
+    deviations, scale = _affine_deviations(process), scale_of(process.spread)
+    affine, centers = len(deviations), process.space.symmetry.fold(centers, scale)[0]
+    penalty = np.asfortranarray(np.diag(np.append(1 / deviations, np.zeros(len(centers)))))
+    K = Centers(centers, scale, process.kernel or Gaussian).matrix(centers)
+    penalty[affine:, affine:] = upper_cholesky(K)
+    return math.sqrt(process.noise) * penalty
+
+
+def level_weights(process: Process, terms: int) -> Array:
+    """The weights (outputs, terms) that give the prior mean."""
+    return np.outer(process.space.level, np.arange(terms) < process.space.has_constant)
+
+
+def _without_jitter(system: System) -> Array:
+    """The weights for a system with no noise, by Riley's (1955) iteration `a ← C⁻¹(y + jitter a)`.
+
+    The residual is the jitter times the last step. It stops once that no longer falls, or is as
+    small as the rounding in a sum of nodes.
+    """
+    a, step = system.weights, system.weights
+    for _ in range(_RILEY_STEPS):
+        residual = np.sqrt(np.mean(np.square(system.noise * step)))
+        if residual <= np.finfo(float).eps * np.linalg.norm(a):
+            break
+        before, step = step, solved(system.factor, system.noise * step)
+        if np.linalg.norm(step) >= np.linalg.norm(before):
+            break
+        a = a + step
+    return a
+
+
+def exact_posterior(
+    process: Process, sample: Sample, points: Array, rng: np.random.Generator
+) -> Posterior:
+    """`f(z) = Σ aᵢ k(z, zᵢ)`, with `a = C⁻¹y` and a node at each point. The cost is cubic.
+
+    Nodes cannot be the derivatives that slopes call for, so those are matched by pairs of nodes.
+    """
+    symmetry, seen = process.space.symmetry, Observations.of(sample, process.space)
+    system = System.stable(process, seen, symmetry)
+    a = system.weights
+    if process.noise < JITTER:
+        a = _without_jitter(system)
+    places = sample.values_at(points)
+    held_out = HeldOut(*(array[places] for array in system.leave_one_out(sample)))
+
+    if seen.has_slopes and process.kernel is not None:
+        centers = inducing_points(process, sample, len(seen.Z), rng)
+        nodes, weights, _ = _sparse_mean(process, centers, lambda leaf, _: leaf(sample))
+        return Posterior(process, nodes, weights, held_out)
+    sides = covariance_sides(process.spread, symmetry) * (process.kernel is not None)
+    centers = np.vstack([sample.X[:0], *(symmetry.image(sample.X, g) for g in range(sides))])
+    slopes = np.full(len(process.space.varying), process.trend > 0)
+    affine = (
+        a @ system.T[:, np.append(process.space.has_constant, slopes)] * _affine_deviations(process)
+    )
+    weights = np.hstack([affine, *(a * sign / sides for sign in symmetry.element_signs[:sides])])
+    nodes = symmetric(plain_nodes(process, centers), process)
+    weights = weights * process.space.units[:, None] + level_weights(process, len(nodes.plain))
+    return Posterior(process, nodes, weights, held_out)
+
+
+def symmetric(plain: PlainNodes, process: Process) -> Nodes:
+    symmetry = process.space.symmetry
+    return SymmetricNodes(plain, symmetry) if symmetry.order > 1 else plain
+
+
+def inducing_points(
+    process: Process,
+    sample: Sample,
+    count: int,
+    rng: np.random.Generator,
+    importance: Array | None = None,
+) -> Array:
+    """At most `count` centres that cover the sample, the more densely where a point's `importance`
+    is large.
+
+    Each slope offers one more, a short step along it. The difference of two such nodes is nearly a
+    node's derivative.
+    """
+    slopes, spread, scale = sample.slopes, process.spread, scale_of(process.spread)
+    steps = slopes.directions / spread
+    steps *= _SHORT_STEP / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300)
+    centers = np.vstack([sample.X, slopes.X + steps * spread])
+    importance = np.ones(len(sample)) if importance is None else importance
+    importance = np.append(importance, importance[slopes.point])
+    if len(steps):
+        distinct = first_equal(centers) == np.arange(len(centers))
+        centers, importance = centers[distinct], importance[distinct]
+    folded = process.space.symmetry.fold(centers, scale)[0]
+    return centers[covering(folded, scale, count, rng, importance)]
+
+
+def power(process: Process, centers: Array, X: Array) -> float:
+    """The squared power function `1 − kᵀ K⁻¹ k`, as a mean over the rows `X`: the share of the
+    kernel's variance there that nodes at the `centers` cannot express. Rounding's share is left
+    out."""
+    fold, scale = process.space.symmetry.fold, scale_of(process.spread)
+    centers, X = fold(centers, scale)[0], fold(X, scale)[0]
+    kernel = process.kernel or Gaussian
+    root = upper_cholesky(Centers(centers, scale, kernel).matrix(centers))
+    explained = quadratic_form(root, Centers(X, scale, kernel).matrix(centers))
+    return float(1 - explained.mean() - 10 * JITTER)
+
+
+def _sparse_mean(process: Process, centers: Array, source: Source) -> tuple[Nodes, Array, Array]:
+    """The nodes, their weights, and the root of the weights' precision over the noise's."""
+    nodes = symmetric(plain_nodes(process, centers), process)
+    terms, level = len(nodes.plain), level_weights(process, len(nodes.plain))
+    if not terms:
+        return nodes, level, np.empty((0, 0))
+    baseline = nodes.take(np.arange(1)).combine(level[:, :1])
+    units = process.space.units
+    summarizer = Summarizer(nodes, baseline, units, process.slope_weight, process.noise)
+    summary = source(summarizer, Summary.merged)
+    penalty = np.zeros(summary.matrix.shape, order="F")
+    penalty[:terms, :terms] = weight_penalty(process, centers)
+    R = stacked_factor(summary.triangle, penalty)
+    root = np.asfortranarray(R[:terms, :terms])
+    weights = solve_triangular(root, R[:terms, terms:], check_finite=False)
+    return nodes, level + (weights * units).T, root
+
+
+def _sparse_leave_one_out(
+    nodes: Nodes, weights: Array, root: Array, slope_weight: float, sample: Sample
+) -> HeldOut:
+    """For the hat matrix H and the weighted residuals r, the weighted errors of the observations b
+    are `(I − H_bb)⁻¹ r_b`. A point's slopes are left out with its value."""
+    slopes, points = sample.slopes, len(sample)
+    design = nodes.at(sample.X)(slice(None))
+    if len(slopes.point):
+        design = np.hstack([design, nodes.slopes(slopes.X, slopes.directions)])
+    roots = np.sqrt(np.append(sample.weights, slope_weight * slopes.weights))
+    residuals = (np.vstack([sample.Y, slopes.Y]) - (weights @ design).T) * roots[:, None]
+    G = solve_triangular(root, design * roots, trans="T", check_finite=False)  # H is GᵀG
+    eta = np.maximum(1 - np.square(G[:, :points]).sum(axis=0), _LEAST_ETA)
+    errors = residuals[:points] / eta[:, None]
+    for own in own_slopes(sample):
+        row = np.linalg.inv((1 + _LEAST_ETA) * np.eye(len(own)) - G[:, own].T @ G[:, own])[0]
+        errors[own[0]], eta[own[0]] = row @ residuals[own], 1 / row[0]
+    return HeldOut.of_values(sample, errors / roots[:points, None], eta)
+
+
+def streamed_posterior(
+    process: Process, centers: Array, source: Source, judged: Sample
+) -> Posterior:
+    """The process confined to nodes at the `centers`: the "subset of regressors" (Rasmussen and
+    Williams, section 8.3.1). It reads the `source` once, at a cost linear in its rows.
+
+    `judged` holds some of those rows.
+    """
+    nodes, weights, root = _sparse_mean(process, centers, source)
+    pieces = np.array_split(np.arange(len(judged)), -(-len(judged) // _PIECE))
+    parts = [
+        _sparse_leave_one_out(nodes, weights, root, process.slope_weight, judged.take(points))
+        for points in pieces
+    ]
+    return Posterior(
+        process, nodes, weights, HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    )

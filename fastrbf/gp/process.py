@@ -1,0 +1,146 @@
+"""A Gaussian process, and the observations that it explains.
+
+An observation is `v f(z) + u · ∇f(z) + noise`. A value has v = 1 and u = 0, and a slope has v = 0.
+In units of the signal's variance, which is estimated apart, f has the covariance
+
+    φ(‖z − z′‖² / 2 spread²) + 1 + trend · t(z) · t(z′),
+
+where t(z) is z standardised. The formulas are those of Rasmussen and Williams, "Gaussian Processes
+for Machine Learning" (2006), chapters 2 and 5 and section 9.4.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.factorizations import JITTER
+from .._runtime.types import Array
+from ..basis.kernels import KernelType
+from ..data.sample import Sample
+from ..data.scales import input_scales
+from ..priors.symmetry import Symmetry
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where a process lives, and the sizes of things there.
+
+    Attributes
+    ----------
+    symmetry : Symmetry
+    has_constant : bool
+    middle, scales : (axes,) array
+        Of the inputs. An input that never varies has the scale 0.
+    ties : (axes,) array
+        A number for each axis. Axes with the same number share a width.
+    level, units : (outputs,) array
+        The prior mean of the targets, and their size about it.
+    outputs : array
+        The numbers of the outputs that differ from their prior mean.
+    """
+
+    symmetry: Symmetry
+    has_constant: bool
+    middle: Array
+    scales: Array
+    ties: Array
+    level: Array
+    units: Array
+    outputs: Array
+
+    @classmethod
+    def of(cls, sample: Sample, symmetry: Symmetry, intercept: bool, ties: Array) -> "Space":
+        """For a sample that holds one image of each point."""
+        has_constant = intercept and bool((symmetry.element_signs > 0).all())
+        middle = symmetry.fixed_point(sample.X.mean(axis=0)) if has_constant else symmetry.origin
+        scales, slopes = input_scales(sample.X), sample.slopes
+        # An input that is constant still matters if there are slopes along it.
+        scales = np.where(scales > 0, scales, np.abs(slopes.directions).max(axis=0, initial=0))
+        if len(sample) == 1:  # nothing gives a scale, but the error bars need one
+            scales = np.where(scales > 0, scales, np.maximum(np.abs(sample.X[0]), 1.0))
+        largest = np.zeros(len(scales))
+        np.maximum.at(largest, ties, scales)
+        level = sample.level * has_constant
+        units = np.hypot(sample.deviations, sample.level - level)
+        units = np.where(units > 0, units, np.abs(slopes.Y).max(axis=0, initial=0))
+        outputs = np.flatnonzero(units)
+        units = np.where(units > 0, units, np.abs(level) + (level == 0))
+        return cls(symmetry, has_constant, middle, largest[ties], ties, level, units, outputs)
+
+    @cached_property
+    def varying(self) -> Array:
+        """The numbers of the axes that have a scale."""
+        return np.flatnonzero(self.scales)
+
+    def standardized(self, offsets: Array) -> Array:
+        """t(z), from `z − middle` (n, axes): the part that has the symmetry, at about unit size."""
+        sizes = self.scales[self.varying] * math.sqrt(len(self.varying))
+        return self.symmetry.projected(offsets)[:, self.varying] / sizes
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """The hyperparameters. A `kernel` of None leaves a linear model: ridge regression.
+
+    `trend`, `noise` and `slope_noise` are variances, as shares of the signal's. An observation of
+    weight w has `1 / w` of its kind's noise.
+    """
+
+    space: Space
+    kernel: KernelType | None
+    spread: Array
+    trend: float
+    noise: float
+    slope_noise: float = 1.0
+
+    @property
+    def slope_weight(self) -> float:
+        """How much a slope counts in least squares, beside a value."""
+        return (self.noise + JITTER) / (self.slope_noise + JITTER)
+
+
+class Observations(NamedTuple):
+    """A sample as one list: the mean value at each of its `points`, and then its slopes.
+
+    `Z` and `directions` are (n, axes), and `features` (n, varying axes) is t observed likewise.
+    The targets `Y` (n, outputs) are measured from the prior mean, in the space's units.
+    """
+
+    points: int
+    Z: Array
+    directions: Array
+    features: Array
+    Y: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, sample: Sample, space: Space) -> "Observations":
+        slopes = sample.slopes
+        return cls(
+            points=len(sample),
+            Z=np.vstack([sample.X, slopes.X]),
+            directions=np.vstack([np.zeros(sample.X.shape), slopes.directions]),
+            features=space.standardized(np.vstack([sample.X - space.middle, slopes.directions])),
+            Y=np.vstack([sample.Y - space.level, slopes.Y]) / space.units,
+            weights=np.append(sample.weights, slopes.weights),
+        )
+
+    @property
+    def is_value(self) -> Array:
+        return np.arange(len(self.Z)) < self.points
+
+    @property
+    def has_slopes(self) -> bool:
+        return len(self.Z) > self.points
+
+    def noise(self, process: Process) -> Array:
+        """The variance of each one's noise."""
+        return np.where(self.is_value, process.noise, process.slope_noise) / self.weights
+
+    def affine_terms(self, process: Process) -> Array:
+        """T (n, 1 + varying axes), for which the constant and the trend have covariance `T Tᵀ`."""
+        constant = self.is_value * process.space.has_constant
+        return np.column_stack([constant, math.sqrt(process.trend) * self.features])

@@ -1,0 +1,55 @@
+"""The error bars, against dense algebra and real refits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastrbf import RBFRegressor
+from fastrbf.fitting.calibration import precisions, student_errors
+from fastrbf.gp.system import HeldOut
+from tests import reference
+
+
+def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
+    X, Q = rng.uniform(-1, 1, (2, 80, 2))
+    y = np.sin(3 * X[:, 0]) + 0.1 * rng.normal(size=80)
+    model = RBFRegressor(
+        spread=0.6, alpha=0, regularization=0, n_terms=12, fit_intercept=False
+    ).fit(X, y)
+    bars, centers = model.model_.error_bars, model.centers_
+    P, prior = (
+        reference.basis(X, centers, 0.6),
+        bars.noise * reference.basis(centers, centers, 0.6),
+    )
+
+    def variance(at, P, anchors):
+        p, k = reference.basis(at, centers, 0.6), reference.basis(at, anchors, 0.6)
+        leverage = np.sum(p * np.linalg.solve(P.T @ P + prior, p.T).T, axis=1)
+        novelty = 1 - np.sum(
+            k * np.linalg.solve(reference.basis(anchors, anchors, 0.6), k.T).T, axis=1
+        )
+        return bars.noise * (1 + leverage) + novelty, novelty
+
+    shape, novelty = variance(1.5 * Q, P, bars.anchors)
+    beyond = np.maximum(novelty - bars.usual_novelty, 0) / (1 - bars.usual_novelty)
+    expected = np.sqrt(bars.scale * shape + bars.far * beyond**2) * bars.unit
+    assert_allclose(model.predict(1.5 * Q, return_std=True)[1], expected, rtol=1e-5)
+    covered = []
+    for i, rest in enumerate(~np.eye(80, dtype=bool)):
+        error = y[i] - P[i] @ np.linalg.lstsq(P[rest], y[rest])[0]
+        shape = variance(X[[i]], P[rest], bars.anchors[(bars.anchors != X[i]).any(axis=1)])[0]
+        covered.append(abs(error) * (1 + 12 / 80) <= 1.96 * np.sqrt(bars.scale * shape) * bars.unit)
+    assert 0.92 <= np.mean(covered) <= 0.975
+
+
+@pytest.mark.parametrize("followed", [0.0, 0.4, 1.0])
+def test_a_student_gives_back_the_share_of_each_pull_that_it_followed(followed, rng):
+    errors, eta = rng.normal(size=(50, 2)), rng.uniform(0.1, 0.9, 50)
+    residuals = errors - followed * errors * (1 - eta)[:, None]
+    assert_allclose(student_errors(HeldOut(errors, eta), residuals, np.array([1.0, 7.0])), errors)
+
+
+def test_weights_count_as_precisions_only_if_the_errors_bear_that_out(rng):
+    weights, squares = rng.lognormal(0, 1, 300), rng.normal(size=300) ** 2
+    assert_array_equal(precisions(squares / weights, weights), weights)
+    assert_array_equal(precisions(squares, weights), 1.0)

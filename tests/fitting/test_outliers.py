@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastrbf import RBFRegressor
+from fastrbf.fitting.outliers import beyond_the_tail, held_out_errors
+from tests.gp.oracle import Dense, process_of, random_sample
+from tests.reference import rmse
+
+
+def test_held_out_errors_are_real_refits_without_the_absent_rows(rng):
+    sample, absent = random_sample(rng), [1, 9]
+    process = process_of(sample)
+    dense, found = (
+        Dense(process, sample),
+        held_out_errors(process, sample, np.isin(range(17), absent)),
+    )
+    for i in range(17):
+        rest = np.setdiff1d(range(17), [*absent, i])
+        pulls = np.linalg.solve(dense.C[np.ix_(rest, rest)], dense.C[rest, i])
+        assert_allclose(found.errors[i], dense.Y[i] - pulls @ dense.Y[rest])
+        assert_allclose(found.stds[i] ** 2, dense.C[i, i] - pulls @ dense.C[rest, i])
+
+
+@pytest.mark.parametrize("degrees", [2, 4, 1000])
+def test_a_tail_alone_is_seldom_suspect_and_gross_errors_always_are(degrees, rng):
+    samples = np.abs(rng.standard_t(degrees, (200, 300)))
+    samples /= np.median(samples, axis=1, keepdims=True)
+    assert np.mean([len(beyond_the_tail(scores, 0.15)[0]) > 0 for scores in samples]) < 0.05
+    samples[:, :3] = 1e4
+    assert all(sorted(beyond_the_tail(scores, 0.15)[0]) == [0, 1, 2] for scores in samples)
+
+
+@pytest.mark.parametrize("inputs", [1, 8, 30])
+@pytest.mark.parametrize("code", [-999, 9999])
+def test_codes_for_missing_targets_with_any_number_of_inputs(inputs, code, rng):
+    X, Q = rng.uniform(-1, 1, (2, 150, inputs))
+    y = np.sin(2 * X[:, :3]).sum(axis=1) + 0.1 * rng.normal(size=150)
+    clean = RBFRegressor().fit(X[2:], y[2:])
+    y[:2] = code
+    model = RBFRegressor().fit(X, y)
+    assert model.outliers_.tolist() == [0, 1] and model.choices_["robust"]
+    assert rmse(model.predict(Q), clean.predict(Q)) < 0.1
+
+
+@pytest.mark.parametrize("outputs", [2, 25, 200])
+def test_a_failed_run_with_any_number_of_outputs(outputs, rng):
+    def field(U):
+        return 2 + np.sin(3 * np.linspace(0.2, 1, outputs) * (1 + U[:, :1])) * (1 + U[:, 1:])
+
+    X, Q = rng.random((2, 80, 2))
+    Y = field(X)
+    Y[7] = 0
+    model = RBFRegressor().fit(X, Y)
+    assert model.outliers_.tolist() == [7] and rmse(model.predict(Q), field(Q)) < 1e-3
+
+
+def test_a_level_seen_once_beside_an_outlier(rng):
+    X = np.column_stack([np.arange(300) == 299, rng.random((300, 2))])
+    y = np.sin(5 * X[:, 1]) + X[:, 2] + 4 * X[:, 0] + 0.05 * rng.normal(size=300)
+    y[5] += 2
+    model = RBFRegressor().fit(X, y)
+    assert model.outliers_.tolist() == [5] and abs(model.predict(X[-1:])[0] - y[-1]) < 0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"warp": False, "robust": False}])
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.4])
+@pytest.mark.parametrize("are_flags", [False, True], ids=["claims", "0 or 1"])
+def test_rare_events_are_kept_and_their_mean_is_predicted(are_flags, share, options, rng):
+    X = rng.uniform(-1, 1, (600, 3))
+    y = (rng.random(600) < share * (1 + X[:, 0] / 2)) * (
+        1.0 if are_flags else rng.gamma(2, 500, 600)
+    )
+    model = RBFRegressor(**options).fit(X, y)
+    mean, std = model.predict(rng.uniform(-1, 1, (2000, 3)), return_std=True)
+    assert not len(model.outliers_)
+    assert mean.mean() == pytest.approx(y.mean(), rel=0.15)
+    assert np.sqrt(np.mean(std**2)) > (0.3 if share > 0.05 else 0.03) * y.std()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [10_000, 40_000])
+def test_a_small_region_is_learnt(rows, rng):
+    X = rng.uniform(-1, 1, (rows, 3))
+    y = np.sin(2 * X[:, 0]) + 20 * (X > [0.2, 0.8, 0.8]).all(axis=1) + 0.1 * rng.normal(size=rows)
+    model = RBFRegressor().fit(X, y)
+    assert not len(model.outliers_)
+    assert np.median(model.predict(rng.uniform([0.3, 0.85, 0.85], 1, (200, 3)))) > 17

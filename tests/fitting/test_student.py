@@ -1,0 +1,232 @@
+"""The finished model, against its teacher and against simple baselines."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import rosen
+from scipy.stats import qmc
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from fastrbf import RBFClassifier, RBFInterpolator, RBFRegressor
+from fastrbf.fitting import compression, student
+from tests import reference
+from tests.reference import rmse
+
+
+def branin(U):
+    a, b = 15 * U[:, 0] - 5, 15 * U[:, 1]
+    return (b - 0.129 * a**2 + 1.59 * a - 6) ** 2 + 9.6 * np.cos(a) + 10
+
+
+def wavy(rng, rows=300):
+    X, Q = rng.uniform(-1, 1, (2, rows, 3))
+    y, truth = (np.sin(4 * A[:, 0]) * np.cos(3 * A[:, 1]) + A[:, 2] for A in (X, Q))
+    return X, y + 0.05 * rng.normal(size=rows), Q, truth
+
+
+@pytest.mark.parametrize("broken", [["moved"], ["moved", "selected"]])
+def test_a_compression_that_fails_gives_way_to_a_larger_model(broken, monkeypatch, rng):
+    def spoilt(function):
+        return lambda *args, **options: function(*args, **options).shifted(0.5)
+
+    X, y, Q, truth = wavy(rng)
+    good = RBFRegressor().fit(X, y)
+    for name in broken:
+        monkeypatch.setattr(compression, name, spoilt(getattr(compression, name)))
+    model = RBFRegressor().fit(X, y)
+    assert good.choices_["refine"] and not model.choices_["refine"]
+    assert (len(model.centers_) == 300) == ("selected" in broken)
+    assert rmse(model.predict(Q), truth) < 1.2 * rmse(good.predict(Q), truth)
+
+
+@pytest.mark.parametrize("back", [np.positive, np.exp])
+def test_a_bias_in_the_mean_is_taken_out(back, monkeypatch, rng):
+    X, y, _, _ = wavy(rng)
+    monkeypatch.setattr(student, "compress", lambda *args: compression.compress(*args).shifted(0.2))
+    assert RBFRegressor().fit(X, back(y)).predict(X).mean() == pytest.approx(
+        back(y).mean(), abs=1e-5
+    )
+
+
+def test_a_student_that_a_linear_model_beats_gives_way_to_it(monkeypatch, rng):
+    def useless(match, *args):
+        terms = compression.compress(match, *args)
+        terms.weights[:, terms.dictionary.affine :] *= -1
+        return terms
+
+    X, y, Q, truth = wavy(rng)
+    monkeypatch.setattr(student, "compress", useless)
+    model = RBFRegressor().fit(X, y)
+    assert model.choices_["model"] == "linear" and rmse(model.predict(Q), truth) < 0.6
+
+
+@pytest.mark.parametrize("noise", [0.5, 0.02, 0.001])
+@pytest.mark.parametrize(("rows", "inputs"), [(100, 3), (500, 2), (300, 10)])
+def test_a_noisy_plane_gives_least_squares_and_its_noise(rows, inputs, noise):
+    for rng in map(np.random.default_rng, range(4)):
+        X, Q = rng.uniform(-1, 1, (2, rows, inputs))
+        y = X[:, 0] + noise * rng.normal(size=rows)
+        model, line = RBFRegressor().fit(X, y), np.linalg.lstsq(np.c_[X, np.ones(rows)], y)[0]
+        mean, std = model.predict(Q, return_std=True)
+        assert rmse(mean, Q[:, 0]) < rmse(Q @ line[:-1] + line[-1], Q[:, 0]) + 0.2 * noise
+        assert_allclose([model.noise_, np.median(std)], noise, rtol=0.35)
+        assert len(model.centers_) <= 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_map_of_skewed_targets_is_no_worse_than_none(seed):
+    def shower(X):
+        return np.maximum(0, 30 * np.exp(-np.square(X - 0.45).sum(axis=1) / 0.02) - 3).round(1)
+
+    Q = np.random.default_rng(9).random((1000, 2))
+    for f, rows in (shower, 200), (lambda U: rosen(4 * U.T - 2), 12):
+        X = qmc.LatinHypercube(2, rng=seed).random(rows)
+        mapped, plain = (
+            RBFRegressor(warp=warp).fit(X, f(X)).predict(Q) for warp in ("auto", False)
+        )
+        assert rmse(mapped, f(Q)) < 1.3 * rmse(plain, f(Q))
+
+
+@pytest.mark.parametrize("rows", [10, 40])
+def test_no_noise_passes_through_skewed_targets(rows, rng):
+    X = rng.random((rows, 2))
+    y = np.exp(4 * np.sin(5 * X[:, 0]) * X[:, 1])
+    assert_allclose(RBFRegressor(noise=0).fit(X, y).predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("repeats", [3, 5])
+def test_runs_that_repeat_exactly_are_met(repeats, rng):
+    X = rng.random((8, 2))[np.r_[1:8, [0] * repeats]]
+    mean, std = RBFRegressor().fit(X, branin(X)).predict(X[-1:], return_std=True)
+    assert abs(mean - branin(X[-1:])) < 0.01 and std < 0.1
+
+
+def test_a_bootstrap_sample_of_noisy_rows_is_not_taken_for_exact(rng):
+    X, y, _, _ = wavy(rng, 100)
+    rows = rng.integers(0, 100, 100)
+    assert RBFRegressor().fit(X[rows], (y + 0.3 * rng.normal(size=100))[rows]).noise_ > 0.1
+
+
+def test_runs_that_crowd_round_an_optimum_are_met(rng):
+    near = rng.normal(size=(60, 3)) * np.geomspace(0.1, 1e-6, 60)[:, None]
+    X = np.vstack([rng.uniform(-1.5, 1.5, (80, 3)), near - 0.4273])
+    y = (np.sin(3 * X) + X**2).sum(axis=1)
+    assert_allclose(RBFRegressor().fit(X, y).predict(X), y, atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"refine": False}])
+def test_more_exact_runs_never_hurt(options, rng):
+    X, Q, errors = rng.random((1500, 2)), rng.uniform(0.02, 0.98, (1000, 2)), [1.0]
+    for rows in 50, 100, 700, 1500:
+        mean, std = RBFRegressor(**options).fit(X[:rows], branin(X[:rows])).predict(Q, True)
+        errors.append(rmse(mean, branin(Q)))
+        assert errors[-1] < max(errors[-2], 2e-5)  # which is rounding
+        assert np.mean(np.abs(mean - branin(Q)) < 1.96 * std) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kink_is_fitted_about_as_well_as_by_a_thin_plate_spline(seed):
+    X, Q = np.random.default_rng(seed).uniform(-1, 1, (2, 500, 2))
+    y, truth = np.abs(X).sum(axis=1), np.abs(Q).sum(axis=1)
+    spline = rmse(RBFInterpolator(X, y)(Q), truth)
+    assert rmse(RBFRegressor().fit(X, y).predict(Q), truth) < 1.5 * spline
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_the_first_few_rows_give_wide_bars_that_grow_with_distance(rows):
+    X, y = np.array([[0.5, 0.5], [1, 0], [0, 0.2]])[:rows], np.array([-7.0, -3, -4])[:rows]
+    std = RBFRegressor().fit(X, y).predict([[3, 3], [30, 30]], return_std=True)[1]
+    assert 1 < std[0] < std[1] and std[1] > 20
+
+
+def test_a_true_boundary_value_costs_nothing(rng):
+    def f(A):
+        return np.exp(1.5 * np.sin(2 * np.log(A[:, 0]))) * A[:, 1]
+
+    X, Q = rng.lognormal(size=(2, 300, 2))
+    y = f(X) * rng.lognormal(0, 0.1, 300)
+    free, known = (RBFRegressor(boundary=b).fit(X, y).predict(Q) for b in (None, ([[1, 1]], [1])))
+    assert np.median(np.abs(known / f(Q) - 1)) < 1.25 * np.median(np.abs(free / f(Q) - 1))
+
+
+@pytest.mark.parametrize("method", ["smooth", "geometric"])
+def test_a_constant_added_to_the_targets_and_the_boundary_shifts_the_model(method, rng):
+    X, y, Q, truth = wavy(rng, 60)
+    plain, shifted = (
+        RBFRegressor(boundary=(Q[:3], truth[:3] + c), boundary_method=method).fit(X, y + c)
+        for c in (0, 1000)
+    )
+    assert_allclose(shifted.predict(Q), plain.predict(Q) + 1000, atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("inputs", "noise", "options"), [(30, 0.1, {}), (20, 0, {}), (8, 0.02, {"max_terms": 30})]
+)
+def test_exact_gradients_never_hurt(inputs, noise, options, rng):
+    def f(X):
+        return np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1]) + X[:, -1]
+
+    X, Q = rng.uniform(-1, 1, (2, 100, inputs))
+    y = f(X) + noise * rng.normal(size=100)
+    plain, model = (
+        RBFRegressor(**options).fit(X, y, gradients=g) for g in (None, reference.gradient(f, X))
+    )
+    assert model.choices_["gradients"]
+    assert rmse(model.predict(Q), f(Q)) < rmse(plain.predict(Q), f(Q))
+
+
+@pytest.mark.parametrize(("count", "dip"), [(20, 0.3), (20, 0.0), (3, 0.3)])
+def test_a_flat_layer_with_normals_gives_the_signed_distance(count, dip, rng):
+    plan, normal = rng.uniform(0, 1000, (count, 2)), np.array([-dip, 0, 1]) / np.hypot(dip, 1)
+    X, heights = np.column_stack([plan, dip * plan[:, 0] - 100]), [-10, -1, 1, 10]
+    model = RBFRegressor().fit(X, np.zeros(count), gradients=np.tile(normal, (count, 1)))
+    assert_allclose(model.predict(X[0] + np.outer(heights, normal)), heights, rtol=0.05)
+
+
+@pytest.mark.parametrize("prior", ["monotonic_cst", "gradients"])
+def test_the_order_of_the_rows_does_not_matter(prior, rng):
+    X, order = rng.uniform(-1, 1, (100, 2)), rng.permutation(100)
+    y = np.tanh(4 * X[:, 0]) + 0.1 * rng.normal(size=100)
+    slopes = np.column_stack([4 / np.cosh(4 * X[:, 0]) ** 2, np.zeros(100)])
+
+    def fitted(rows):
+        if prior == "gradients":
+            return RBFRegressor().fit(X[rows], y[rows], gradients=slopes[rows])
+        return RBFRegressor(monotonic_cst=[1, 0]).fit(X[rows], y[rows])
+
+    assert_allclose(fitted(order).predict(X), fitted(slice(None)).predict(X), atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_wide_table_costs_in_proportion_to_its_inputs(rng, peak_bytes):
+    X, Q = rng.uniform(-1, 1, (2, 100, 10_000))
+    y, model = X[:, 17] + 0.1 * rng.normal(size=100), RBFRegressor()
+    assert peak_bytes(lambda: model.fit(X, y)) < 25 * X.nbytes
+    assert rmse(model.predict(Q), Q[:, 17]) < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("share", [0.01, 0.03])
+def test_rare_positives_are_ranked_as_well_as_by_logistic_regression(share, rng):
+    y = rng.random(22_000) < share
+    X = rng.normal(size=(22_000, 8)) + y[:, None]
+    ours, peer = (
+        roc_auc_score(y[2000:], m.fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1])
+        for m in (RBFClassifier(), LogisticRegression())
+    )
+    assert ours > peer - 0.015
+
+
+@pytest.mark.parametrize("members", [2, 3])
+def test_small_classes_are_told_apart_as_well_as_by_the_nearest_neighbour(members):
+    y, rows, scores = np.arange(1000) % 12, 12 * members, []
+    for rng in map(np.random.default_rng, range(8)):
+        X = 2 * rng.normal(size=(12, 3))[y] + rng.normal(size=(1000, 3))
+        models = RBFClassifier(), KNeighborsClassifier(1)
+        scores.append([m.fit(X[:rows], y[:rows]).score(X[rows:], y[rows:]) for m in models])
+    ours, peer = np.mean(scores, axis=0)
+    assert ours > peer - 0.02

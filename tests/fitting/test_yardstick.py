@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, r2_score
+
+from fastrbf import RBFRegressor
+from fastrbf.data.sample import Values
+from fastrbf.fitting.candidates import Candidate
+from fastrbf.fitting.rivals import beats
+from fastrbf.fitting.yardstick import Yardstick, softmax_calibration
+from fastrbf.gp.transforms import Transforms
+from fastrbf.network.maps import OutputMap
+
+
+def yardstick(Y, weights, classes=False):
+    return Yardstick(Values(np.arange(len(Y)), Y, weights), classes, True)
+
+
+def test_the_score_is_the_weighted_r2_in_any_units(rng):
+    Y, weights = rng.normal(size=(90, 2)) * [1e-9, 1e9], rng.uniform(1, 3, 90)
+    guess = Y * rng.normal(1, 0.3, Y.shape)
+    each = r2_score(Y, guess, sample_weight=weights, multioutput="raw_values")
+    assert yardstick(Y, weights).score(guess) == pytest.approx(each.mean())
+    assert yardstick(Y, weights).loss(guess) == pytest.approx(np.log(1 - each).mean() / 2)
+    assert yardstick(Y, weights).loss(np.nan * guess) == np.inf
+
+
+def test_calibration_is_logistic_regression_on_the_scores(rng):
+    scores, weights = rng.normal(size=(4000, 1)), rng.uniform(1, 3, 4000)
+    labels = rng.random(4000) < 1 / (1 + np.exp(1 - 2 * scores[:, 0]))
+    loss, sharpness, offsets = softmax_calibration(2.0 * labels[:, None] - 1, scores, weights, True)
+    peer = LogisticRegression(C=1e9).fit(scores, labels, weights)
+    expected = peer.coef_.item(), peer.intercept_.item()
+    assert (sharpness, sharpness * offsets.item()) == pytest.approx(expected, rel=0.01)
+    assert loss == pytest.approx(
+        log_loss(labels, peer.predict_proba(scores), sample_weight=weights), rel=0.01
+    )
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_the_standard_error_of_a_difference_is_that_over_fresh_samples(classes, rng):
+    differences, doubts = [], []
+    for _ in range(150):
+        truth, noise, a, b = rng.normal(size=(4, 300, 1))
+        judge = yardstick(
+            np.sign(truth + noise) if classes else truth + noise, np.ones(300), classes
+        )
+        first, second = truth + 0.3 * a, truth + 0.6 * b
+        differences.append(judge.loss(first) - judge.loss(second))
+        doubts.append(np.linalg.norm(judge.influences(first) - judge.influences(second)))
+    assert np.mean(doubts) == pytest.approx(np.std(differences), rel=0.2)
+
+
+def test_a_rival_must_win_by_its_margin():
+    def candidate(loss, misses=1.0, targets=None):
+        influences, misses = np.full(100, 0.005 * (loss != 0)), np.full(100, misses)
+        return Candidate(
+            Transforms(targets=targets), None, loss=loss, influences=influences, misses=misses
+        )
+
+    best, remapped = candidate(0.0), OutputMap.shift(np.ones(1))  # the standard error is 0.05
+    assert beats(candidate(-0.01), best, 0) and not beats(candidate(0.01), best, 0)
+    assert beats(candidate(-0.07), best, 1) and not beats(candidate(-0.04), best, 1)
+    assert beats(candidate(0.09), best, -3) and not beats(candidate(0.11), best, -3)
+    assert beats(candidate(0.04, 0.5, remapped), best, 1)
+    assert not beats(candidate(0.04, 0.5), best, 1)
+    assert not beats(candidate(0.04, 2.0, remapped), best, 1)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.5])
+@pytest.mark.parametrize("back", [np.positive, np.exp])
+def test_loo_score_is_near_the_score_on_new_rows(back, noise, rng):
+    X = rng.uniform(-1, 1, (5600, 2))
+    y = back(np.sin(3 * X[:, 0]) + X[:, 1] + noise * rng.normal(size=5600))
+    model = RBFRegressor().fit(X[:600], y[:600])
+    assert 1 - model.loo_score_ == pytest.approx(1 - model.score(X[600:], y[600:]), rel=0.3)

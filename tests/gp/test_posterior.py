@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastrbf.data.neighbors import covering, nearest, neighborhoods
+from fastrbf.data.sample import Sample
+from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
+from fastrbf.gp.process import Observations
+from fastrbf.gp.system import System
+from tests import reference
+from tests.gp.oracle import Dense, prior, process_of, random_sample
+
+
+def in_two_blocks(sample):
+    halves = [sample.take(points) for points in np.array_split(np.arange(len(sample)), 2)]
+    return lambda leaf, merge: merge(*map(leaf, halves))
+
+
+@pytest.mark.parametrize("symmetry", [None, "odd", "even"])
+@pytest.mark.parametrize(("kernel", "trend"), [("matern52", 0.4), ("gaussian", 0), (None, 0.4)])
+def test_the_exact_posterior_is_the_dense_formula_and_real_refits(symmetry, kernel, trend, rng):
+    sample, Q = random_sample(rng), rng.normal(size=(20, 2))
+    process = process_of(sample, kernel, symmetry, trend)
+    found, dense = exact_posterior(process, sample, np.arange(14), rng), Dense(process, sample)
+    assert_allclose(found.mean(Q), dense.mean(Q), atol=1e-9)
+    assert_allclose(found.held_out.errors, dense.refit_errors(), atol=1e-9)
+    residuals = sample.values.Y - dense.mean(sample.X[sample.values.point])
+    assert_allclose(found.held_out.errors * found.held_out.eta[:, None], residuals, atol=1e-9)
+
+
+@pytest.mark.parametrize("symmetry", [None, "odd"])
+def test_with_slopes(symmetry, rng):
+    sample, Q = random_sample(rng, repeats=0, slopes=10), rng.uniform(-1, 1, (20, 2))
+    process = process_of(sample, "gaussian", symmetry)
+    found, dense = exact_posterior(process, sample, np.arange(14), rng), Dense(process, sample)
+    assert_allclose(found.held_out.errors, dense.refit_errors(), atol=1e-5)
+    if symmetry is None:  # with one, the sparse mean has a slightly different prior
+        assert_allclose(found.mean(Q), dense.mean(Q), atol=0.01)
+
+
+@pytest.mark.parametrize("noise", [0.1, 1e-9], ids=["by the Gram matrix", "by QR"])
+@pytest.mark.parametrize(("slopes", "repeats"), [(0, 3), (10, 0)])
+def test_the_streamed_posterior_is_the_process_projected_on_its_centres(
+    slopes, repeats, noise, rng
+):
+    sample, Q = random_sample(rng, 30, repeats, slopes), rng.uniform(-1, 1, (20, 2))
+    process = replace(process_of(sample), noise=noise, slope_noise=3 * noise)
+    centers, dense, space = sample.X[::4], Dense(process, sample), process.space
+    found = streamed_posterior(process, centers, in_two_blocks(sample), sample)
+
+    root = np.linalg.cholesky(reference.basis(centers, centers, process.spread, "matern52"))
+
+    def features(Z):  # whose weights are independent and standard normal
+        trend = np.sqrt(process.trend / 2) * (Z - space.middle) / space.scales
+        nodes = np.linalg.solve(root, reference.basis(centers, Z, process.spread, "matern52"))
+        return np.column_stack([np.ones(len(Z)), trend, nodes.T])
+
+    def fitted(rows):
+        roots = dense.noise[rows, None] ** -0.5
+        design = np.vstack([A[rows] * roots, np.eye(11)])
+        return np.linalg.lstsq(design, np.vstack([dense.Y[rows] * roots, np.zeros((11, 2))]))[0]
+
+    A, each = dense.mix @ features(dense.points), np.arange(len(dense.Y))
+    assert_allclose(found.mean(Q), space.level + features(Q) @ fitted(each), atol=1e-4)
+    for i, point in enumerate(dense.point):
+        refit = fitted((each != i) & (dense.owners != point))
+        assert_allclose(found.held_out.errors[i], dense.Y[i] - A[i] @ refit, atol=1e-4)
+
+
+def test_the_variance_and_the_power_function(rng):
+    sample, Q = random_sample(rng), rng.normal(size=(20, 2))
+    process = process_of(sample)
+    dense, queries = Dense(process, sample), Sample.of(Q, 0 * Q, np.ones(20), np.arange(20))
+    cross = prior(process, dense.points, Q)
+    expected = np.diag(prior(process, Q, Q) - cross.T @ np.linalg.solve(dense.C, cross))
+    system = System(process, Observations.of(sample, process.space))
+    assert_allclose(system.variance(Observations.of(queries, process.space)), expected)
+
+    K, k = (reference.basis(sample.X, Z, process.spread, "matern52") for Z in (sample.X, Q))
+    assert power(process, sample.X, Q) == pytest.approx(
+        1 - np.trace(k.T @ np.linalg.solve(K, k)) / 20
+    )
+
+
+def test_inducing_points_reach_a_small_remote_cluster(rng):
+    X = np.vstack([rng.normal(size=(5000, 2)), 30 + rng.normal(size=(5, 2))])
+    pool = covering(X, np.ones(2), 50, rng)
+    assert len(set(pool)) == 50 and pool.max() >= 5000
+
+
+def test_neighbours(rng):
+    X, scale = rng.normal(size=(200, 2)) * [9, 1], np.array([0.5, 2])
+    distances = np.linalg.norm((X[:7, None] - X) * scale, axis=2)
+    assert (nearest(X, X[:7], scale, 3) == np.sort(distances.argsort()[:, :3])).all()
+    groups = neighborhoods(X, 70)
+    assert sorted(np.concatenate(groups)) == list(range(200)) and max(map(len, groups)) <= 70
+    assert X[groups[0], 0].max() < X[groups[-1], 0].min()
