@@ -53,6 +53,18 @@ NEWER_MODELS = {
 }
 
 
+# Of kinds that format 2 could not hold.
+NEWEST_MODELS = {
+    "stack": lambda: f.RBFRegressor().fit(
+        FRAME, np.column_stack([Y, np.exp(2 * X[:, 1]), X[:, 0]])
+    ),
+    "shifted": lambda: f.RBFRegressor(boundary=(X[:2], Y[:2] + 9), boundary_method="geometric").fit(
+        X, Y + 9
+    ),
+}
+ALL_MODELS = MODELS | NEWER_MODELS | NEWEST_MODELS
+
+
 def answers(model):
     at = 0.9 * X
     if isinstance(model, f.RBFRegressor):

@@ -25,12 +25,13 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     Two classes share one decision function, positive for `classes_[1]`, so a symmetry with sign −1
     exchanges them. More classes have one function each, on shared centres. `boundary` gives values
-    of the decision function. Labels are never mapped or left out as wild.
+    of the decision function. Labels are never mapped or left out as outliers.
 
     Attributes
     ----------
     classes_ : (classes,) array
-        The others are those of `RBFRegressor`.
+        The others are those of `RBFRegressor`. `loo_score_` is McFadden's R², which is the share of
+        a constant model's log loss that the leave-one-out probabilities save.
 
     Examples
     --------

@@ -15,7 +15,7 @@ from .state import all_or_nothing
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
-    """A small RBF model: chosen term by term from the training points, and then refined.
+    """A small RBF model, compressed from the Gaussian process that best predicts held-out rows.
 
     The defaults learn what they need from the data, so raw columns will do. With `spread` given,
     each "auto" below means a plain model: Gaussian nodes on rows of `X`, no maps, no trend, and
@@ -34,7 +34,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     warp : "auto" or bool
         Whether to map skewed inputs and targets, and turn the axes, where the data support it.
     robust : "auto" or bool
-        Whether to leave out wild targets. "auto" does, unless `noise` is 0.
+        Whether to leave out gross errors in the targets. "auto" does, unless `noise` is 0.
     refine : "auto" or bool
         Whether centres and widths move after selection. "auto" leaves a model that is small
         already, or nearly exact, as it is.
@@ -59,15 +59,15 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         True makes the inputs themselves candidate terms. "auto" adds a trend if the data have one.
     max_candidates : "auto" or int
         With more distinct points than this, a pool of this many are the candidates, and the rows
-        are streamed. "auto" takes every point up to 4096, and a pool of 1400 or 2000 above that.
+        are streamed. "auto" takes every point up to 4096, and a pool of 1400 or more above that.
     device : "cpu" or "cuda"
     random_state : int, RandomState, Generator or None
         Draws the rows for tuning and the pool.
     verbose : bool
         Whether to show progress bars.
     alpha : "auto" or float
-        A ridge on the weights. "auto" learns the noise level, and selects on targets that a
-        Gaussian process has denoised. A number selects on the targets as they are.
+        A ridge on the weights. "auto" learns the noise level, and selects terms that match a
+        Gaussian process. A number selects on the targets as they are.
     criterion, regularization, beta, n_terms, max_terms, patience
         As in `forward_select`.
 
@@ -81,18 +81,30 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     linear_coef_ : (inputs,) or (inputs, outputs) array
     spread_ : (inputs,) array
         The widths that the nodes start from; under a map, those in the middle of the data.
+        If outputs were fitted apart, it has the least of theirs.
     kernel_ : str
+        If outputs were fitted apart, the commonest of theirs.
     noise_ : float or (outputs,) array
         The standard deviation of a typical row's noise.
     outliers_ : array
-        The rows of `X` that were left out as wild.
+        The rows of `X` that were left out as gross errors.
     feature_importances_ : (inputs,) array
         Each input's share of the variance of the predictions, interactions included.
-    model_ : Model
+    loo_score_ : float
+        The R² of the leave-one-out predictions, in the units of `y` and with its weights, as a mean
+        over the outputs. It leaves out `outliers_`, and is taken from at most 4096 points.
+    choices_ : dict
+        What each "auto" came to. "model" is "process" or "linear", "kernel" is a name, "warp" lists
+        the transforms, and "max_candidates" counts the candidates. "noise_free", "robust",
+        "refine", "linear" and "gradients" say whether the targets were taken to be exact, rows were
+        dropped, nodes have their own widths, there is a trend, and the gradients were used. For a
+        2-D `y`, each entry is a list with an item for each output.
+    model_ : Model or Stack
         The fitted function, from which the other attributes are read.
     selection_ : Selection
         Its indices are the rows of `X` that the centres started from; `len(X) + k` is the linear
-        term in input `k`.
+        term in input `k`. Its criterion is "compression" where the terms were matched to a
+        Gaussian process: the path is then that process's mean squared error plus the gap from it.
 
     Examples
     --------

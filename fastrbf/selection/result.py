@@ -20,7 +20,8 @@ class Selection:
     lambdas : (terms,) array
         The final λ on each term's orthogonal weight.
     criterion : str
-        `"loo"`, `"err"`, `"d-optimality"`, or `"gcv"` for a fit from a summary of the rows.
+        `"loo"`, `"err"`, `"d-optimality"`, `"gcv"` for a fit from a summary of the rows, or
+        `"compression"` for terms that were matched to a Gaussian process.
     path : (terms,) array
         The criterion after each term. It is what the search minimised, not a test error.
     lookahead : array

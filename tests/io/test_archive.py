@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.svm import SVR
 
 from fastrbf import NARX, RBFRegressor, load, save
-from tests.models import FRAME, MODELS, NEWER_MODELS, X, Y, answers
+from tests.models import ALL_MODELS, FRAME, MODELS, NEWER_MODELS, X, Y, answers
 
 
 @pytest.fixture
@@ -16,12 +16,14 @@ def path(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("name", MODELS | NEWER_MODELS)
+@pytest.mark.parametrize("name", ALL_MODELS)
 def test_a_loaded_model_is_the_same(name, path):
-    model = (MODELS | NEWER_MODELS)[name]()
+    model = ALL_MODELS[name]()
     save(model, path)
     loaded = load(path)
     assert_array_equal(answers(loaded), answers(model))
+    for attribute in "choices_", "loo_score_":
+        assert getattr(loaded, attribute, None) == getattr(model, attribute, None)
     assert vars(loaded).keys() == vars(model).keys()
     assert [p.name for p in path.parent.iterdir()] == ["model"]
 

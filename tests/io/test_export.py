@@ -13,7 +13,7 @@ from fastrbf import NARX, RBFClassifier, RBFRegressor, export_c
 from fastrbf.basis.kernels import KERNELS, TABLE
 from fastrbf.io.c_network import RADIAL
 from tests.dynamics.systems import two_by_two
-from tests.models import MODELS, NEWER_MODELS, X, Y
+from tests.models import MODELS, NEWER_MODELS, NEWEST_MODELS, X, Y
 
 pytestmark = pytest.mark.slow
 FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2", "-shared", "-fPIC"]
@@ -56,6 +56,7 @@ REGRESSORS = {
         boundary=(X[:2], np.sin(3 * X[:2])), boundary_method="geometric"
     ).fit(X, np.sin(3 * X)),
     **{name: NEWER_MODELS[name] for name in ("mapped", "shaped", "slopes")},
+    **NEWEST_MODELS,
     "turned": turned,
     "constant": lambda: RBFRegressor().fit(X, np.ones((40, 2)) * [1, 2]),
     **{k: lambda k=k: RBFRegressor(kernel=k, spread=1.0, n_terms=6).fit(X, Y) for k in KERNELS},

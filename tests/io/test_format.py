@@ -1,4 +1,4 @@
-"""Format 2 is the mathematical model, and no file can make an inconsistent one."""
+"""A file is the mathematical model, and no file can make an inconsistent one."""
 
 import re
 from contextlib import suppress
@@ -21,7 +21,7 @@ from fastrbf import (
 )
 from fastrbf.io.archive import checksum
 from tests import reference
-from tests.models import MODELS, NEWER_MODELS, X, Y, answers
+from tests.models import ALL_MODELS, X, Y, answers
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
@@ -55,10 +55,10 @@ def forge(path, arrays):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", MODELS | NEWER_MODELS)
+@pytest.mark.parametrize("name", ALL_MODELS)
 def test_forged_files_are_refused_or_harmless(name, tmp_path):
     """`make test-bounds` runs this with every index checked."""
-    save((MODELS | NEWER_MODELS)[name](), path := tmp_path / "model")
+    save(ALL_MODELS[name](), path := tmp_path / "model")
     arrays = dict(np.load(path))
     del arrays["sha256"]
     for key, array in arrays.items():
