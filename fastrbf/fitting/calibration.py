@@ -144,9 +144,8 @@ def calibrated(
         new_noise = noise / np.median(weights[:, None] / usual(*place), axis=0)
     level = min(0.95 * (1 + 1 / len(ratios)), 1.0)  # as in conformal prediction
     scale = np.quantile(ratios, level, axis=0, weights=votes, method="inverted_cdf") / 1.96**2
-    scale *= (
-        special.stdtrit(max(len(Y) - 2, 1), 0.975) / 1.96
-    ) ** 2  # few errors leave it in doubt
+    # Few errors leave that in doubt, as Student's t says. They are not independent, so count half.
+    scale *= (special.stdtrit(max(len(Y) / 2 - 1, 1), 0.975) / 1.96) ** 2
     if len(Y) == 1:  # the prior is all that there is
         scale = np.ones(len(scale))
     variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)

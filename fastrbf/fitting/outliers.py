@@ -117,13 +117,13 @@ def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
     return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()], False
 
 
-def _neighbors(X: Array, suspects: Array) -> Array:
+def _neighbors(X: Array, suspects: Array, count: int) -> Array:
     """Distances count most along the inputs in which the suspects lie close together."""
     ranks = stats.rankdata(X, axis=0)
     overall, own = ranks.var(axis=0) + 1e-9, ranks[suspects].var(axis=0)
     # A few suspects may lie close by chance, so three rows' worth of the overall spread is added.
     variances = (len(suspects) * own + 3 * overall) / (len(suspects) + 3)
-    return nearest(ranks, ranks[suspects], variances**-0.5, _NEIGHBORS + 1)
+    return nearest(ranks, ranks[suspects], variances**-0.5, count + 1)
 
 
 def in_a_region(scores: Array, suspects: Array, near: Array) -> Array:
@@ -154,6 +154,14 @@ def _at_rare_levels(X: Array, suspects: Array) -> Array:
     """Whether each suspect differs from all the other rows in an input that those share."""
     others = np.delete(X, suspects, axis=0)
     return ((X[suspects] != others[0]) & (np.ptp(others, axis=0) == 0)).any(axis=1)
+
+
+def _at_a_step(Y: Array, errors: Array, suspects: Array, nearest: Array) -> Array:
+    """Whether one of each suspect's `nearest` rows, which is no suspect itself, predicts it ten
+    times better than the process does."""
+    gaps = np.abs(Y[nearest] - Y[suspects, None]).max(axis=2)
+    is_alike = _GROSS * gaps < np.abs(errors[suspects]).max(axis=1, keepdims=True)
+    return np.logical_or.reduce(is_alike & ~np.isin(nearest, suspects), axis=1)
 
 
 def _among_neighbors(Y: Array, suspects: Array, near: Array) -> Array:
@@ -197,9 +205,10 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
         found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break
-        near = _neighbors(X, suspects)
+        near = _neighbors(X, suspects, _NEIGHBORS)
         is_explained = in_a_region(scale.scores(errors), suspects, near)
         is_explained |= are_rare_events(errors[suspects]) | _at_rare_levels(X, suspects)
+        is_explained |= _at_a_step(Y, errors, suspects, _neighbors(X, suspects, 2))
         if not has_gap:  # then the least of them may be the tail's own
             is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]
             is_explained |= _among_neighbors(Y, suspects, near)

@@ -28,6 +28,7 @@ Rivals: TypeAlias = Callable[[Contest, Candidate], Iterator[Candidate]]
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
+_NARROW = 0.05  # of the usual width
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 _LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
@@ -77,6 +78,14 @@ def with_even_noise(contest: Contest, best: Candidate) -> Iterator[Candidate]:
     if np.ptp(weights := contest.overview.values.weights) and "even noise" in contest.plan.steps:
         transforms = replace(best.transforms, even_below=vote_limit(weights))
         yield from _transformed(contest, best, transforms, best.process.space.ties)
+
+
+def with_usual_widths(contest: Contest, best: Candidate) -> Iterator[Candidate]:
+    """The likelihood has many optima, and one with very narrow widths may only be fitting noise."""
+    old = best.process
+    if contest.plan.spread is None and (old.spread < _NARROW * usual_spread(old.space)).any():
+        start = replace(_fresh(contest, old.space, old), noise=1.0)
+        yield contest.tuned(replace(best, process=start))
 
 
 def with_asinh(contest: Contest, best: Candidate) -> Iterator[Candidate]:
@@ -197,6 +206,7 @@ def without_noise(contest: Contest, best: Candidate) -> Iterator[Candidate]:
 RIVALS: dict[Rivals, float] = {
     with_slopes: -1.0,
     with_even_noise: 0.0,
+    with_usual_widths: 0.0,
     with_other_kernels: 0.0,
     with_asinh: 1.0,
     whitened: 1.0,

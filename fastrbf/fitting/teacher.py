@@ -31,8 +31,9 @@ _MOST_PASSED = 2**15  # the same where `noise` is 0, since only it passes throug
 _FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
 _JUDGED = 4096  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
-_NO_NOISE = 0.05  # share of the held-out squared error; the rest is the function's own
+_NO_NOISE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
+_MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
 _MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
 _THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
@@ -104,8 +105,8 @@ class Teacher:
     def is_noise_free(self) -> bool:
         """Whether the targets can be passed through. They must show hardly any noise, and be well
         predicted too: nodes narrower than the rows' spacing would pass through any noise."""
-        usual = np.quantile(self._squares[0], 0.75, axis=0).max()
-        is_predicted = usual * len(self.sample) <= _UNEXPLAINED_ROWS
+        is_predicted = self.excess.max() * len(self.sample) <= _UNEXPLAINED_ROWS
+        is_predicted |= np.quantile(self._squares[0], 0.75, axis=0).max() <= _MOSTLY_EXACT
         is_quiet = (self.noise_share <= _NO_NOISE).all()
         is_rounding = (self.noise <= _ROUNDING).all()
         return bool(is_rounding or (is_quiet and (is_predicted or self.candidate.is_exact)))
@@ -224,9 +225,8 @@ class Faculty:
             or found.best.is_exact
         ):
             return []
-        plain, best = found.plain.transforms, found.best.transforms
-        are_same = plain.inputs is best.inputs and plain.targets is best.targets
-        likes = [found.best] if are_same else [found.best, found.plain]
+        are_same = found.best.transforms.has_maps_of(found.plain.transforms)
+        likes = [found.best] if are_same else [found.plain, found.best]
         return [self._of_linear_model(found.contest, like) for like in likes]
 
     def teachers(self, found: Search) -> list[Teacher]:

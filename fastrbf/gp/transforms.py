@@ -18,6 +18,7 @@ _SKEWED = 0.5  # a skewness; the exponential distribution's is 2
 _HEAVY_TAILED = 10.0  # a kurtosis; the normal distribution's is 3
 _BENDS = np.exp(np.linspace(-4.0, 2.0, 13))  # in standard deviations
 _MARGIN = 0.5  # past the largest mapped target, the way back is straight: a factor of 1.6
+_MOST_TIED = 0.25  # share of the targets that may equal the least
 _COLLINEAR = 0.06  # of the largest component: a quarter of them must be smaller than this
 _MOST_COMPONENTS = 20
 _FEW = 500  # rows that show the shape of a column's distribution
@@ -35,6 +36,9 @@ class Transforms:
     targets: OutputMap | None = None
     even_below: float | None = None
     has_slopes: bool = False
+
+    def has_maps_of(self, other: "Transforms") -> bool:
+        return self.inputs is other.inputs and self.targets is other.targets
 
     def points(self, X: Array) -> Array:
         return X if self.inputs is None else self.inputs(X)
@@ -82,10 +86,7 @@ def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
     anchors, bends = middle.copy(), np.full(len(sizes), np.inf)
     skewness, kurtosis = _moments(ordered)
     has_levels = np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 3
-    # By chance alone, the skewness of n normal values is about √(6 / n).
-    is_abnormal = (np.abs(skewness) > max(_SKEWED, 1.5 * math.sqrt(6 / len(A)))) | (
-        kurtosis > _HEAVY_TAILED
-    )
+    is_abnormal = (np.abs(skewness) > _SKEWED) | (kurtosis > _HEAVY_TAILED)
     for k in np.flatnonzero(is_abnormal & has_levels & (sizes > 0)):
         column = ordered[:, k]
         end, inside = column[[0, tenth] if skewness[k] > 0 else [-1, -1 - tenth]]
@@ -112,8 +113,9 @@ def asinh_inputs(X: Array) -> InputMap | None:
 
 
 def asinh_targets(Y: Array) -> OutputMap | None:
-    """None if no column is skewed."""
+    """None if no column is skewed. No map can spread out a heap of ties, such as zero claims."""
     anchors, bends = _normalizing_asinh(Y)
+    bends[np.mean(Y.min(axis=0) == Y, axis=0) > _MOST_TIED] = np.inf
     if not (is_bent := np.isfinite(bends)).any():
         return None
     mapping = OutputMap(anchors * is_bent, bends, np.where(is_bent, bends, 1.0), 0 * anchors)
