@@ -9,9 +9,13 @@ import numpy as np
 from .._runtime.types import Array
 from .scales import deviations
 
+_MIXED = 0.05  # the least share of the weight that is at points with differing targets
+_DISCRETE = 0.9  # the most distinct targets for each value
+_MOST_VALUES = 2**15  # that counts are spread over
+
 
 class Values(NamedTuple):
-    """The distinct targets `Y` (n, outputs) seen at a sample's points, in order of `point`."""
+    """The targets `Y` (n, outputs) seen at a sample's points, in order of `point`."""
 
     point: Array
     Y: Array
@@ -147,6 +151,40 @@ def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
     values = Values(point, table[order, keys.shape[1] :] * signs[first, None][point], weights)
     slopes = _merged_slopes(rows.slopes._replace(point=point[place[rows.slopes.point]]))
     return Sample(rows.X[first], rows.rows[first], values, slopes), place
+
+
+def _whole_counts(weights: Array) -> Array | None:
+    """The least whole numbers that are in the ratios of the `weights`, by Euclid's algorithm. None
+    if they would be over a million."""
+    unit = weights.min()
+    while unit > 1e-6 * weights.max():
+        counts = np.round(weights / unit)
+        left = np.abs(weights - counts * unit)
+        if (is_left := left > 1e-7 * weights.max()).any():
+            unit = left[is_left].min()
+        else:
+            return counts
+    return None
+
+
+def with_chance_repeats(sample: Sample, places: Array) -> tuple[Sample, Array]:
+    """With equal rows apart again, if they are equal by chance, and the new `places` of the rows.
+
+    Equal rows are usually copies, which must be held out together. But where points are seen many
+    times with differing targets, and those take few values, as counts or labels do, each row is an
+    observation of its own.
+    """
+    point, Y, weights = sample.values
+    is_mixed = np.bincount(point)[point] > 1
+    if weights @ is_mixed < _MIXED * weights.sum() or len(np.unique(Y, axis=0)) > _DISCRETE * len(
+        Y
+    ):
+        return sample, places
+    if (counts := _whole_counts(weights)) is None:
+        return sample, places
+    counts = np.ceil(counts * min(1.0, _MOST_VALUES / counts.sum())).astype(np.intp)
+    values = Values(point, Y, weights / counts).take(np.repeat(np.arange(len(Y)), counts))
+    return replace(sample, values=values), (np.cumsum(counts) - counts)[places]
 
 
 def _merged_slopes(slopes: Slopes) -> Slopes:

@@ -49,12 +49,22 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     return stacked_factor(np.asfortranarray(penalty * sizes), np.asfortranarray(design))
 
 
+def _normal_loss(squares: Array, variances: Array) -> float:
+    """The negative log likelihood of normal errors with these `squares` (n, outputs), whose
+    variances are in proportion to the `variances`. It is for each error, and up to a constant."""
+    return float(
+        np.log(variances).mean() + np.log((squares / variances).mean(axis=0) + 1e-300).mean()
+    )
+
+
 def precisions(squares: Array, weights: Array) -> Array:
     """The `weights`, if normal errors with those precisions explain the squared errors better than
     errors of one size do. Otherwise the weights only say what matters, and this gives ones."""
-    limited = np.minimum(weights, vote_limit(weights))
-    gain = np.log(limited).mean() - np.log((limited @ squares + 1e-300) / (squares.sum() + 1e-300))
-    return weights if gain >= 0 else np.ones(len(weights))
+    variances, squares = 1 / np.minimum(weights, vote_limit(weights))[:, None], squares[:, None]
+    are_precisions = _normal_loss(squares, variances) <= _normal_loss(
+        squares, np.ones(variances.shape)
+    )
+    return weights if are_precisions else np.ones(len(weights))
 
 
 def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
@@ -138,12 +148,17 @@ def calibrated(
     X, signs = bars.folded(sample.X[point])
     place = X, fitted * signs[:, None]
     profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
+    if _normal_loss(ratios, profile(*place)) > _normal_loss(ratios, np.ones(ratios.shape)):
+        profile = Profile.flat()  # it follows the typical error, which for rare events misleads
     ratios /= profile(*place)
     if np.ptp(weights):
         usual = Profile.fitted(*place, weights[:, None] * np.ones(Y.shape), 0.0)
         new_noise = noise / np.median(weights[:, None] / usual(*place), axis=0)
     level = min(0.95 * (1 + 1 / len(ratios)), 1.0)  # as in conformal prediction
     scale = np.quantile(ratios, level, axis=0, weights=votes, method="inverted_cdf") / 1.96**2
+    # Rare, large errors are not among the 95%, but a standard deviation must still show them.
+    shapes = variances * profile(*place)
+    scale = np.maximum(scale, votes @ (ratios * shapes) / (votes @ shapes))
     # Few errors leave that in doubt, as Student's t says. They are not independent, so count half.
     scale *= (special.stdtrit(max(len(Y) / 2 - 1, 1), 0.975) / 1.96) ** 2
     if len(Y) == 1:  # the prior is all that there is

@@ -20,8 +20,13 @@ from ..network.maps import InputMap
 from .plan import Plan
 from .yardstick import Yardstick, optimism
 
-_WIDE = 200  # inputs; beyond this, and beyond the rows, the process works in the rows' span
+# A table is wide if its inputs outnumber the rows, and also twice the rows as clipped to this
+# range.
+# Free widths would then fit anything, so the process works in the rows' span.
+_WIDE = 30, 200
 _NO_DETAIL = 1e-3  # a share of noise so small that no finer detail can be hiding in it
+_MET = 1e-4  # of the deviation: a row that is missed by less is passed through
+_SPLINE_LIKE = 30.0  # times the usual widths; Matérn 3/2 is then nearly the cubic spline
 _MOST_SLOPES = 400  # in a block
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
@@ -49,6 +54,13 @@ class Candidate:
     @property
     def risk(self) -> float:
         return self.loss + self.optimism
+
+
+def _unmet(found: HeldOut, process: Process) -> float:
+    """A charge, in nats, on a process with no noise that misses its rows. A kernel that is too
+    smooth for them uses the jitter as noise, and would otherwise win by smoothing."""
+    residuals = np.nan_to_num(found.errors) * found.eta[:, None] / process.space.units
+    return 2 * float(np.log1p(np.abs(residuals).max() / _MET))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +100,9 @@ class Contest:
 
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""
-        count = self.overview.X.shape[1]
-        is_wide = count > max(len(self.sample), _WIDE) and not len(self.sample.slopes.Y)
+        count, rows = self.overview.X.shape[1], len(self.sample)
+        most = max(rows, np.clip(2 * rows, *_WIDE))
+        is_wide = count > most and not len(self.sample.slopes.Y)
         if not (
             is_wide and "warp inputs" in self.plan.steps and self.plan.priors.symmetry.order == 1
         ):
@@ -115,7 +128,13 @@ class Contest:
         if lacks_slopes or (self.is_level_set and plan.kernel is None):
             kernel = Matern32  # the roughest that has slopes, and the best for a distance
         process = first_guess(space, kernel, "trend" in plan.steps and len(space.varying) > 0)
-        return process if plan.spread is None else replace(process, spread=plan.spread)
+        spread = process.spread * (_SPLINE_LIKE if self.is_level_set else 1.0)
+        return replace(process, spread=spread if plan.spread is None else plan.spread)
+
+    @property
+    def has_free_widths(self) -> bool:
+        """The likelihood of a level set would shrink them until the function is flat."""
+        return self.plan.spread is None and not self.is_level_set
 
     @property
     def is_level_set(self) -> bool:
@@ -125,8 +144,8 @@ class Contest:
     def objective(self, candidate: Candidate) -> Objective:
         process, noise = candidate.process, self.plan.noise
         blocks = [Block.of(candidate.transforms(sample), process.space) for sample in self.samples]
-        objective = Objective(process, blocks, self.plan.spread is None)
-        if noise == 0 or candidate.is_exact:
+        objective = Objective(process, blocks, self.has_free_widths)
+        if candidate.is_exact:
             return replace(objective, noises=(NO_NOISE, NO_NOISE))
         if noise is not None:
             ratios = np.clip(noise / process.space.units, 1e-100, 1e100)
@@ -135,7 +154,8 @@ class Contest:
 
     def finer(self, candidate: Candidate) -> list[Process]:
         """Other starts for the candidate's tuning."""
-        if self.plan.spread is not None or candidate.process.noise < _NO_DETAIL:
+        has_no_detail = candidate.process.noise < _NO_DETAIL and not candidate.is_exact
+        if has_no_detail or not self.has_free_widths:
             return []
         seen = candidate.transforms(self.overview)
         return list(finer_starts(candidate.process, seen.X, seen.Y))
@@ -162,7 +182,7 @@ class Contest:
         return replace(
             candidate,
             optimism=optimism(candidate.freedom, rows, self.plan.classes > 0),
-            loss=self.yardstick.loss(predictions),
+            loss=self.yardstick.loss(predictions) + candidate.is_exact * _unmet(found, process),
             misses=self.yardstick.squares(predictions).sum(axis=1),
             influences=self.yardstick.influences(predictions),
         )

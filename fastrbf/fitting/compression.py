@@ -267,7 +267,7 @@ def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator)
             return first
         centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
         tried.append(moved(match, centers, plan, rng))
-        if match.accepts(tried[0]) or len(tried[0].centers) == limit:
+        if match.accepts(tried[0]):
             return tried[0]
     tried.append(selected(match, plan, options, by_summary=bool(tried)))
     best = min(tried, key=match.gap)

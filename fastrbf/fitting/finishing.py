@@ -24,6 +24,7 @@ def _choices(student: Student, has_outliers: bool) -> dict[str, Any]:
     """As `RBFRegressor.choices_` describes them."""
     teacher, plain = student.teacher, student.terms.dictionary.nodes.plain
     inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
+    slopes = student.terms.weights[:, np.flatnonzero(plain.affine[:, 0] == 0)]
     warps = {
         "asinh inputs": inputs is not None and np.isfinite(inputs.bend).any(),
         "rotated inputs": inputs is not None and inputs.turn is not None,
@@ -36,7 +37,7 @@ def _choices(student: Student, has_outliers: bool) -> dict[str, Any]:
         "warp": [name for name, is_used in warps.items() if is_used],
         "robust": has_outliers,
         "refine": plain.widths is not None,
-        "linear": teacher.posterior.process.trend > 0,
+        "linear": bool(slopes.any()),
         "gradients": teacher.transforms.has_slopes,
         "max_candidates": len(teacher.pool),
     }
@@ -108,6 +109,6 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
             network, few if priors.circles is None else priors.circles.back(few)
         ),
         sharpness=sharpness,
-        score=yardstick.score(predictions),
+        score=yardstick.score(predictions, teacher.candidate.optimism),
         choices=_choices(student, len(training.rows.dropped) > 0),
     )

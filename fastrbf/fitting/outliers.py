@@ -126,9 +126,10 @@ def _neighbors(X: Array, suspects: Array, count: int) -> Array:
     return nearest(ranks, ranks[suspects], variances**-0.5, count + 1)
 
 
-def in_a_region(scores: Array, suspects: Array, near: Array) -> Array:
+def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
     """Whether each suspect has more rows with large `scores` `near` it than chance would give, or
-    is next to a suspect that has."""
+    is next to a suspect that has. Equal targets `Y` are likely to be a code, so they need more
+    proof."""
     ordered = np.sort(scores)
     # A score is large if it is in the top hundredth of the rest, and not tiny beside the suspect's.
     notable = ordered[-len(suspects) - 1 - len(scores) // 100]
@@ -136,18 +137,21 @@ def in_a_region(scores: Array, suspects: Array, near: Array) -> Array:
     agrees = (scores[near] > large[:, None]) & (near != suspects[:, None])
     share = (len(scores) - 1 - np.searchsorted(ordered, large, side="right")).clip(0) / len(scores)
     chances = special.bdtrc(agrees.sum(axis=1) - 1, _NEIGHBORS, share)
-    is_inside = (chances * len(suspects) < 1e-3) & (agrees.sum(axis=1) >= 2)
+    _, kind, counts = np.unique(Y[suspects], axis=0, return_inverse=True, return_counts=True)
+    level = np.where(counts[kind] > 1, _CHANCE / 10, 3 * _CHANCE)
+    is_inside = (chances * len(suspects) < level) & (agrees.sum(axis=1) >= 2)
     while (more := (np.isin(near, suspects[is_inside]) & agrees).any(axis=1) & ~is_inside).any():
         is_inside |= more
     return is_inside
 
 
-def are_rare_events(errors: Array) -> bool:
-    """Whether these errors (n, outputs) look like claims or showers: nearly all on one side, and
-    of every size down to the ordinary."""
-    sizes = np.abs(errors).max(axis=1)
-    is_one_sided = (np.abs(np.sign(errors).sum(axis=0)) > 0.7 * len(errors)).any()
-    return bool(len(errors) >= 5 and is_one_sided and sizes.min() < 0.3 * np.median(sizes))
+def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
+    """Whether the `suspects` look like claims or showers. Those are of several sizes, nearly all on
+    one side, and they come among targets that are mostly chance, unlike an instrument's."""
+    own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
+    is_one_sided = np.abs(np.sign(own).sum(axis=0)) > 0.7 * len(own)
+    is_chance = np.median(np.abs(errors), axis=0) >= 0.5 * np.median(distances, axis=0)
+    return bool(len(np.unique(Y[suspects], axis=0)) >= 3 and (is_one_sided & is_chance).any())
 
 
 def _at_rare_levels(X: Array, suspects: Array) -> Array:
@@ -206,8 +210,8 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
         if not len(suspects := rows[found]):
             break
         near = _neighbors(X, suspects, _NEIGHBORS)
-        is_explained = in_a_region(scale.scores(errors), suspects, near)
-        is_explained |= are_rare_events(errors[suspects]) | _at_rare_levels(X, suspects)
+        is_explained = in_a_region(Y, scale.scores(errors), suspects, near)
+        is_explained |= are_rare_events(Y, errors, suspects) | _at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, _neighbors(X, suspects, 2))
         if not has_gap:  # then the least of them may be the tail's own
             is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]

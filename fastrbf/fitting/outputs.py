@@ -30,4 +30,9 @@ def output_sets(training: Training, plan: Plan, rng: np.random.Generator) -> lis
     unknown = np.isnan(training.drawn.gradients).swapaxes(0, 1).reshape(len(outputs), -1)
     keys = np.column_stack([bins, np.packbits(unknown, axis=1)])
     labels = np.unique(keys, axis=0, return_inverse=True)[1]
-    return [outputs[labels == label] for label in np.unique(labels)]
+    groups = [outputs[labels == label] for label in np.unique(labels)]
+    # The hardest may be so only because the others' widths do not suit them.
+    hardest = outputs[np.argsort(-sizes)[: max(_MOST_ALONE - len(groups), 0)]]
+    hardest = hardest[sizes[hardest] > 2 * np.median(sizes)]
+    rest = [np.setdiff1d(group, hardest) for group in groups]
+    return [*hardest[:, None], *filter(len, rest)]

@@ -70,7 +70,7 @@ def with_slopes(contest: Contest, best: Candidate) -> Iterator[Candidate]:
         spread = np.where(old.space.scales > 0, old.spread, fresh.spread)
         old = replace(old, space=space, spread=spread)
         starts = [replace(old, slope_noise=noise) for noise in (1e-4, 1.0, 1e3)]
-        yield contest.tuned(Candidate(transforms, fresh), starts)
+        yield contest.tuned(replace(best, transforms=transforms, process=fresh), starts)
 
 
 def with_even_noise(contest: Contest, best: Candidate) -> Iterator[Candidate]:
@@ -184,6 +184,13 @@ def without_trend(contest: Contest, best: Candidate) -> Iterator[Candidate]:
         yield replace(best, process=replace(best.process, trend=0.0), freedom=freedom)
 
 
+def narrower(contest: Contest, best: Candidate) -> Iterator[Candidate]:
+    """If it must pass through rows that are too rough for its widths, as noisy ones are."""
+    if best.is_exact and contest.has_free_widths:
+        for factor in 4.0 ** np.arange(1, 7):
+            yield replace(best, process=replace(best.process, spread=best.process.spread / factor))
+
+
 def without_noise(contest: Contest, best: Candidate) -> Iterator[Candidate]:
     """If a few runs were repeated, and every repeat gave the same targets.
 
@@ -216,6 +223,7 @@ RIVALS: dict[Rivals, float] = {
     rotated_again: 0.0,
     without_trend: 0.0,
     without_noise: -3.0,
+    narrower: 0.0,
 }
 
 

@@ -7,6 +7,7 @@ from ..basis.centers import Centers
 from ..basis.kernels import KernelType, SquaredDistance
 from ..data.rows import Drawn
 from ..data.sample import Sample
+from ..data.scales import deviations
 from ..model.model import Model
 
 _WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
@@ -88,23 +89,21 @@ def refuse_outside(drawn: Drawn, box: Array) -> None:
 def refuse_contradiction(model: Model, drawn: Drawn, outputs: Array, steps: Array) -> None:
     """Refuse gradients that are a wrong multiple of the slopes that the values show.
 
-    The fit has then followed the values. The given slopes of its `outputs` are regressed on its
-    own, both over the `steps` (inputs,). Slopes that are merely noisy leave that multiple in doubt.
+    The fit has then followed the values. The given slopes of its `outputs` are compared with
+    its own, both over the `steps` (inputs,). Nearly all must be wrong in the same way,
+    which those of a step, and those that are merely noisy, are not.
     """
     if not drawn.gradients.size or model.score < _TRUSTED[0] or len(drawn.X) < _TRUSTED[1]:
         return
     few = drawn.take(slice(None, None, 1 + len(drawn.X) // _NEAREST_ROWS))
     for k, slopes in zip(outputs, model.gradient(few.X).swapaxes(0, 1), strict=True):
-        is_known = ~np.isnan(few.gradients[:, k])
-        own, given = (slopes * steps)[is_known], (few.gradients[:, k] * steps)[is_known]
-        size = np.abs(slopes * steps).max()
-        # Along inputs that hardly matter, the model's slopes are not to be trusted.
-        if len(own) < _TRUSTED[1] or np.abs(own).max() <= 0.3 * size:
-            continue
-        own, given = own / size, given / size
-        factor = own @ given / (own @ own)
-        doubt = 5 * np.linalg.norm(own * (given - factor * own)) / (own @ own)
-        if factor + doubt < 0.3 or factor - doubt > 3:
+        own, given = slopes * steps, few.gradients[:, k] * steps
+        # The model's slopes are trusted where they are a fair part of the targets' deviation.
+        is_trusted = (np.abs(own) > 0.3 * deviations(few.Y[:, [k]])) & ~np.isnan(given)
+        ratios = given[is_trusted] / own[is_trusted]
+        is_widespread = is_trusted.any(axis=1).mean() > 0.5
+        if is_widespread and max(np.mean(ratios < 0.3), np.mean(ratios > 3)) > 0.9:
+            factor = np.median(ratios)
             raise ValueError(
                 f"`gradients` contradict `y`: they are {factor:.2g} times the slopes that the "
                 "values show. Check their signs, units and column order, and mark unknown ones "

@@ -51,7 +51,7 @@ def pilot(
         # The paper's offset function decays to 0, which must stand for the targets' level.
         transforms = replace(transforms, targets=OutputMap.shift(space.level))
         space = replace(space, level=0 * space.level)
-    found = Candidate(transforms, contest.first_guess(space))
+    found = Candidate(transforms, contest.first_guess(space), is_exact=plan.noise == 0)
     if start is None or inputs is not None:
         found = contest.tuned(found, contest.finer(found))
         if len(sample) <= _FEW:

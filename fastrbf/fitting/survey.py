@@ -11,7 +11,7 @@ from ..data.rows import Drawn
 from ..data.sample import Sample
 from ..gp.posterior import exact_posterior
 from ..gp.process import Process
-from ..gp.transforms import Transforms
+from ..gp.transforms import Transforms, asinh_targets
 from ..network.network import Network
 from ..priors.symmetry import as_symmetry
 from .candidates import Candidate, Contest
@@ -22,6 +22,7 @@ from .training import Reader, Training
 
 _SCREEN = 1500  # points of the model that screens the rows outside the sample
 _MARGIN = 1.5  # times its largest error on the sample: a larger one is a surprise
+_HUGE = 10  # times the range of the other targets
 _SHARE_ADDED = 0.04  # of the sample; more surprises than this would look like a tail of their own
 
 
@@ -33,15 +34,21 @@ def _outliers(
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
         priors = replace(priors, symmetry=as_symmetry(None, sample.X.shape[1]))
-    last: Candidate | None = None
+    plan = replace(plan, priors=priors)
+    pilots: list[Candidate] = []
 
     def tune(rest: Sample) -> Process:
-        nonlocal last
-        last = pilot(replace(plan, priors=priors), rest, rng, last)
-        return last.process
+        pilots.append(pilot(plan, rest, rng, pilots[-1] if pilots else None))
+        return pilots[-1].process
 
     is_outlier = find_outliers(sample, tune)
-    return is_outlier, last if inputs is None else None
+    start = pilots[-1] if pilots and inputs is None else None
+    # The largest of skewed targets may be ordinary on a logarithmic scale, unless they are huge.
+    Y, kept = sample.values.Y, sample.values.Y[~is_outlier]
+    is_huge = (np.abs(Y - np.median(kept, axis=0)) > _HUGE * np.ptp(kept, axis=0)).any(axis=1)
+    if (is_outlier & ~is_huge).any() and (targets := asinh_targets(kept)):
+        is_outlier &= is_huge | find_outliers(Transforms(targets=targets)(sample), tune)
+    return is_outlier, start
 
 
 def _cleaned(

@@ -109,7 +109,7 @@ class Teacher:
         is_predicted |= np.quantile(self._squares[0], 0.75, axis=0).max() <= _MOSTLY_EXACT
         is_quiet = (self.noise_share <= _NO_NOISE).all()
         is_rounding = (self.noise <= _ROUNDING).all()
-        return bool(is_rounding or (is_quiet and (is_predicted or self.candidate.is_exact)))
+        return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,4 +245,4 @@ class Faculty:
             processes.append(self.of_process(found.plain))
         if linear := sorted(self.of_linear_models(found), key=attrgetter("risk")):
             processes = [teacher.against(linear[0]) for teacher in processes]
-        return sorted(processes + linear, key=attrgetter("risk"))
+        return sorted(linear + processes, key=attrgetter("risk"))

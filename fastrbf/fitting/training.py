@@ -11,7 +11,7 @@ from .._inputs.rounding import first_twins, precision_of, twin_radius
 from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.rows import Drawn, Rows
-from ..data.sample import Sample, Slopes, merged
+from ..data.sample import Sample, Slopes, merged, with_chance_repeats
 from ..data.scales import input_scales, relative_weights
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
@@ -95,8 +95,9 @@ def _on_block(
 class Training:
     """`drawn` is the rows in memory, which are all that have weight if it `is_whole`.
 
-    The `sample` merges their duplicates, and their images under the `symmetry` if there is one.
-    `places` says where each of them is among its values.
+    The `sample` merges their duplicates, and their images under the `symmetry`. That is None for
+    the papers' algorithm, which merges equal rows and does nothing else. `places` says where each
+    of them is among its values.
     """
 
     rows: Rows
@@ -113,6 +114,8 @@ class Training:
     ) -> "Training":
         each = reader.unweighted(drawn)
         sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
+        if symmetry is not None:
+            sample, places = with_chance_repeats(sample, places)
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)

@@ -1,7 +1,8 @@
 """The one measure by which explanations of the data are compared: held-out loss, in the user's
 own units and weights."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..data.scales import deviations, vote_limit
 from ..gp.system import HeldOut
 from ..network.maps import OutputMap
 
+_ROUNDING = 1e-18  # of the variance; smaller errors count as equal
+_TRUSTED_ERROR = 0.01  # in mapped targets; with it, the way back is curved for one more e-fold
 _LOG_SHARPNESS = -3.0, 5.0  # from scores that say almost nothing to probabilities of 0 and 1
 
 
@@ -83,7 +86,7 @@ class Yardstick:
             return np.inf
         if self.is_for_classes:
             return softmax_calibration(Y, predictions, self.votes, self.has_offsets)[0]
-        return float(np.log(self._unexplained(predictions) + 1e-300).mean()) / 2
+        return float(np.log(self._unexplained(predictions) + _ROUNDING).mean()) / 2
 
     def squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².
@@ -119,11 +122,12 @@ class Yardstick:
             parts = (squares / (squares.sum(axis=0) + 1e-300)).mean(axis=1) / 2
         return parts - shares * parts.sum()
 
-    def score(self, predictions: Array) -> float:
-        """R². For classes it is McFadden's, which compares log losses."""
+    def score(self, predictions: Array, optimism: float = 0.0) -> float:
+        """R², once the `optimism` is added to the loss. For classes it is McFadden's, which
+        compares log losses."""
         if self.is_for_classes:
-            return 1 - self.loss(predictions) / self.loss(0 * predictions)
-        return 1 - float(self._unexplained(predictions).mean())
+            return 1 - (self.loss(predictions) + optimism) / self.loss(0 * predictions)
+        return 1 - float(self._unexplained(predictions).mean()) * math.exp(2 * optimism)
 
     def in_user_units(
         self, held_out: HeldOut, mapping: OutputMap | None
@@ -133,5 +137,9 @@ class Yardstick:
         Y, (errors, eta) = self.values.Y, held_out
         if mapping is None:
             return Y - errors, None
+        # The more exactly the map suits the targets, the further beyond them it can be trusted.
+        typical = np.sqrt(np.mean(np.square(errors), axis=0))
+        further = np.isfinite(mapping.bend) * _TRUSTED_ERROR / np.fmax(typical, _TRUSTED_ERROR / 3)
+        mapping = replace(mapping, limit=mapping.limit + further)
         mapping = mapping.unbiased(mapping(Y) - errors * eta[:, None], Y, self.votes)
         return mapping.back(mapping(Y) - errors), mapping

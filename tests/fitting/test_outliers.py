@@ -75,7 +75,7 @@ def test_rare_events_are_kept_and_their_mean_is_predicted(are_flags, share, opti
     mean, std = model.predict(rng.uniform(-1, 1, (2000, 3)), return_std=True)
     assert not len(model.outliers_)
     assert mean.mean() == pytest.approx(y.mean(), rel=0.15)
-    assert np.sqrt(np.mean(std**2)) > (0.3 if share > 0.05 else 0.03) * y.std()
+    assert np.sqrt(np.mean(std**2)) > 0.8 * y.std()
 
 
 @pytest.mark.slow
@@ -86,3 +86,28 @@ def test_a_small_region_is_learnt(rows, rng):
     model = RBFRegressor().fit(X, y)
     assert not len(model.outliers_)
     assert np.median(model.predict(rng.uniform([0.3, 0.85, 0.85], 1, (200, 3)))) > 17
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_largest_of_exact_skewed_targets_are_kept(seed):
+    X = np.random.default_rng(seed).uniform(-1, 1, (30, 3))
+    assert not len(RBFRegressor().fit(X, np.exp(2 * X.sum(axis=1))).outliers_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wrong_readings_of_any_size_are_dropped_and_claims_of_any_size_are_kept(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (300, 2))
+    readings, costs = 20 + np.sin(3 * X[:, 0]) + 0.1 * rng.normal(size=300), rng.gamma(4, 5, 300)
+    readings[:8] = costs[:8] = rng.uniform(100, 2000, 8)
+    assert RBFRegressor().fit(X, readings).outliers_.tolist() == list(range(8))
+    assert not len(RBFRegressor().fit(X, costs).outliers_)
+
+
+@pytest.mark.parametrize("rows", [3, 4, 6])
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_corner_of_a_few_rows_is_kept(rows, inputs, rng):
+    X = rng.uniform(-1, 1, (200, inputs))
+    y = X[:, 0] + 0.05 * rng.normal(size=200)
+    y[np.argsort(-X.min(axis=1))[:rows]] += 10
+    assert not len(RBFRegressor().fit(X, y).outliers_)

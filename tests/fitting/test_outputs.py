@@ -34,7 +34,7 @@ def test_many_outputs_are_sorted_by_how_hard_they_are(rng):
     X, Q = rng.uniform(-1, 1, (2, 200, 2))
     noise = np.resize([0.001, 0.3, 0.3], 40)
     model = RBFRegressor().fit(X, field(X) + noise * rng.normal(size=(200, 40)))
-    assert 2 <= len(model.model_.parts) <= 4
+    assert 2 <= len(model.model_.parts) <= 16
     assert (np.std(model.predict(Q) - field(Q), axis=0) < 0.6 * noise).all()
     assert_allclose(model.noise_, noise, rtol=0.3)
     assert_allclose(model.gradient(Q), reference.gradient(model.predict, Q), atol=1e-4)
@@ -45,7 +45,7 @@ def test_thousands_of_outputs_take_few_fits(rng):
     X = rng.uniform(-1, 1, (300, 2))
     truth = np.sin(X @ rng.normal(size=(2, 3000)) + rng.uniform(0, 6, 3000))
     model = RBFRegressor().fit(X, truth + 0.1 * rng.normal(size=truth.shape))
-    assert len(model.model_.parts) <= 8 and reference.rmse(model.predict(X), truth) < 0.04
+    assert len(model.model_.parts) <= 16 and reference.rmse(model.predict(X), truth) < 0.04
 
 
 @pytest.mark.parametrize("limit", [{"n_terms": 7}, {"max_terms": 7}])
@@ -61,3 +61,12 @@ def test_each_output_gets_its_own_known_values_and_bounds(rng):
     model = RBFRegressor(**options).fit(X, np.sin(X) + np.array([0, 10]))
     assert_allclose(model.predict([[0, 0]]), [[0, 10]], atol=1e-5)
     assert_allclose(model.predict([[-1, -1]]), [[-0.5, 9.8]], atol=0.05)
+
+
+def test_a_few_hard_outputs_among_many_get_models_of_their_own(rng):
+    def field(U):
+        return np.hstack([np.sin(8 * U[:, :2]), np.sin(np.linspace(0.5, 1, 20) * U[:, 2:])])
+
+    X, Q = rng.uniform(-1, 1, (2, 150, 3))
+    model = RBFRegressor().fit(X, field(X) + 0.03 * rng.normal(size=(150, 22)))
+    assert np.std(model.predict(Q) - field(Q), axis=0).max() < 0.04

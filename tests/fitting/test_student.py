@@ -230,3 +230,43 @@ def test_small_classes_are_told_apart_as_well_as_by_the_nearest_neighbour(member
         scores.append([m.fit(X[:rows], y[:rows]).score(X[rows:], y[rows:]) for m in models])
     ours, peer = np.mean(scores, axis=0)
     assert ours > peer - 0.02
+
+
+@pytest.mark.parametrize("levels", [2, 5])
+@pytest.mark.parametrize("kind", ["flags", "counts", "rounded", "labels"])
+@pytest.mark.parametrize("as_weights", [False, True])
+def test_few_inputs_with_discrete_targets_give_each_groups_mean(levels, kind, as_weights, rng):
+    x = rng.integers(0, levels, 6000)
+    rate = 0.1 + 0.2 * x / (levels - 1)
+    y = {"counts": rng.poisson(10 * rate), "rounded": rng.normal(5 * rate).round()}
+    y = y.get(kind, rng.random(6000) < rate)
+    table, weights = np.column_stack([x, y]).astype(float), None
+    if as_weights:
+        table, counts = np.unique(table, axis=0, return_counts=True)
+        weights = counts / 6000
+    model = (RBFClassifier if kind == "labels" else RBFRegressor)()
+    model.fit(table[:, :1], table[:, 1], weights)
+    Q, means = np.arange(levels)[:, None], np.bincount(x, y) / np.bincount(x)
+    found = model.predict_proba(Q)[:, 1] if kind == "labels" else model.predict(Q)
+    assert_allclose(found, means, atol=0.2 * np.ptp(means))
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(100, 1), (400, 1), (200, 2)])
+def test_no_noise_passes_through_noisy_targets_too(rows, inputs, rng):
+    X = rng.uniform(-1, 1, (rows, inputs))
+    y = np.sin(3 * X[:, 0]) + 0.1 * rng.normal(size=rows)
+    assert_allclose(RBFRegressor(noise=0).fit(X, y).predict(X), y, atol=2e-3)
+
+
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_the_true_slopes_beside_a_step_are_not_refused(slope, rng):
+    X = rng.uniform(-1, 1, (150, 1))
+    y = (X[:, 0] > 0) + slope * X[:, 0] + 0.05 * rng.normal(size=150)
+    assert RBFRegressor().fit(X, y, gradients=np.full(X.shape, slope)).score(X, y) > 0.9
+
+
+def test_an_exact_plane_needs_no_nodes(rng):
+    X = rng.normal(size=(30, 3))
+    model = RBFRegressor().fit(X, X @ [1, -2, 3] + 4)
+    assert not len(model.centers_)
+    assert_allclose([*model.linear_coef_, model.intercept_], [1, -2, 3, 4])
