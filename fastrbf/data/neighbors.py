@@ -9,6 +9,11 @@ from ..basis.kernels import SquaredDistance
 _PIECE = 2**18  # distances held at once
 
 
+def drawn_order(chances: Array, rng: np.random.Generator) -> Array:
+    """The order of draws without replacement, each in proportion to the `chances` that are left."""
+    return np.argsort(rng.exponential(size=len(chances)) / chances)
+
+
 def covering(
     X: Array, scale: Array, count: int, rng: np.random.Generator, importance: Array | float = 1.0
 ) -> Array:
@@ -30,7 +35,7 @@ def covering(
 
 
 def nearest(X: Array, queries: Array, scale: Array, count: int = 1) -> Array:
-    """The numbers (queries, count) of the rows of `X` nearest to each query, in ascending order.
+    """The numbers (queries, count) of the rows of `X` nearest to each query, sorted by number.
 
     All the distances are computed, which beats a tree where the inputs are many.
     """

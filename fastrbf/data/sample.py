@@ -138,7 +138,7 @@ def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
     """
     _, Y, weights = rows.values
     table = np.column_stack([keys, Y * signs[:, None]])
-    order = np.lexsort(table.T[::-1])
+    order = np.lexsort(np.column_stack([table, rows.X]).T[::-1])  # the least image is kept
     # Equal rows become one value, so a row given twice and a weight of 2 agree to the last bit.
     distinct = _run_starts(table[order])
     place = np.empty(len(rows), np.intp)

@@ -32,6 +32,11 @@ def relative_weights(weights: Array, typical: float) -> Array:
         return np.clip(weights / typical, 1e-100, 1e16)
 
 
+def limited(weights: Array) -> Array:
+    """The weights, up to their `vote_limit`."""
+    return np.minimum(weights, vote_limit(weights))
+
+
 def vote_limit(weights: Array) -> float:
     """The most weight that a row has in judging a model: ten times that of the heaviest tenth.
 

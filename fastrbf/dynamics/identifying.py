@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from .._runtime.compiling import require_shapes
 from ..estimators.regressor import RBFRegressor, fit_one_network
 from ..fitting.terms import described
 from ..model.model import Model, importances
@@ -43,6 +44,7 @@ class Identified(NamedTuple):
 
 def predictor_of(estimator: Any) -> Predictor:
     if type(estimator) is RBFRegressor:
+        require_shapes(isinstance(estimator.model_, Model))
         return first_part(estimator.model_).network
     return lambda X: np.reshape(estimator.predict(X), (len(X), -1))
 

@@ -173,8 +173,7 @@ class RBFEstimator(BaseEstimator):
         stack = as_stack(self.model_)
         if stack.scalar or hasattr(self, "classes_"):
             return copy.deepcopy(stack.parts[0].choices)
-        owners = stack.gathered((np.full(len(own), k) for k, own in enumerate(stack.columns)), 0)
-        each = [stack.parts[k].choices for k in owners]
+        each = [stack.parts[k].choices for k in stack.owners]
         return {key: [copy.copy(choices[key]) for choices in each] for key in each[0]}
 
     @property

@@ -12,7 +12,7 @@ from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian
 from ..data.sample import Sample
-from ..data.scales import deviations, vote_limit
+from ..data.scales import deviations, limited
 from ..gp.posterior import weight_penalty
 from ..gp.process import Process
 from ..gp.summary import Summarizer
@@ -60,7 +60,7 @@ def _normal_loss(squares: Array, variances: Array) -> float:
 def precisions(squares: Array, weights: Array) -> Array:
     """The `weights`, if normal errors with those precisions explain the squared errors better than
     errors of one size do. Otherwise the weights only say what matters, and this gives ones."""
-    variances, squares = 1 / np.minimum(weights, vote_limit(weights))[:, None], squares[:, None]
+    variances, squares = 1 / limited(weights)[:, None], squares[:, None]
     are_precisions = _normal_loss(squares, variances) <= _normal_loss(
         squares, np.ones(variances.shape)
     )
@@ -88,6 +88,7 @@ def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> 
     X = space.symmetry.fold(X, scale)[0]
     K = Centers(X, scale, kernel).matrix(X)
     enough = max(min(process.noise / 10, 0.01), 100 * JITTER)
+    K.flat[:: len(K) + 1] += np.linspace(0, enough / 1000, len(K))  # so rounding breaks no ties
     factor, pivots, rank, _ = lapack.dpstrf(K.T, tol=enough, overwrite_a=True)
     rank = min(rank, _MOST_ANCHORS + len(terms.centers))
     noise, zeros = np.full(len(space.units), process.noise), np.zeros(len(space.units))

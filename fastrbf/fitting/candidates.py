@@ -9,6 +9,7 @@ import numpy as np
 from .._runtime.threads import each
 from .._runtime.types import Array
 from ..basis.kernels import KernelType, Matern32, Matern52, covariance_of
+from ..data.neighbors import drawn_order
 from ..data.sample import Sample, Values
 from ..data.scales import input_scales
 from ..gp.likelihood import Block
@@ -20,9 +21,8 @@ from ..network.maps import InputMap
 from .plan import Plan
 from .yardstick import Yardstick, optimism
 
-# A table is wide if its inputs outnumber the rows, and also twice the rows as clipped to this
-# range.
-# Free widths would then fit anything, so the process works in the rows' span.
+# With more inputs than rows, free widths could fit anything. The process works in the rows' span if
+# the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
 _NO_DETAIL = 1e-3  # a share of noise so small that no finer detail can be hiding in it
 _MET = 1e-4  # of the deviation: a row that is missed by less is passed through
@@ -88,7 +88,7 @@ class Contest:
 
         def thinned(sample: Sample) -> Sample:
             chances = (sample.slopes.directions != 0) @ sizes + sizes.mean() / 4 + 1e-300
-            kept = np.argsort(rng.exponential(size=len(chances)) / chances)[:_MOST_SLOPES]
+            kept = drawn_order(chances, rng)[:_MOST_SLOPES]
             return replace(sample, slopes=sample.slopes.take(np.sort(kept)))
 
         return [thinned(self.sample.take(points)) for points in self.blocks]
@@ -124,8 +124,8 @@ class Contest:
     def first_guess(self, space: Space) -> Process:
         plan = self.plan
         kernel: KernelType = covariance_of(plan.kernel or Matern52)
-        lacks_slopes = len(self.sample.slopes.Y) and kernel.cusp <= 2
-        if lacks_slopes or (self.is_level_set and plan.kernel is None):
+        is_too_rough = len(self.sample.slopes.Y) and kernel.cusp <= 2
+        if is_too_rough or (self.is_level_set and plan.kernel is None):
             kernel = Matern32  # the roughest that has slopes, and the best for a distance
         process = first_guess(space, kernel, "trend" in plan.steps and len(space.varying) > 0)
         spread = process.spread * (_SPLINE_LIKE if self.is_level_set else 1.0)
@@ -145,7 +145,7 @@ class Contest:
         process, noise = candidate.process, self.plan.noise
         blocks = [Block.of(candidate.transforms(sample), process.space) for sample in self.samples]
         objective = Objective(process, blocks, self.has_free_widths)
-        if candidate.is_exact:
+        if candidate.is_exact or noise == 0:
             return replace(objective, noises=(NO_NOISE, NO_NOISE))
         if noise is not None:
             ratios = np.clip(noise / process.space.units, 1e-100, 1e100)

@@ -1,8 +1,8 @@
 """One compression for every teacher: the fewest nodes whose gap from it is small beside its own
 error.
 
-Three models are tried in turn, each larger than the last: a few nodes that move, as many as
-selection wants of the teacher's own, and the teacher itself. Each is checked against the teacher.
+A few nodes that move are tried first. If they stay too far from the teacher, selection takes as
+many of the teacher's own nodes as it wants.
 """
 
 import math
@@ -15,8 +15,9 @@ from scipy.linalg import lapack
 from .._runtime.factorizations import upper_cholesky
 from .._runtime.progress import progress
 from .._runtime.types import Array
+from ..data.neighbors import drawn_order
 from ..data.sample import Sample
-from ..data.scales import vote_limit
+from ..data.scales import limited
 from ..priors.known import Priors
 from ..selection.evidence import select
 from ..selection.problem import Options, Problem
@@ -40,7 +41,6 @@ _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance f
 _MOVED_PRICE = 1.0  # as `_PRICE`, for a node that moves; it grows with the nodes from 100 on
 _LARGEST_GAP = 0.15  # of the teacher's whole squared error, which is 7% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
-_ROUNDING = 1e-16  # of the variance
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
 
@@ -57,7 +57,7 @@ def _emphasis(values: Array, teacher: Teacher) -> Array:
 @dataclass(frozen=True, eq=False)
 class Match:
     """The `teacher`'s mean at some weighted points, as the sample `target`, and the `dictionary`
-    to match it with. The teacher saw `count` values."""
+    to match it with. The teacher saw `count` values and slopes."""
 
     teacher: Teacher
     target: Sample
@@ -82,7 +82,7 @@ class Match:
     def shares(self) -> Array:
         """The weights, with a mean of 1 but for any row that outweighs the rest."""
         weights = self.target.weights
-        return weights / np.minimum(weights, vote_limit(weights)).mean()
+        return weights / limited(weights).mean()
 
     @property
     def error(self) -> float:
@@ -90,7 +90,8 @@ class Match:
         return float((self.teacher.noise + self.teacher.excess).sum())
 
     def gap(self, terms: Terms) -> float:
-        """The mean squared difference from the teacher, likewise."""
+        """The mean squared difference from the teacher, summed over the outputs in their
+        `units`."""
         squares = np.square((terms.network(self.target.X) - self.target.Y) / self.units)
         return float(self.shares @ squares.sum(axis=1)) / len(squares)
 
@@ -155,8 +156,8 @@ def _more_nodes(
     """By forward selection, among nodes of random widths at points drawn where the residual is
     large."""
     squares = np.square(found.residuals).sum(axis=1)
-    draws = rng.exponential(size=len(squares)) / (squares + 0.1 * squares.mean() + 1e-300)
-    pool, Z = np.argsort(draws)[: max(4 * count, 64)], problem.images[0]
+    pool = drawn_order(squares + 0.1 * squares.mean() + 1e-300, rng)[: max(4 * count, 64)]
+    Z = problem.images[0]
     layout = Layout(Z[pool], np.repeat(rng.uniform(-1.5, 0, (len(pool), 1)), Z.shape[1], axis=1))
 
     some = slice(None, None, 1 + len(Z) // ENOUGH_ROWS)
@@ -196,13 +197,14 @@ def moved(match: Match, centers: Array, plan: Plan, rng: np.random.Generator) ->
     dictionary, options, start = match.dictionary, plan.options, match.start(False)
     plain, problem = dictionary.nodes.plain, _approximation(match, start)
     layout = Layout((centers - plain.middle) / plain.spread, np.zeros(centers.shape))
-    limit = options.n_terms or options.max_terms
     most = min(options.max_terms or _MOST_NODES, _MOST_NODES, len(plain.centers))
     with progress(plan.verbose, "refining", "round") as tick:
         while True:
             count = len(layout.centers)
             enough = 0.0 if options.n_terms else match.tolerance(count)
-            found = problem.moved(layout, _SIZED_STEPS if count == limit else _STEPS, enough)
+            found = problem.moved(
+                layout, _SIZED_STEPS if count == options.limit else _STEPS, enough
+            )
             if enough < found.error < 2 * enough:
                 found = problem.moved(found.layout, _LAST_STEPS, enough)
             tick(f"{count} centres")
@@ -252,23 +254,22 @@ def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
 
 def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator) -> Terms:
     teacher, options = match.teacher, plan.options
-    itself, limit = whole(teacher, plan, priors), options.n_terms or options.max_terms
+    itself = whole(teacher, plan, priors)
     may_move = "refine" in plan.steps
     must_move = may_move and "refine" in plan.insisted
     if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
         return itself
 
     tried = []
-    if may_move and (must_move or limit or teacher.excess.min() >= _FINEST):
+    if may_move and (must_move or options.limit or teacher.excess.min() >= _FINEST):
         few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
         few = options.n_terms or min(few, options.max_terms or few)
         first = selected(match, plan, replace(options, max_terms=few))
-        if first.stop_reason not in ("n_terms", "max_terms") or not len(first.centers):
+        if not first.is_cut_short or not len(first.centers):
             return first
         centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
         tried.append(moved(match, centers, plan, rng))
         if match.accepts(tried[0]):
             return tried[0]
     tried.append(selected(match, plan, options, by_summary=bool(tried)))
-    best = min(tried, key=match.gap)
-    return itself if itself and match.gap(best) > max(match.error, _ROUNDING) else best
+    return min(tried, key=match.gap)

@@ -134,8 +134,7 @@ def monotone(
     terms = _with_spare_terms(terms, sample.X, places, axes, room)
 
     # The free model counts for three times the rows. It counts more if it has seen slopes as well,
-    # and
-    # far less if the rows are exact.
+    # and far less if the rows are exact.
     trust = 100.0 if len(sample.slopes.Y) else 1e-4 if match.teacher.is_noise_free else 3.0
     voids = like.mapped(rng.uniform(prior.box[0], prior.box[1], (_VOIDS, like.inputs)))
     shares = np.append(match.shares / len(match.shares), np.full(_VOIDS, _SHARE_OF_VOIDS / _VOIDS))

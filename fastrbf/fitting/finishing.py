@@ -20,7 +20,7 @@ from .yardstick import softmax_calibration
 _FEW = 256  # rows from which the inputs' importances are estimated
 
 
-def _choices(student: Student, has_outliers: bool) -> dict[str, Any]:
+def _choices(student: Student, plan: Plan, has_outliers: bool) -> dict[str, Any]:
     """As `RBFRegressor.choices_` describes them."""
     teacher, plain = student.teacher, student.terms.dictionary.nodes.plain
     inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
@@ -36,7 +36,7 @@ def _choices(student: Student, has_outliers: bool) -> dict[str, Any]:
         "noise_free": teacher.is_noise_free,
         "warp": [name for name, is_used in warps.items() if is_used],
         "robust": has_outliers,
-        "refine": plain.widths is not None,
+        "refine": plain.widths is not None and "refine" in plan.steps,
         "linear": bool(slopes.any()),
         "gradients": teacher.transforms.has_slopes,
         "max_candidates": len(teacher.pool),
@@ -110,5 +110,5 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         ),
         sharpness=sharpness,
         score=yardstick.score(predictions, teacher.candidate.optimism),
-        choices=_choices(student, len(training.rows.dropped) > 0),
+        choices=_choices(student, plan, len(training.rows.dropped) > 0),
     )

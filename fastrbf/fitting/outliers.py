@@ -26,10 +26,8 @@ _MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _SHOULDER = 20  # scores from which a tail's index is estimated
 _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
-_CLEAR, _GROSS = (
-    2.0,
-    10.0,
-)  # gaps between two scores: the least that counts, and one that always does
+# Gaps between two scores: the least that counts, and one that always does.
+_CLEAR, _GROSS = 2.0, 10.0
 _SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 _NEIGHBORS = 10
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
@@ -43,13 +41,14 @@ class Errors(NamedTuple):
     stds: Array
 
 
-def held_out_errors(process: Process, sample: Sample, is_absent: Array) -> Errors:
+def held_out_errors(process: Process, sample: Sample, is_absent: Array | None = None) -> Errors:
     """Each value is predicted from its neighbours, but for those in the mask `is_absent`."""
-    errors, variances = np.empty(sample.values.Y.shape), np.empty(len(is_absent))
+    errors, variances = np.empty(sample.values.Y.shape), np.empty(len(sample.values.Y))
+    mask = np.zeros(len(errors), bool) if is_absent is None else is_absent
 
     def predict(points: Array) -> None:
         places = sample.values_at(points)
-        absent = is_absent[places] & ~is_absent[places].all()
+        absent = mask[places] & ~mask[places].all()
         present = sample.take(points).without(absent)
         system = System.stable(process, Observations.of(present, process.space))
         if absent.any():
@@ -160,16 +159,16 @@ def _at_rare_levels(X: Array, suspects: Array) -> Array:
     return ((X[suspects] != others[0]) & (np.ptp(others, axis=0) == 0)).any(axis=1)
 
 
-def _at_a_step(Y: Array, errors: Array, suspects: Array, nearest: Array) -> Array:
-    """Whether one of each suspect's `nearest` rows, which is no suspect itself, predicts it ten
+def _at_a_step(Y: Array, errors: Array, suspects: Array, near: Array) -> Array:
+    """Whether one of each suspect's `near` rows, which is no suspect itself, predicts it ten
     times better than the process does."""
-    gaps = np.abs(Y[nearest] - Y[suspects, None]).max(axis=2)
+    gaps = np.abs(Y[near] - Y[suspects, None]).max(axis=2)
     is_alike = _GROSS * gaps < np.abs(errors[suspects]).max(axis=1, keepdims=True)
-    return np.logical_or.reduce(is_alike & ~np.isin(nearest, suspects), axis=1)
+    return np.logical_or.reduce(is_alike & ~np.isin(near, suspects), axis=1)
 
 
 def _among_neighbors(Y: Array, suspects: Array, near: Array) -> Array:
-    """Whether each suspect's targets lie among those of the other rows `near` it, as at a step."""
+    """Whether each suspect's targets lie among those of the other rows `near` it."""
     others = np.where(np.isin(near, suspects)[..., None], np.nan, Y[near])
     is_between = (others <= Y[suspects, None]).any(axis=1) & (others >= Y[suspects, None]).any(
         axis=1

@@ -14,7 +14,7 @@ from ..model.model import Model
 from ..model.stack import Stack
 from .finishing import finish
 from .graded import graded_students
-from .outputs import output_sets
+from .outputs import MOST_ALONE, output_sets
 from .plan import Plan, candidate_limit, make_plan
 from .sanity import reach_of, refuse_contradiction, refuse_wild_inputs
 from .search import search
@@ -50,6 +50,8 @@ def _fit_apart(training: Training, plan: Plan, rng: np.random.Generator) -> Stac
         own = replace(plan, priors=plan.priors.of_outputs(outputs))
         return fit_together(training.of_outputs(outputs), own, copy.deepcopy(rng))
 
+    if len(training.reader.outputs) > MOST_ALONE:  # a failed run need not show in every set
+        training, _ = surveyed(training, plan, copy.deepcopy(rng))
     sets = output_sets(training, plan, copy.deepcopy(rng))
     return Stack(tuple(map(part, sets)), tuple(sets))
 

@@ -133,13 +133,15 @@ def _through_every_row(parameters: dict[str, Any], X: Array) -> dict[str, Any]:
     scales = input_scales(X)
     usual = np.where(scales > 0, scales * np.sqrt(np.count_nonzero(scales)) / 3, IGNORED)
     fixed = {"spread": usual, "noise": 0.0, "kernel": "matern32"}
-    return parameters | {name: value for name, value in fixed.items() if is_auto(parameters[name])}
+    fixed = {name: value for name, value in fixed.items() if is_auto(parameters[name])}
+    return parameters | fixed | {"refine": False}
 
 
 def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: bool) -> Plan:
     """`drawn` is some of the training rows. With `together`, the outputs share one network."""
-    if len(drawn.X) < _FEWEST_MEMBERS * classes:
-        parameters = _through_every_row(parameters, drawn.X)
+    if classes and len(points := np.unique(drawn.X, axis=0)) < _FEWEST_MEMBERS * classes:
+        is_consistent = len(np.unique(np.hstack([drawn.X, drawn.Y]), axis=0)) == len(points)
+        parameters = _through_every_row(parameters, points) if is_consistent else parameters
     priors, options = Priors.checked(parameters, drawn.X, drawn.Y), Options.checked(**parameters)
     _require_fit_for_classes(priors, classes)
     spread, symmetry = None, priors.symmetry

@@ -29,6 +29,7 @@ Rivals: TypeAlias = Callable[[Contest, Candidate], Iterator[Candidate]]
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
 _NARROW = 0.05  # of the usual width
+_FEW_RUNS = 20  # more points show by themselves whether they have noise
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 _LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
@@ -112,8 +113,10 @@ def whitened(contest: Contest, best: Candidate) -> Iterator[Candidate]:
 
 
 def with_one_width(contest: Contest, best: Candidate) -> Iterator[Candidate]:
-    """In the inputs' own scales. Few rows, or labels, can make free widths follow chance. Slopes
-    cannot, as they measure each width directly."""
+    """In the inputs' own scales, since few rows, or labels, can make free widths follow chance.
+
+    Slopes measure each width directly, so with those there is no such rival.
+    """
     old, space = best.process, best.process.space
     has_several = contest.plan.spread is None and len(set(space.ties[space.varying])) > 1
     if has_several and not best.transforms.has_slopes:
@@ -145,13 +148,17 @@ def with_other_kernels_again(contest: Contest, best: Candidate) -> Iterator[Cand
 def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
     """Of the candidate's mean given a `sample`, at some of its points, (n · outputs, axes)."""
     sample, space = candidate.transforms(sample), candidate.process.space
-    axes = len(space.scales)
-    at = sample.X[:: 1 + len(sample) * len(space.varying) // _GRADIENTS].repeat(axes, axis=0)
-    steps = np.resize(np.diag(space.scales), at.shape)
+    varying, outputs = space.varying, len(space.units)
+    points = sample.X[:: 1 + len(sample) * len(varying) // _GRADIENTS]
+    at = points.repeat(len(varying), axis=0)
+    steps = np.tile(np.diag(space.scales)[varying], (len(points), 1))
     queries = Observations(0, at, steps, space.standardized(steps), at[:, :0], np.ones(len(at)))
     changes = System(candidate.process, Observations.of(sample, space)).mean(queries) / space.units
-    changes = changes.reshape(-1, axes, len(space.units)).mT.reshape(-1, axes)
-    return changes / np.where(space.scales > 0, space.scales, 1.0)
+    gradients = np.zeros((len(points), outputs, len(space.scales)))
+    gradients[..., varying] = (
+        changes.reshape(len(points), len(varying), outputs).mT / space.scales[varying]
+    )
+    return gradients.reshape(-1, len(space.scales))
 
 
 def rotated(contest: Contest, best: Candidate) -> Iterator[Candidate]:
@@ -178,7 +185,11 @@ def rotated_again(contest: Contest, best: Candidate) -> Iterator[Candidate]:
 
 
 def without_trend(contest: Contest, best: Candidate) -> Iterator[Candidate]:
-    if best.process.trend and "linear" not in contest.plan.insisted:
+    """Unless the model's size is limited, as a few nodes follow a slope badly, or a plane could
+    pass through the rows, which then cannot rule one out."""
+    plan, space = contest.plan, best.process.space
+    is_needed = "linear" in plan.insisted or plan.options.limit
+    if best.process.trend and not is_needed and len(contest.sample) > len(space.varying) + 1:
         # The trend's variance is seldom well determined, so it was about half a parameter.
         freedom = max(best.freedom - 0.5, 0.0)
         yield replace(best, process=replace(best.process, trend=0.0), freedom=freedom)
@@ -186,23 +197,23 @@ def without_trend(contest: Contest, best: Candidate) -> Iterator[Candidate]:
 
 def narrower(contest: Contest, best: Candidate) -> Iterator[Candidate]:
     """If it must pass through rows that are too rough for its widths, as noisy ones are."""
-    if best.is_exact and contest.has_free_widths:
-        for factor in 4.0 ** np.arange(1, 7):
-            yield replace(best, process=replace(best.process, spread=best.process.spread / factor))
+    if best.is_exact and contest.has_free_widths and contest.plan.noise == 0:
+        spread = np.minimum(best.process.spread, usual_spread(best.process.space))
+        for factor in 4.0 ** np.arange(1, 8):
+            yield replace(best, process=replace(best.process, spread=spread / factor))
 
 
 def without_noise(contest: Contest, best: Candidate) -> Iterator[Candidate]:
-    """If a few runs were repeated, and every repeat gave the same targets.
+    """If some of a few runs were repeated, and every repeat gave the same targets.
 
     Where many rows are repeated, as in a bootstrap sample, the repeats are copies and not runs.
     """
     sample, plan = contest.sample, contest.plan
     counts = sample.weights / sample.weights.min()
-    has_repeats = (
-        3 <= counts.max() <= 20 and np.mean(counts > 1) <= 0.25 and (counts % 1 == 0).all()
-    )
-    all_agree = len(sample.values.Y) == len(sample)
-    if has_repeats and all_agree and plan.noise is None and not plan.classes:
+    whole = counts.round()
+    has_repeats = np.allclose(counts, whole) and 3 <= whole.max() <= _FEW_RUNS
+    are_runs = np.mean(whole > 1) <= 0.25 and len(sample.values.Y) == len(sample) <= _FEW_RUNS
+    if has_repeats and are_runs and plan.noise is None and not plan.classes:
         start = _fresh(contest, best.process.space, best.process)
         yield contest.tuned(replace(best, is_exact=True), [start])
 
@@ -242,8 +253,8 @@ def beats(rival: Candidate, best: Candidate, margin: float) -> bool:
 
 
 def best_process(contest: Contest, plain: Candidate, on_rival: Callable[[], object]) -> Candidate:
-    """The candidate of least risk, when the `RIVALS` challenge the `plain` process in turn."""
-    best = contest.judged(plain)
+    """The candidate of least risk, when the `RIVALS` challenge the judged `plain` process."""
+    best = plain
     if contest.is_level_set:  # no values vary, so none can judge
         return best
     for rivals, margin in RIVALS.items():

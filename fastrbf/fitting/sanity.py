@@ -93,15 +93,16 @@ def refuse_contradiction(model: Model, drawn: Drawn, outputs: Array, steps: Arra
     its own, both over the `steps` (inputs,). Nearly all must be wrong in the same way,
     which those of a step, and those that are merely noisy, are not.
     """
-    if not drawn.gradients.size or model.score < _TRUSTED[0] or len(drawn.X) < _TRUSTED[1]:
+    is_trusted = model.score >= _TRUSTED[0] and len(drawn.X) >= _TRUSTED[1]
+    if not (drawn.gradients.size and is_trusted and deviations(drawn.Y[:, outputs]).all()):
         return
     few = drawn.take(slice(None, None, 1 + len(drawn.X) // _NEAREST_ROWS))
     for k, slopes in zip(outputs, model.gradient(few.X).swapaxes(0, 1), strict=True):
         own, given = slopes * steps, few.gradients[:, k] * steps
         # The model's slopes are trusted where they are a fair part of the targets' deviation.
-        is_trusted = (np.abs(own) > 0.3 * deviations(few.Y[:, [k]])) & ~np.isnan(given)
-        ratios = given[is_trusted] / own[is_trusted]
-        is_widespread = is_trusted.any(axis=1).mean() > 0.5
+        is_large = (np.abs(own) > 0.3 * deviations(few.Y[:, [k]])) & ~np.isnan(given)
+        ratios = given[is_large] / own[is_large]
+        is_widespread = is_large.any(axis=1).mean() > 0.5
         if is_widespread and max(np.mean(ratios < 0.3), np.mean(ratios > 3)) > 0.9:
             factor = np.median(ratios)
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..data.neighbors import neighborhoods
+from ..data.neighbors import drawn_order, neighborhoods
 from ..data.sample import Sample
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
@@ -17,6 +17,7 @@ from .plan import Plan
 from .rivals import best_process
 
 _FEW, PILOT = 150, 400  # points on which the starts compete, and on which the best is tuned
+_ORDINARY = 5.0  # times the mean squared error; favouring smaller ones would only favour noise
 _OVERVIEW = 2000  # points
 _MOST_BLOCKS = 8  # of neighbours
 
@@ -39,7 +40,7 @@ def pilot(
 
     They are drawn in proportion to their `importance`. A `start` saves the search for one.
     """
-    order = np.argsort(rng.exponential(size=len(sample)) / importance)
+    order = drawn_order(importance * np.ones(len(sample)), rng)
     contest = Contest(plan, sample, overview(sample, rng), [np.sort(order[:_FEW])])
     inputs, ties = contest.reduced(None)
     transforms = Transforms(inputs, has_slopes=contest.is_level_set)
@@ -51,7 +52,9 @@ def pilot(
         # The paper's offset function decays to 0, which must stand for the targets' level.
         transforms = replace(transforms, targets=OutputMap.shift(space.level))
         space = replace(space, level=0 * space.level)
-    found = Candidate(transforms, contest.first_guess(space), is_exact=plan.noise == 0)
+    # A monotone model cannot promise to pass through its rows.
+    is_exact = plan.noise == 0 and plan.priors.monotonic is None
+    found = Candidate(transforms, contest.first_guess(space), is_exact=is_exact)
     if start is None or inputs is not None:
         found = contest.tuned(found, contest.finer(found))
         if len(sample) <= _FEW:
@@ -63,14 +66,15 @@ def pilot(
 
 
 def _importance(plain: Candidate, sample: Sample) -> Array:
-    """For each point, 1 plus its share of the held-out squared errors over the mean share."""
+    """For each point, how many times an ordinary one its held-out squared error is, and at least
+    1."""
     sample = plain.transforms(sample).without_slopes()
-    errors = held_out_errors(plain.process, sample, np.zeros(len(sample.values.Y), bool)).errors
+    errors = held_out_errors(plain.process, sample).errors
     squares = np.square(errors / plain.process.space.units).sum(axis=1) * np.minimum(
         sample.values.weights, 1.0
     )
     squares = np.bincount(sample.values.point, squares)
-    return 1 + squares / (squares.mean() + 1e-300)
+    return np.maximum(squares / (_ORDINARY * squares.mean() + 1e-300), 1.0)
 
 
 def _blocks(
@@ -84,10 +88,11 @@ def _blocks(
     if len(sample) <= PILOT:
         return [np.arange(len(sample))]
     blocks = neighborhoods(plain.transforms.points(sample.X) / plain.process.spread, BLOCK)
-    draws = rng.exponential(size=len(blocks)) / [importance[points].mean() for points in blocks]
-    scattered = rng.permutation(len(sample))[: BLOCK * (1 + (len(blocks) > _MOST_BLOCKS))]
-    blocks = [blocks[b] for b in np.argsort(draws)[:_MOST_BLOCKS]]
-    return blocks + [np.sort(points) for points in scattered.reshape(-1, BLOCK)]
+    order = drawn_order(np.array([importance[points].mean() for points in blocks]), rng)
+    scattered = [sample.some(BLOCK, rng)]
+    if len(blocks) > _MOST_BLOCKS:  # the few rows of a rare level must meet in some block
+        scattered.append(np.sort(drawn_order(importance, rng)[:BLOCK]))
+    return [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
 
 
 class Search(NamedTuple):
@@ -110,4 +115,5 @@ def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generato
     with progress(plan.verbose, "tuning", "candidate") as tick:
         if len(sample) > _FEW:
             plain = contest.tuned(plain, contest.finer(plain))
+        plain = contest.judged(plain)
         return Search(contest, plain, best_process(contest, plain, tick), importance)

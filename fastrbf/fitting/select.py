@@ -87,9 +87,8 @@ class LeastSquares:
         weights = np.zeros((len(self.units), len(kept)))
         weights[:, order] = (found.coef * self.units).T
         weights[:, : dictionary.affine] += self.start
-        steps = slice(
-            int(np.count_nonzero(order < dictionary.forced)), None
-        )  # a constant is no step
+        # A constant is no step.
+        steps = slice(int(np.count_nonzero(order < dictionary.forced)), None)
         found = replace(
             found,
             indices=order[steps],

@@ -23,6 +23,7 @@ from .teacher import Teacher
 from .terms import Terms, output_units
 from .training import Training
 
+_FAILED = 0.3  # nats; a student whose error is a third above its teacher's gives way to it
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
 
@@ -56,7 +57,7 @@ class Student:
 
     @cached_property
     def errors(self) -> Array:
-        """Likewise, were each value left out of the fit."""
+        """Of the `judged` values between the transforms, were each left out of the fit."""
         _, Y, weights = self.judged.values
         posterior, residuals = self.teacher.posterior, Y - self.fitted
         if not self.is_raw:
@@ -126,33 +127,40 @@ def bias(teacher: Teacher, fitted: Array, values: Values) -> Array:
     return offsets
 
 
+def _unbiased(terms: Terms, teacher: Teacher, training: Training, plan: Plan) -> Terms:
+    if not plan.has_constant:
+        return terms
+    values = training.sample.values
+    return terms.shifted(-bias(teacher, terms.network(teacher.sample.X)[values.point], values))
+
+
 def student_of(
     teacher: Teacher, training: Training, plan: Plan, rng: np.random.Generator
 ) -> Student:
     process, sample, options = teacher.posterior.process, teacher.sample, plan.options
-    priors, limit = _mapped_priors(plan.priors, teacher), options.n_terms or options.max_terms
+    priors, is_raw = _mapped_priors(plan.priors, teacher), options.alpha is not None
     dictionary = Dictionary.of(process, plan.kernel, teacher.pool, priors, sample)
-    match = Match.of(teacher, dictionary, training.count, rng)
+    match, itself = (
+        Match.of(teacher, dictionary, training.count + len(sample.slopes.Y), rng),
+        whole(teacher, plan, priors),
+    )
     # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
-    must_select = plan.noise == 0 and not limit and whole(teacher, plan, priors) is None
-    if options.alpha is not None or must_select:
+    if is_raw or (plan.noise == 0 and not options.limit and itself is None):
         terms = _on_targets(dictionary, teacher, training, plan)
     else:
-        terms = compress(match, plan, priors, rng)
+        terms = _unbiased(compress(match, plan, priors, rng), teacher, training, plan)
+        if itself and Student(teacher, terms, training.count, False).risk > teacher.risk + _FAILED:
+            terms = itself
 
-    is_cut_short = terms.stop_reason in ("n_terms", "max_terms")
-    if plan.spread is not None and not (is_cut_short or plan.is_graded or len(sample.slopes.Y)):
+    is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))
+    if plan.spread is not None and is_free:
         folded, kernel = priors.symmetry.fold_sample(sample), dictionary.nodes.plain.kernel
         refuse_unusable_spread(folded, terms.network(folded.X), plan.spread, kernel)
     if priors.monotonic is not None:
-        prior, room = (
-            monotonic_prior(priors.monotonic, training),
-            limit and limit - len(terms.centers),
-        )
+        prior = monotonic_prior(priors.monotonic, training)
+        room = options.limit and options.limit - len(terms.centers)
         terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room, rng)
+        terms = _unbiased(terms, teacher, training, plan)
     if priors.known is not None:
         priors.known.verify(terms.network, sample.Y)
-    if plan.has_constant and options.alpha is None:
-        values = training.sample.values
-        terms = terms.shifted(-bias(teacher, terms.network(sample.X)[values.point], values))
-    return Student(teacher, terms, training.count, options.alpha is not None and plan.noise != 0)
+    return Student(teacher, terms, training.count, is_raw and plan.noise != 0)

@@ -34,7 +34,7 @@ def _outliers(
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
         priors = replace(priors, symmetry=as_symmetry(None, sample.X.shape[1]))
-    plan = replace(plan, priors=priors)
+    plan = replace(plan, priors=priors, steps=plan.steps - {"warp inputs"})  # reduced once only
     pilots: list[Candidate] = []
 
     def tune(rest: Sample) -> Process:

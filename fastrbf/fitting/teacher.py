@@ -15,7 +15,7 @@ from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..data.neighbors import covering
 from ..data.sample import Sample
-from ..data.scales import vote_limit
+from ..data.scales import limited
 from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
@@ -75,8 +75,9 @@ class Teacher:
         win.
         """
         own, other = (self.yardstick.influences(t.predictions) for t in (self, linear))
-        signal = float(np.square(1 - self.noise_share).mean()) * (not self.is_noise_free)
-        return replace(self, margin=2 * signal * float(np.linalg.norm(own - other)))
+        signal = float(np.square(1 - self.noise_share).mean())
+        standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
+        return replace(self, margin=standard_errors * float(np.linalg.norm(own - other)))
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -89,11 +90,11 @@ class Teacher:
     def noise(self) -> Array:
         """The variance of a typical value's noise, (outputs,), in the units of the space."""
         squares, eta, weights = self._squares
-        return (np.minimum(weights, vote_limit(weights)) * eta) @ squares / len(eta)
+        return (limited(weights) * eta) @ squares / len(eta)
 
     @cached_property
     def excess(self) -> Array:
-        """Likewise, the rest of the mean squared error on a new value."""
+        """The rest of the mean squared error on a new value, (outputs,), in the same units."""
         squares, eta, weights = self._squares
         return np.average(squares * (1 - eta)[:, None], axis=0, weights=np.minimum(weights, 1.0))
 

@@ -36,6 +36,11 @@ class Terms:
         return self.dictionary.nodes.plain.centers
 
     @property
+    def is_cut_short(self) -> bool:
+        """Whether a limit on the terms ended the search."""
+        return self.stop_reason in ("n_terms", "max_terms")
+
+    @property
     def centers_in_order(self) -> Array:
         """In the order of choice, if one search chose them."""
         if self.search is None:

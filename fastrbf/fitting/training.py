@@ -45,7 +45,7 @@ class Reader:
 
     @classmethod
     def of(cls, X: Array, outputs: Array, circles: Circles | None, box: Array | None) -> "Reader":
-        steps = input_scales(np.sort(X, axis=0))
+        steps = input_scales(np.unique(X, axis=0))
         if circles is not None:
             steps[circles.which] = np.minimum(steps[circles.which], circles.radius)
         return cls(outputs, circles, np.where(steps > 0, steps, steps.max() or 1.0), box)

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from .._runtime.types import Array
 from ..data.sample import Values
-from ..data.scales import deviations, vote_limit
+from ..data.scales import deviations, limited
 from ..gp.system import HeldOut
 from ..network.maps import OutputMap
 
@@ -76,7 +76,7 @@ class Yardstick:
 
     @cached_property
     def votes(self) -> Array:
-        return np.minimum(self.values.weights, vote_limit(self.values.weights))
+        return limited(self.values.weights)
 
     def loss(self, predictions: Array) -> float:
         """In nats for each value. For classes it is the log loss. Otherwise it is the log of the

@@ -56,7 +56,10 @@ def _derivatives(system: System, signal: float) -> tuple[Array, Array]:
             process.kernel, process.spread, seen, W, A
         )
     if process.trend:
-        T = system.T[:, 1:]
+        T = system.T.copy()
+        T[:, 0] *= math.sqrt(
+            process.trend / (1 + process.trend)
+        )  # the trend's part of the constant
         traces[-3], products[:, -3] = np.vdot(blas.dsymm(1.0, W.T, T), T), A @ T @ T.T
     for place, is_kind in (-2, seen.is_value), (-1, ~seen.is_value):
         noise = is_kind * seen.noise(process)

@@ -59,7 +59,7 @@ def _affine_deviations(process: Process) -> Array:
     space = process.space
     count = len(space.varying) * (process.trend > 0)
     slopes = np.full(count, math.sqrt(process.trend / max(count, 1)))
-    return np.append(np.ones(int(space.has_constant)), slopes)
+    return np.append(np.full(int(space.has_constant), math.sqrt(1 + process.trend)), slopes)
 
 
 def weight_penalty(process: Process, centers: Array) -> Array:

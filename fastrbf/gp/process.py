@@ -3,10 +3,11 @@
 An observation is `v f(z) + u · ∇f(z) + noise`. A value has v = 1 and u = 0, and a slope has v = 0.
 In units of the signal's variance, which is estimated apart, f has the covariance
 
-    φ(‖z − z′‖² / 2 spread²) + 1 + trend · t(z) · t(z′),
+    φ(‖z − z′‖² / 2 spread²) + 1 + trend · (1 + t(z) · t(z′)),
 
-where t(z) is z standardised. The formulas are those of Rasmussen and Williams, "Gaussian Processes
-for Machine Learning" (2006), chapters 2 and 5 and section 9.4.
+where t(z) is z standardised. The constant grows with the trend, or a steep trend would be pinned to
+the targets' mean, which knows the row that is held out. The formulas are those of Rasmussen and
+Williams, "Gaussian Processes for Machine Learning" (2006), chapters 2 and 5 and section 9.4.
 """
 
 import math
@@ -142,5 +143,5 @@ class Observations(NamedTuple):
 
     def affine_terms(self, process: Process) -> Array:
         """T (n, 1 + varying axes), for which the constant and the trend have covariance `T Tᵀ`."""
-        constant = self.is_value * process.space.has_constant
+        constant = self.is_value * process.space.has_constant * math.sqrt(1 + process.trend)
         return np.column_stack([constant, math.sqrt(process.trend) * self.features])

@@ -28,7 +28,8 @@ _FEW = 500  # rows that show the shape of a column's distribution
 class Transforms:
     """Maps of the `inputs` and the `targets`, and how much of the rest of a sample is believed.
 
-    Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. Slopes
+    Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. That
+    is ten times the ninetieth percentile, against which heavier ones are then measured. Slopes
     are kept if it `has_slopes`.
     """
 
@@ -91,8 +92,7 @@ def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
         column = ordered[:, k]
         end, inside = column[[0, tenth] if skewness[k] > 0 else [-1, -1 - tenth]]
         # Positive values that span a decade are anchored at 0, for about their logarithm. Others
-        # are
-        # a little past the short tail's end, or a query just beyond would meet the steepest part.
+        # are anchored past the short tail's end, or a query there would meet the steepest part.
         is_positive = 0 < 10 * column[0] < column[-1] and skewness[k] > 0
         choices = np.array([0.0 if is_positive else end - 2 * (inside - end), middle[k]])
         offsets = (column[:: 1 + len(column) // _FEW, None] - choices) / sizes[k]
@@ -166,7 +166,7 @@ def active_subspace(gradients: Array, scales: Array) -> tuple[Array, int]:
 
 
 def row_space(Z: Array, scales: Array, Y: Array) -> tuple[Array, int]:
-    """For more inputs than rows: a turn (inputs, axes) to at most as many axes as there are rows.
+    """For more inputs than rows: a turn (inputs, axes) to the rows' span, and a few single inputs.
 
     The first axes are single inputs, which forward selection finds to explain more of `Y` than the
     best of so many would by chance. Their number is returned too. The rest are the principal

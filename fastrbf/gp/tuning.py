@@ -23,6 +23,7 @@ _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides wh
 # Log widths scatter about their mean as Student's t does. Its peak ties widths that few rows
 # cannot tell apart, and its tails let an irrelevant input go.
 _DEGREES, _SCATTER = 4.0, 0.8
+_GAP = 50  # times the median gap: more than any among 1e15 uniform values
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.2  # the search stops once a step promises so few nats
 
 
@@ -100,7 +101,11 @@ class Objective:
         widths = [_WIDTHS] * (self._ties.shape[1] - 3)
         slope_noises = _NOISES if has_slopes else (1.0, 1.0)
         if has_slopes and not any(b.seen.Y[b.seen.is_value].any() for b in self.blocks):
-            slope_noises = NO_NOISE, 0.01  # or the slopes of a level set would all pass for noise
+            # The slopes of a level set would all pass for noise, were it not held to a small share.
+            slope_noises = (
+                NO_NOISE,
+                0.01 * np.square(self.start.space.scales / self.start.spread).max(),
+            )
         return np.log([*widths, trends, self.noises, slope_noises])
 
     def prior(self, vector: Array) -> tuple[float, Array, Array]:
@@ -173,9 +178,6 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     if (is_clustered := (local > 0) & (4 * local < usual)).any():
         for factor in 1, 4, 16:
             yield replace(noisy, spread=np.where(is_clustered, local / factor, usual))
-
-
-_GAP = 50  # times the median gap: more than any among 1e15 uniform values
 
 
 def local_scales(X: Array) -> Array:

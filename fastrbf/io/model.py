@@ -57,8 +57,7 @@ def _field_entries(value: Any) -> Entries:
 def model_entries(model: Model | Stack) -> Entries:
     if isinstance(model, Model):
         return _part_entries(model)
-    owners = model.gathered((np.full(len(own), k) for k, own in enumerate(model.columns)), 0)
-    entries = {"owners": owners, **under("inputs", label_entries(model.labels))}
+    entries = {"owners": model.owners, **under("inputs", label_entries(model.labels))}
     for k, part in enumerate(model.parts):
         entries |= under(f"parts/{k}", _part_entries(part))
     return entries

@@ -40,6 +40,11 @@ class Stack:
         order = np.argsort(np.concatenate(self.columns))
         return np.concatenate(list(arrays), axis).take(order, axis)
 
+    @property
+    def owners(self) -> Array:
+        """The part that predicts each output."""
+        return self.gathered((np.full(len(own), k) for k, own in enumerate(self.columns)), axis=0)
+
     def _diagonal(self, blocks: Iterable[Array]) -> Array:
         return block_diag(*blocks)[:, np.argsort(np.concatenate(self.columns))]
 

@@ -22,6 +22,11 @@ class Options:
     max_terms: int | None = None
     patience: int = 20
 
+    @property
+    def limit(self) -> int | None:
+        """The most terms that are allowed."""
+        return self.n_terms or self.max_terms
+
     @classmethod
     def checked(cls, **given: Any) -> "Options":
         n_terms, max_terms = (

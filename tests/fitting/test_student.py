@@ -1,5 +1,7 @@
 """The finished model, against its teacher and against simple baselines."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -29,7 +31,11 @@ def wavy(rng, rows=300):
 @pytest.mark.parametrize("broken", [["moved"], ["moved", "selected"]])
 def test_a_compression_that_fails_gives_way_to_a_larger_model(broken, monkeypatch, rng):
     def spoilt(function):
-        return lambda *args, **options: function(*args, **options).shifted(0.5)
+        def call(*args, **options):
+            terms = function(*args, **options)
+            return replace(terms, weights=terms.weights / 2)
+
+        return call
 
     X, y, Q, truth = wavy(rng)
     good = RBFRegressor().fit(X, y)
@@ -45,7 +51,7 @@ def test_a_compression_that_fails_gives_way_to_a_larger_model(broken, monkeypatc
 def test_a_bias_in_the_mean_is_taken_out(back, monkeypatch, rng):
     X, y, _, _ = wavy(rng)
     monkeypatch.setattr(student, "compress", lambda *args: compression.compress(*args).shifted(0.2))
-    assert RBFRegressor().fit(X, back(y)).predict(X).mean() == pytest.approx(
+    assert RBFRegressor(max_terms=40).fit(X, back(y)).predict(X).mean() == pytest.approx(
         back(y).mean(), abs=1e-5
     )
 
@@ -58,7 +64,7 @@ def test_a_student_that_a_linear_model_beats_gives_way_to_it(monkeypatch, rng):
 
     X, y, Q, truth = wavy(rng)
     monkeypatch.setattr(student, "compress", useless)
-    model = RBFRegressor().fit(X, y)
+    model = RBFRegressor(max_terms=40).fit(X, y)
     assert model.choices_["model"] == "linear" and rmse(model.predict(Q), truth) < 0.6
 
 
@@ -270,3 +276,32 @@ def test_an_exact_plane_needs_no_nodes(rng):
     model = RBFRegressor().fit(X, X @ [1, -2, 3] + 4)
     assert not len(model.centers_)
     assert_allclose([*model.linear_coef_, model.intercept_], [1, -2, 3, 4])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_table_with_heavy_tails_or_a_gross_error(seed):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.normal(size=(2, 210, 400))
+    y = 3 * X[:, 0] + rng.standard_t(3, size=210)
+    y[:seed] = -9999
+    assert rmse(RBFRegressor().fit(X, y).predict(Q), 3 * Q[:, 0]) < 1
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (3, 2), (40, 200)])
+def test_pure_noise_never_scores_as_if_it_were_explained(shape):
+    for rng in map(np.random.default_rng, range(10)):
+        model = RBFRegressor().fit(rng.normal(size=shape), rng.normal(size=shape[0]))
+        assert model.loo_score_ < (0.9 if shape[0] == 3 else 0.3)
+
+
+def test_which_image_of_a_row_comes_first_does_not_matter(rng):
+    X = rng.uniform(-1, 1, (40, 2))
+    X, y = np.vstack([X, -X]), np.tile(np.cos(3 * X[:, 0]) + 0.1 * rng.normal(size=40), 2)
+    forward, back = (RBFRegressor(symmetry="even").fit(X[::k], y[::k]) for k in (1, -1))
+    assert_allclose(forward.predict(X), back.predict(X), atol=1e-9)
+
+
+def test_noisy_rows_said_to_be_exact_and_monotone_give_a_monotone_model(rng):
+    X = rng.random((300, 1))
+    y = np.sin(3 * X[:, 0]) + 0.1 * rng.normal(size=300)
+    assert RBFRegressor(noise=0, monotonic_cst=[1]).fit(X, y).gradient(X).min() > -1e-3

@@ -30,7 +30,7 @@ def prior(process, A, B):
     """The covariance of the function's values, for no symmetry or one through the origin."""
     space, sign = process.space, process.space.symmetry.element_signs[1:].sum()
     s, t = ((Z - space.middle) / space.scales / np.sqrt(2) for Z in (A, B))
-    C = space.has_constant + process.trend * (sign <= 0) * s @ t.T
+    C = space.has_constant * (1 + process.trend) + process.trend * (sign <= 0) * s @ t.T
     if process.kernel is not None:
         own, image = (reference.basis(Z, B, process.spread, process.kernel.name) for Z in (A, -A))
         C = C + own + sign * image

@@ -55,7 +55,7 @@ def test_the_streamed_posterior_is_the_process_projected_on_its_centres(
     def features(Z):  # whose weights are independent and standard normal
         trend = np.sqrt(process.trend / 2) * (Z - space.middle) / space.scales
         nodes = np.linalg.solve(root, reference.basis(centers, Z, process.spread, "matern52"))
-        return np.column_stack([np.ones(len(Z)), trend, nodes.T])
+        return np.column_stack([np.full(len(Z), np.sqrt(1 + process.trend)), trend, nodes.T])
 
     def fitted(rows):
         roots = dense.noise[rows, None] ** -0.5
