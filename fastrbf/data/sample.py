@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.types import Array
+from .neighbors import drawn_order
 from .scales import deviations
 
 _MIXED = 0.05  # the least share of the weight that is at points with differing targets
@@ -113,6 +114,17 @@ class Sample:
 
     def without_slopes(self) -> "Sample":
         return replace(self, slopes=self.slopes.take(slice(0)))
+
+    def with_fewer_slopes(self, count: int) -> "Sample":
+        """With at most `count`. Those along the inputs that have large slopes are likelier kept."""
+        slopes, is_along = self.slopes, self.slopes.directions != 0
+        if len(slopes.Y) <= count:
+            return self
+        sizes = np.linalg.norm(slopes.Y / (np.abs(slopes.Y).max(axis=0) + 1e-300), axis=1)
+        typical = sizes @ is_along / (is_along.sum(axis=0) + 1)
+        chances = is_along @ typical + typical.mean() / 4 + 1e-300
+        kept = drawn_order(chances, np.random.default_rng(0))[:count]
+        return replace(self, slopes=slopes.take(np.sort(kept)))
 
     def joined(self, other: "Sample") -> "Sample":
         """Followed by the points and values of `other`."""

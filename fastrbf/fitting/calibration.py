@@ -88,7 +88,7 @@ def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> 
     X = space.symmetry.fold(X, scale)[0]
     K = Centers(X, scale, kernel).matrix(X)
     enough = max(min(process.noise / 10, 0.01), 100 * JITTER)
-    K.flat[:: len(K) + 1] += np.linspace(0, enough / 1000, len(K))  # so rounding breaks no ties
+    K.flat[:: len(K) + 1] += np.linspace(0, enough / 1e6, len(K))  # so rounding breaks no ties
     factor, pivots, rank, _ = lapack.dpstrf(K.T, tol=enough, overwrite_a=True)
     rank = min(rank, _MOST_ANCHORS + len(terms.centers))
     noise, zeros = np.full(len(space.units), process.noise), np.zeros(len(space.units))

@@ -9,7 +9,6 @@ import numpy as np
 from .._runtime.threads import each
 from .._runtime.types import Array
 from ..basis.kernels import KernelType, Matern32, Matern52, covariance_of
-from ..data.neighbors import drawn_order
 from ..data.sample import Sample, Values
 from ..data.scales import input_scales
 from ..gp.likelihood import Block
@@ -77,21 +76,8 @@ class Contest:
 
     @cached_property
     def samples(self) -> list[Sample]:
-        """Of the blocks. Where a block has too many slopes it keeps a few, which are likelier to be
-        along the inputs that have large ones."""
-        rng, slopes = np.random.default_rng(0), self.overview.slopes
-        is_along = slopes.directions != 0
-        sizes = np.linalg.norm(
-            slopes.Y / (np.abs(slopes.Y).max(axis=0, initial=0) + 1e-300), axis=1
-        )
-        sizes = sizes @ is_along / (is_along.sum(axis=0) + 1)
-
-        def thinned(sample: Sample) -> Sample:
-            chances = (sample.slopes.directions != 0) @ sizes + sizes.mean() / 4 + 1e-300
-            kept = drawn_order(chances, rng)[:_MOST_SLOPES]
-            return replace(sample, slopes=sample.slopes.take(np.sort(kept)))
-
-        return [thinned(self.sample.take(points)) for points in self.blocks]
+        """Of the blocks."""
+        return [self.sample.take(points).with_fewer_slopes(_MOST_SLOPES) for points in self.blocks]
 
     @cached_property
     def yardstick(self) -> Yardstick:

@@ -255,7 +255,9 @@ def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
 def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator) -> Terms:
     teacher, options = match.teacher, plan.options
     itself = whole(teacher, plan, priors)
-    may_move = "refine" in plan.steps
+    # With as many axes as rows, moved nodes could do anything away from the rows.
+    axes = len(teacher.posterior.process.space.varying)
+    may_move = "refine" in plan.steps and axes + 1 < len(teacher.sample)
     must_move = may_move and "refine" in plan.insisted
     if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
         return itself

@@ -197,6 +197,11 @@ def _errors_and_scores(
     return errors, scores
 
 
+def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
+    """A mask of the values that are predicted about as well as the rest."""
+    return _errors_and_scores(sample, Scale.of(sample.values.Y), tune)[1] < _CLEAR * _SUSPECT
+
+
 def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     """A mask over the values of a sample without slopes. `tune` gives a process for some of it."""
     X, Y = sample.X[sample.values.point], sample.values.Y

@@ -30,10 +30,11 @@ Rivals: TypeAlias = Callable[[Contest, Candidate], Iterator[Candidate]]
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
 _NARROW = 0.05  # of the usual width
 _FEW_RUNS = 20  # more points show by themselves whether they have noise
+_POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 _LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
-_MOST_BENEFIT = 0.1  # nats: the benefit of the doubt never costs more than a tenth in the error
+_MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 _ROWS_PER_ANGLE = 5  # with fewer, the angles alone could fit the rows that are held out
 
 
@@ -97,7 +98,11 @@ def with_asinh(contest: Contest, best: Candidate) -> Iterator[Candidate]:
         inputs, ties = contest.reduced(bent)
         choices.append((replace(plain, inputs=inputs), ties))
     if "warp targets" in steps and (targets := asinh_targets(contest.overview.values.Y)):
-        choices += [(replace(transforms, targets=targets), ties) for transforms, ties in choices]
+        # With both mapped a trend is a power law, which can be followed further than an
+        # exponential.
+        further = replace(targets, limit=targets.limit + _POWER_LAW_REACH)
+        pairs = zip(choices, (targets, further), strict=False)
+        choices += [(replace(inner, targets=mapping), ties) for (inner, ties), mapping in pairs]
     for transforms, ties in choices[1:]:
         yield from _transformed(contest, best, transforms, ties)
 
@@ -233,7 +238,7 @@ RIVALS: dict[Rivals, float] = {
     rotated: 1.0,
     rotated_again: 0.0,
     without_trend: 0.0,
-    without_noise: -3.0,
+    without_noise: -math.inf,
     narrower: 0.0,
 }
 

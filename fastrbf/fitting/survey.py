@@ -15,7 +15,7 @@ from ..gp.transforms import Transforms, asinh_targets
 from ..network.network import Network
 from ..priors.symmetry import as_symmetry
 from .candidates import Candidate, Contest
-from .outliers import find_outliers
+from .outliers import are_ordinary, find_outliers
 from .plan import Plan
 from .search import overview, pilot
 from .training import Reader, Training
@@ -47,7 +47,7 @@ def _outliers(
     Y, kept = sample.values.Y, sample.values.Y[~is_outlier]
     is_huge = (np.abs(Y - np.median(kept, axis=0)) > _HUGE * np.ptp(kept, axis=0)).any(axis=1)
     if (is_outlier & ~is_huge).any() and (targets := asinh_targets(kept)):
-        is_outlier &= is_huge | find_outliers(Transforms(targets=targets)(sample), tune)
+        is_outlier &= is_huge | ~are_ordinary(Transforms(targets=targets)(sample), tune)
     return is_outlier, start
 
 

@@ -191,6 +191,7 @@ class Faculty:
     def of_process(self, candidate: Candidate) -> Teacher:
         """Exact if the observations are few enough, and otherwise streamed.
 
+        A few points with very many slopes keep as many of those as the exact posterior can take.
         The pool is enlarged if what its nodes cannot express of the process exceeds the noise.
         """
         training, plan, process = self.training, self.plan, candidate.process
@@ -199,9 +200,15 @@ class Faculty:
         limit = plan.max_candidates or (_MOST_PASSED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(candidate, count), None)
+        if training.is_whole and not plan.max_candidates and 2 * len(sample) <= limit:
+            fewer = training.sample.with_fewer_slopes(limit - len(sample))
+            return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
+
         pool = self.pool(candidate, plan.max_candidates or _FIRST_POOL)
         few = sample.X[self.judged[::8]]
         if not plan.max_candidates and power(process, pool, few) > process.noise:
+            if training.is_whole and count <= 2 * MOST_EXACT:  # which costs no more than that pool
+                return self.teacher(candidate, self.pool(candidate, count), None)
             pool = self.pool(candidate, MOST_EXACT if training.is_whole else _LARGEST_POOL)
         return self.teacher(candidate, pool, training.source(candidate.transforms, plan.verbose))
 

@@ -203,7 +203,8 @@ def _sparse_leave_one_out(
     eta = np.maximum(1 - np.square(G[:, :points]).sum(axis=0), _LEAST_ETA)
     errors = residuals[:points] / eta[:, None]
     for own in own_slopes(sample):
-        row = np.linalg.inv((1 + _LEAST_ETA) * np.eye(len(own)) - G[:, own].T @ G[:, own])[0]
+        sizes, vectors = np.linalg.eigh(np.eye(len(own)) - G[:, own].T @ G[:, own])
+        row = vectors[0] / np.maximum(sizes, _LEAST_ETA) @ vectors.T
         errors[own[0]], eta[own[0]] = row @ residuals[own], 1 / row[0]
     return HeldOut.of_values(sample, errors / roots[:points, None], eta)
 

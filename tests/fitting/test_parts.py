@@ -62,10 +62,14 @@ def test_the_plain_process_teaches_too_if_the_search_misjudged_the_best(error, c
     assert sum(each.posterior.process.kernel is not None for each in teachers) == count
 
 
-@pytest.mark.parametrize(("width", "size"), [(0.05, 60), (50.0, 20)])
-def test_the_pool_grows_only_if_it_cannot_express_the_process(width, size, searched, monkeypatch):
+@pytest.mark.parametrize(
+    ("width", "most", "size"), [(0.05, 30, 30), (0.05, 60, 80), (50.0, 60, 20)]
+)
+def test_the_pool_grows_only_if_it_cannot_express_the_process(
+    width, most, size, searched, monkeypatch
+):
     faculty, found = searched
-    monkeypatch.setattr(teacher, "MOST_EXACT", 60)
+    monkeypatch.setattr(teacher, "MOST_EXACT", most)
     monkeypatch.setattr(teacher, "_FIRST_POOL", 20)
     process = replace(found.plain.process, spread=np.full(2, width), noise=0.01)
     assert len(faculty.of_process(replace(found.plain, process=process)).pool) == size

@@ -170,7 +170,7 @@ def test_a_constant_added_to_the_targets_and_the_boundary_shifts_the_model(metho
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("inputs", "noise", "options"), [(30, 0.1, {}), (20, 0, {}), (8, 0.02, {"max_terms": 30})]
+    ("inputs", "noise", "options"), [(30, 0.1, {}), (45, 0, {}), (8, 0.02, {"max_terms": 30})]
 )
 def test_exact_gradients_never_hurt(inputs, noise, options, rng):
     def f(X):

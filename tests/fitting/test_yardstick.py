@@ -61,7 +61,7 @@ def test_a_rival_must_win_by_its_margin():
     best, remapped = candidate(0.0), OutputMap.shift(np.ones(1))  # the standard error is 0.05
     assert beats(candidate(-0.01), best, 0) and not beats(candidate(0.01), best, 0)
     assert beats(candidate(-0.07), best, 1) and not beats(candidate(-0.04), best, 1)
-    assert beats(candidate(0.09), best, -3) and not beats(candidate(0.11), best, -3)
+    assert beats(candidate(0.29), best, -np.inf) and not beats(candidate(0.31), best, -np.inf)
     assert beats(candidate(0.04, 0.5, remapped), best, 1)
     assert not beats(candidate(0.04, 0.5), best, 1)
     assert not beats(candidate(0.04, 2.0, remapped), best, 1)
