@@ -46,16 +46,18 @@ class _SharedLimit:
 
     def apply(self) -> None:
         with self.lock:
+            innermost = {thread: limit for (thread, _), limit in list(self.requests.items())}
             for library in filter(_is_shared, _libraries()):
                 if library.num_threads != self.left.get(library) or library not in self.found:
                     self.found[library] = library.num_threads
-                _set_threads(library, min([self.found[library], *list(self.requests.values())]))
+                _set_threads(library, min([self.found[library], *innermost.values()]))
                 self.left[library] = library.num_threads
                 if not self.requests:
                     del self.found[library]
 
 
 _shared = _SharedLimit()
+_outermost = threading.local()  # the counts that a thread had before its first limit
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.forget_threads)
 
@@ -67,17 +69,22 @@ def limiting_threads() -> int:
 
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
-    """Hold BLAS to at most `limit` threads, and leave it as it was found."""
+    """Hold BLAS to at most `limit` threads, and leave it as it was found.
+
+    Within one thread the innermost limit holds, so a large product can lift that of its fit.
+    """
     request = threading.get_ident(), object()
-    own = {lib: lib.num_threads for lib in _libraries() if not _is_shared(lib)}
-    own = {library: count for library, count in own.items() if (count or 0) > limit}
+    own = {lib: lib.num_threads for lib in _libraries() if not _is_shared(lib) and lib.num_threads}
+    outer = getattr(_outermost, "counts", None)
+    _outermost.counts = found = outer or own
     try:
         _shared.requests[request] = limit
         _shared.apply()
         for library in own:
-            _set_threads(library, limit)
+            _set_threads(library, min(found[library], limit))
         yield
     finally:
+        _outermost.counts = outer
         _shared.requests.pop(request, None)
         _shared.apply()
         for library, count in own.items():

@@ -273,5 +273,6 @@ def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator)
         tried.append(moved(match, centers, plan, rng))
         if match.accepts(tried[0]):
             return tried[0]
-    tried.append(selected(match, plan, options, by_summary=bool(tried)))
+    is_long = bool(tried) or len(teacher.pool) < len(teacher.sample)
+    tried.append(selected(match, plan, options, by_summary=is_long))
     return min(tried, key=match.gap)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .._runtime.blas import blas_threads
+from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..data.sample import Sample, Values
 from ..gp.posterior import level_weights
@@ -100,7 +102,8 @@ def _on_targets(dictionary: Dictionary, teacher: Teacher, training: Training, pl
         task = LeastSquares.on_rows(dictionary, start, units, sample)
     else:
         source = training.source(teacher.transforms, plan.verbose)
-        task = LeastSquares.on_summary(dictionary, start, units, source, process)
+        with blas_threads(cpu_quota()):
+            task = LeastSquares.on_summary(dictionary, start, units, source, process)
     ridge, rule = np.full(len(dictionary.sizes), options.alpha or 0.0), None
     if plan.noise == 0:
         ridge, rule = 0 * ridge, Interpolation()

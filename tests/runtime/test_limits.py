@@ -39,7 +39,7 @@ def test_blas_is_restored_whichever_thread_leaves_last(order):
 def test_fits_in_a_pool_keep_the_users_limit(count, rng):
     X = rng.random((200, 2))
     with threadpool_limits(count), ThreadPoolExecutor(3) as pool:
-        fits = [pool.submit(RBFRegressor().fit, X, X[:, 0] ** k) for k in range(1, 7)]
+        fits = [pool.submit(RBFRegressor().fit, X, X[:, 0] ** k) for k in range(2, 8)]
         RBFRegressor().fit(X, X[:, 1])
         assert all(fit.result().centers_.size for fit in fits)
         assert blas_counts() == {count}
@@ -88,3 +88,12 @@ def test_a_limit_on_the_address_space(run_python):
     """
     with pytest.raises(AssertionError, match=r"MemoryError: .* needs 1\.2 GB"):
         run_python(code)
+
+
+def test_the_innermost_limit_holds_but_never_above_the_users():
+    with threadpool_limits(2):
+        users = blas_counts()
+        with blas_threads(1):
+            with blas_threads(64):
+                assert blas_counts() == users
+            assert blas_counts() == {1}
