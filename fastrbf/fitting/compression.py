@@ -39,7 +39,7 @@ _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a 
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
 _MOVED_PRICE = 1.0  # as `_PRICE`, for a node that moves; it grows with the nodes from 100 on
-_LARGEST_GAP = 0.15  # of the teacher's whole squared error, which is 7% in its root
+_LARGEST_GAP = 0.35  # of the teacher's whole squared error, which is 16% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 

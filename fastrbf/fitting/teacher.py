@@ -200,16 +200,18 @@ class Faculty:
         limit = plan.max_candidates or (_MOST_PASSED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(candidate, count), None)
-        if training.is_whole and not plan.max_candidates and 2 * len(sample) <= limit:
+        is_mostly_slopes = 5 * len(sample) < count and 2 * len(sample) <= limit
+        if training.is_whole and is_mostly_slopes and not plan.max_candidates:
             fewer = training.sample.with_fewer_slopes(limit - len(sample))
             return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
 
         pool = self.pool(candidate, plan.max_candidates or _FIRST_POOL)
         few = sample.X[self.judged[::8]]
         if not plan.max_candidates and power(process, pool, few) > process.noise:
-            if training.is_whole and count <= 2 * MOST_EXACT:  # which costs no more than that pool
+            is_cheap = training.is_whole and count == len(sample)  # slopes need a second solve
+            if is_cheap and count <= 2 * MOST_EXACT:  # which costs no more than that pool
                 return self.teacher(candidate, self.pool(candidate, count), None)
-            pool = self.pool(candidate, MOST_EXACT if training.is_whole else _LARGEST_POOL)
+            pool = self.pool(candidate, MOST_EXACT if is_cheap else _LARGEST_POOL)
         return self.teacher(candidate, pool, training.source(candidate.transforms, plan.verbose))
 
     def _of_linear_model(self, contest: Contest, like: Candidate) -> Teacher:
