@@ -96,7 +96,9 @@ class Teacher:
     def excess(self) -> Array:
         """The rest of the mean squared error on a new value, (outputs,), in the same units."""
         squares, eta, weights = self._squares
-        return np.average(squares * (1 - eta)[:, None], axis=0, weights=np.minimum(weights, 1.0))
+        return np.average(
+            squares * np.maximum(1 - eta, 0)[:, None], axis=0, weights=np.minimum(weights, 1.0)
+        )
 
     @property
     def noise_share(self) -> Array:

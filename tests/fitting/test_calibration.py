@@ -53,3 +53,12 @@ def test_weights_count_as_precisions_only_if_the_errors_bear_that_out(rng):
     weights, squares = rng.lognormal(0, 1, 300), rng.normal(size=300) ** 2
     assert_array_equal(precisions(squares / weights, weights), weights)
     assert_array_equal(precisions(squares, weights), 1.0)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_terms": 5}])
+@pytest.mark.parametrize("seed", range(4))
+def test_errors_that_are_all_rounding_give_finite_bars(seed, options):
+    X = np.random.default_rng(seed).random((200, 2))
+    mean, std = RBFRegressor(**options).fit(X, X[:, 1]).predict(X, return_std=True)
+    assert_allclose(mean, X[:, 1], atol=1e-3)
+    assert (std < 1e-2).all()
