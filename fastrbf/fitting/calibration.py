@@ -146,12 +146,12 @@ def calibrated(
     # The parameters were tuned on these errors, and so was the choice among the rivals.
     ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances
 
+    ratios += 1e-14 * ratios.mean(axis=0)  # errors that are exactly zero have no logarithm
+
     X, signs = bars.folded(sample.X[point])
     place = X, fitted * signs[:, None]
     profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
-    shape = profile(*place)
-    is_rounding = shape.min() < 1e-50  # errors that are exactly zero have no logarithm to follow
-    if is_rounding or _normal_loss(ratios, shape) > _normal_loss(ratios, np.ones(ratios.shape)):
+    if _normal_loss(ratios, profile(*place)) > _normal_loss(ratios, np.ones(ratios.shape)):
         profile = Profile.flat()  # it follows the typical error, which for rare events misleads
     ratios /= profile(*place)
     if np.ptp(weights):
