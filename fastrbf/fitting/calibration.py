@@ -13,7 +13,7 @@ from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian
 from ..data.sample import Sample
 from ..data.scales import deviations, limited
-from ..gp.posterior import weight_penalty
+from ..gp.posterior import plain_nodes, weight_penalty
 from ..gp.process import Process
 from ..gp.summary import Summarizer
 from ..gp.system import HeldOut
@@ -21,8 +21,8 @@ from ..model.error_bars import ErrorBars
 from ..model.profile import Profile
 from .terms import Terms
 
-_MOST_ANCHORS = 100  # beyond one for each centre
-_ANCHOR_POOL = 600  # likewise, points among which they are chosen
+_MOST_INDUCING = 100  # beyond one for each centre
+_INDUCING_POOL = 600  # likewise, points among which they are chosen
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
 
 
@@ -35,8 +35,9 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     plain, space = nodes.plain, process.space
     if not len(plain):
         return np.empty((0, 0))
-    penalty = weight_penalty(process, plain.centers)
-    if plain.widths is not None or len(penalty) != len(plain):
+    if plain.widths is None and len(plain) == len(plain_nodes(process, plain.centers)):
+        penalty = weight_penalty(process, plain.centers)
+    else:
         # The process has no view of nodes of other widths, so they are left almost free.
         is_slope = np.append(plain.affine[:, 0] == 0, np.zeros(len(plain.centers), bool))
         slopes = math.sqrt(len(space.varying) / (process.trend + 1))
@@ -81,27 +82,27 @@ def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
 
 
 def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> ErrorBars:
-    """The anchors are the rows of `X` that a pivoted Cholesky factorisation takes first: each is
-    the one that those before it explain least."""
+    """The inducing points are the rows of `X` that a pivoted Cholesky factorisation takes first:
+    each is the one that those before it explain least."""
     space, kernel, scale = process.space, process.kernel or Gaussian, scale_of(process.spread)
-    X = X[:: 1 + len(X) // (_ANCHOR_POOL + 4 * len(terms.centers))]
+    X = X[:: 1 + len(X) // (_INDUCING_POOL + 4 * len(terms.centers))]
     X = space.symmetry.fold(X, scale)[0]
     K = Centers(X, scale, kernel).matrix(X)
     enough = max(min(process.noise / 10, 0.01), 100 * JITTER)
     K.flat[:: len(K) + 1] += np.linspace(0, enough / 1e6, len(K))  # so rounding breaks no ties
     factor, pivots, rank, _ = lapack.dpstrf(K.T, tol=enough, overwrite_a=True)
-    rank = min(rank, _MOST_ANCHORS + len(terms.centers))
+    rank = min(rank, _MOST_INDUCING + len(terms.centers))
     noise, zeros = np.full(len(space.units), process.noise), np.zeros(len(space.units))
     return ErrorBars(
         nodes=terms.dictionary.nodes,
         factor=root,
         symmetry=space.symmetry,
         kernel=kernel,
-        anchors=X[pivots[:rank] - 1],
+        inducing=X[pivots[:rank] - 1],
         root=np.asfortranarray(np.triu(factor[:rank, :rank])),
         profile=Profile.flat(),
         usual_weight=Profile.flat(),
-        usual_novelty=0.0,
+        usual_power=0.0,
         noise=noise,
         new_noise=noise,
         scale=zeros,
@@ -110,15 +111,15 @@ def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> 
     )
 
 
-def leverage_and_novelty(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
-    """At each value of the `sample`, as `ErrorBars` defines them. An anchor that was seen once
-    has the novelty that it would have, were it left out."""
+def leverage_and_power(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
+    """At each value of the `sample`, as `ErrorBars` defines them. An inducing point that was seen
+    once has the power that it would have, were it left out."""
     point = sample.values.point
     _, *parts = zip(*bars.pieces(sample.X[point]), strict=True)
-    leverage, novelty, anchor = map(np.concatenate, parts)
+    leverage, power, own = map(np.concatenate, parts)
     alone = 1 / np.square(lapack.dtrtri(bars.root)[0]).sum(axis=1)
-    is_alone = (anchor >= 0) & (np.bincount(point)[point] == 1)
-    return leverage, np.where(is_alone, alone[anchor], novelty)
+    is_alone = (own >= 0) & (np.bincount(point)[point] == 1)
+    return leverage, np.where(is_alone, alone[own], power)
 
 
 def calibrated(
@@ -136,13 +137,14 @@ def calibrated(
     the part of their mean square that is noise, and `optimism` how much that will grow on new rows.
     """
     point, Y, weights = sample.values
-    leverage, novelty = leverage_and_novelty(bars, sample)
-    # Novelty that the errors do not bear out would make the bars too wide wherever it is large.
-    least = np.mean(novelty) * noise_share / np.maximum(1 - noise_share, 0.01)
+    leverage, power = leverage_and_power(bars, sample)
+    # A power function that the errors do not bear out would make the bars too wide wherever it is
+    # large.
+    least = np.mean(power) * noise_share / np.maximum(1 - noise_share, 0.01)
     noise = np.maximum(bars.noise, least)
     leverage = leverage / np.maximum(1 - weights * leverage, 1e-3)
     weights = precisions(np.square(errors / bars.unit).sum(axis=1), weights)
-    variances = np.outer(1 / weights + leverage, noise) + novelty[:, None]
+    variances = np.outer(1 / weights + leverage, noise) + power[:, None]
     # The parameters were tuned on these errors, and so was the choice among the rivals.
     ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances
 
@@ -151,28 +153,29 @@ def calibrated(
     X, signs = bars.folded(sample.X[point])
     place = X, fitted * signs[:, None]
     profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
-    if _normal_loss(ratios, profile(*place)) > _normal_loss(ratios, np.ones(ratios.shape)):
-        profile = Profile.flat()  # it follows the typical error, which for rare events misleads
-    ratios /= profile(*place)
+    factors, ones = profile(*place), np.ones(ratios.shape)
+    if _normal_loss(ratios, factors) > _normal_loss(ratios, ones):
+        profile, factors = Profile.flat(), ones  # it follows the typical error, not the rare events
+    ratios /= factors
     if np.ptp(weights):
-        usual = Profile.fitted(*place, weights[:, None] * np.ones(Y.shape), 0.0)
+        usual = Profile.fitted(*place, weights[:, None] * ones, 0.0)
         new_noise = noise / np.median(weights[:, None] / usual(*place), axis=0)
     level = min(0.95 * (1 + 1 / len(ratios)), 1.0)  # as in conformal prediction
     scale = np.quantile(ratios, level, axis=0, weights=votes, method="inverted_cdf") / 1.96**2
     # Rare, large errors are not among the 95%, but a standard deviation must still show them.
-    shapes = variances * profile(*place)
+    shapes = variances * factors
     scale = np.maximum(scale, votes @ (ratios * shapes) / (votes @ shapes))
     # Few errors leave that in doubt, as Student's t says. They are not independent, so count half.
     scale *= (special.stdtrit(max(len(Y) / 2 - 1, 1), 0.975) / 1.96) ** 2
     if len(Y) == 1:  # the prior is all that there is
         scale = np.ones(len(scale))
     variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
-    far = np.maximum(variance - scale * profile(*place).min(axis=0), 0)
+    far = np.maximum(variance - scale * factors.min(axis=0), 0)
     return replace(
         bars,
         profile=profile,
         usual_weight=usual,
-        usual_novelty=min(float(np.quantile(novelty, 0.95)), 0.99) * (len(Y) > 1),
+        usual_power=min(float(np.quantile(power, 0.95)), 0.99) * (len(Y) > 1),
         noise=noise,
         new_noise=new_noise,
         scale=scale,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,13 @@ from ..gp.transforms import Transforms, row_space, turned
 from ..gp.tuning import NO_NOISE, Objective, finer_starts, first_guess
 from ..network.maps import InputMap
 from .plan import Plan
-from .yardstick import Yardstick, optimism
+from .yardstick import Score, Yardstick, optimism
 
 # With more inputs than rows, free widths could fit anything. The process works in the rows' span if
 # the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
 _NO_DETAIL = 1e-3  # a share of noise so small that no finer detail can be hiding in it
 _MET = 1e-4  # of the deviation: a row that is missed by less is passed through
-_SPLINE_LIKE = 30.0  # times the usual widths; Matérn 3/2 is then nearly the cubic spline
 _MOST_SLOPES = 400  # in a block
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
@@ -34,10 +34,8 @@ _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process wou
 class Candidate:
     """A `process` of the transformed sample.
 
-    `freedom` counts the parameters that were tuned, and `angles` those of them that turned the
-    inputs. Its noise is held at zero if it `is_exact`. `loss`, `influences` and the squared
-    `misses` are the yardstick's, for leave-one-out predictions within the blocks. `optimism` is
-    what new rows will add to that loss.
+    `freedom` counts the parameters that were tuned, and `angles` those of them that rotated the
+    inputs. Its noise is held at zero if it `is_exact`.
     """
 
     transforms: Transforms
@@ -45,14 +43,19 @@ class Candidate:
     angles: int = 0
     is_exact: bool = False
     freedom: float = 0.0
-    optimism: float = 0.0
-    loss: float = np.inf
-    influences: Array | float = 0.0
-    misses: Array | float = 0.0
+
+
+class Scored(NamedTuple):
+    """The yardstick's `score` for a `candidate`'s held-out predictions, and the `optimism` that new
+    rows will add to its loss."""
+
+    candidate: Candidate
+    score: Score
+    optimism: float
 
     @property
     def risk(self) -> float:
-        return self.loss + self.optimism
+        return self.score.loss + self.optimism
 
 
 def _unmet(found: HeldOut, process: Process) -> float:
@@ -63,8 +66,9 @@ def _unmet(found: HeldOut, process: Process) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """`sample` holds one image of each point, and `blocks` numbers some sets of those points.
+class CrossValidation:
+    """Tunes and scores candidates. `sample` holds one image of each point, and `blocks` numbers
+    some sets of those points.
 
     `overview` is a few thousand of the points, from which scales and transforms are taken.
     """
@@ -111,26 +115,16 @@ class Contest:
         plan = self.plan
         kernel: KernelType = covariance_of(plan.kernel or Matern52)
         is_too_rough = len(self.sample.slopes.Y) and kernel.cusp <= 2
-        if is_too_rough or (self.is_level_set and plan.kernel is None):
-            kernel = Matern32  # the roughest that has slopes, and the best for a distance
+        if is_too_rough or (plan.width_factor and plan.kernel is None):
+            kernel = Matern32  # the roughest that has slopes
         process = first_guess(space, kernel, "trend" in plan.steps and len(space.varying) > 0)
-        spread = process.spread * (_SPLINE_LIKE if self.is_level_set else 1.0)
+        spread = process.spread * (plan.width_factor or 1.0)
         return replace(process, spread=spread if plan.spread is None else plan.spread)
-
-    @property
-    def has_free_widths(self) -> bool:
-        """The likelihood of a level set would shrink them until the function is flat."""
-        return self.plan.spread is None and not self.is_level_set
-
-    @property
-    def is_level_set(self) -> bool:
-        """Whether only the slopes vary, as with points and normals of a surface."""
-        return len(self.sample.slopes.Y) > 0 and not self.overview.deviations.any()
 
     def objective(self, candidate: Candidate) -> Objective:
         process, noise = candidate.process, self.plan.noise
         blocks = [Block.of(candidate.transforms(sample), process.space) for sample in self.samples]
-        objective = Objective(process, blocks, self.has_free_widths)
+        objective = Objective(process, blocks, "tune widths" in self.plan.steps)
         if candidate.is_exact or noise == 0:
             return replace(objective, noises=(NO_NOISE, NO_NOISE))
         if noise is not None:
@@ -141,16 +135,22 @@ class Contest:
     def finer(self, candidate: Candidate) -> list[Process]:
         """Other starts for the candidate's tuning."""
         has_no_detail = candidate.process.noise < _NO_DETAIL and not candidate.is_exact
-        if has_no_detail or not self.has_free_widths:
+        if has_no_detail or "tune widths" not in self.plan.steps:
             return []
         seen = candidate.transforms(self.overview)
         return list(finer_starts(candidate.process, seen.X, seen.Y))
 
     def tuned(self, candidate: Candidate, other_starts: Sequence[Process] = ()) -> Candidate:
-        process, _, freedom = self.objective(candidate).minimum([candidate.process, *other_starts])
+        process, freedom = self.objective(candidate).minimum([candidate.process, *other_starts])
         return replace(candidate, process=process, freedom=freedom + candidate.angles)
 
-    def judged(self, candidate: Candidate) -> Candidate:
+    def optimism(self, candidate: Candidate) -> float:
+        rows = min(len(self.yardstick.votes), len(self.sample.values.Y))
+        rows += candidate.transforms.has_slopes * sum(len(s.slopes.Y) for s in self.samples)
+        return optimism(candidate.freedom, rows, self.plan.classes > 0)
+
+    def scored(self, candidate: Candidate) -> Scored:
+        """By leave-one-out predictions within each block."""
         transforms, process = candidate.transforms, candidate.process
 
         def held_out(sample: Sample) -> HeldOut:
@@ -162,13 +162,6 @@ class Contest:
 
         parts = each(held_out, self.samples, len(self.blocks[0]) ** 3 / 50)
         found = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-        predictions = self.yardstick.in_user_units(found, transforms.targets)[0]
-        rows = min(len(predictions), len(self.sample.values.Y))
-        rows += transforms.has_slopes * sum(len(s.slopes.Y) for s in self.samples)
-        return replace(
-            candidate,
-            optimism=optimism(candidate.freedom, rows, self.plan.classes > 0),
-            loss=self.yardstick.loss(predictions) + candidate.is_exact * _unmet(found, process),
-            misses=self.yardstick.squares(predictions).sum(axis=1),
-            influences=self.yardstick.influences(predictions),
-        )
+        score = self.yardstick(self.yardstick.in_user_units(found, transforms.targets)[0])
+        score = score._replace(loss=score.loss + candidate.is_exact * _unmet(found, process))
+        return Scored(candidate, score, self.optimism(candidate))

@@ -1,11 +1,7 @@
-"""One compression for every teacher: the fewest nodes whose gap from it is small beside its own
-error.
-
-A few nodes that move are tried first. If they stay too far from the teacher, selection takes as
-many of the teacher's own nodes as it wants.
-"""
+"""One compression for every teacher: few nodes, whose gap from it is small beside its own error."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,7 +35,6 @@ _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a 
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
 _MOVED_PRICE = 1.0  # as `_PRICE`, for a node that moves; it grows with the nodes from 100 on
-_LARGEST_GAP = 0.35  # of the teacher's whole squared error, which is 16% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
@@ -56,23 +51,20 @@ def _emphasis(values: Array, teacher: Teacher) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The `teacher`'s mean at some weighted points, as the sample `target`, and the `dictionary`
-    to match it with. The teacher saw `count` values and slopes."""
+    """The task of matching a `teacher` with a `dictionary`. It saw `count` values and slopes."""
 
     teacher: Teacher
-    target: Sample
     dictionary: Dictionary
     count: int
+    rng: np.random.Generator
 
-    @classmethod
-    def of(
-        cls, teacher: Teacher, dictionary: Dictionary, count: int, rng: np.random.Generator
-    ) -> "Match":
-        spread = teacher.posterior.process.spread
-        Z, weights = matching_points(teacher.sample, teacher.importance, spread, rng)
+    @cached_property
+    def target(self) -> Sample:
+        """The teacher's mean at some weighted points."""
+        teacher, spread = self.teacher, self.teacher.posterior.process.spread
+        Z, weights = matching_points(teacher.sample, teacher.importance, spread, self.rng)
         values = teacher.posterior.mean(Z)
-        target = Sample.of(Z, values, weights * _emphasis(values, teacher), np.arange(len(Z)))
-        return cls(teacher, target, dictionary, count)
+        return Sample.of(Z, values, weights * _emphasis(values, teacher), np.arange(len(Z)))
 
     @property
     def units(self) -> Array:
@@ -89,22 +81,11 @@ class Match:
         """The teacher's mean squared error on new values, summed over the outputs."""
         return float((self.teacher.noise + self.teacher.excess).sum())
 
-    def gap(self, terms: Terms) -> float:
-        """The mean squared difference from the teacher, summed over the outputs in their
-        `units`."""
-        squares = np.square((terms.network(self.target.X) - self.target.Y) / self.units)
-        return float(self.shares @ squares.sum(axis=1)) / len(squares)
-
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
         own error, or the price of those nodes if that is more."""
         price = max(_MOVED_PRICE, nodes / 100) * nodes / (self.count * len(self.units))
         return max(_FREE_GAP * float(self.teacher.excess.sum()), price * self.error)
-
-    def accepts(self, terms: Terms) -> bool:
-        """Whether moved `terms` are near enough. A search that ran out of nodes gets no credit."""
-        nodes = len(terms.centers) * (len(terms.centers) < _MOST_NODES)
-        return self.gap(terms) <= max(4 * self.tolerance(nodes), _LARGEST_GAP * self.error)
 
     def start(self, with_trend: bool) -> Array:
         """Weights of the affine terms: the targets' level and, if asked for, the teacher's
@@ -122,7 +103,7 @@ def selected(match: Match, plan: Plan, options: Options, by_summary: bool = Fals
     the user has asked for the inputs as candidates.
     """
     dictionary, process = match.dictionary, match.teacher.posterior.process
-    has_fixed_trend = "linear" not in plan.insisted
+    has_fixed_trend = not plan.switches["linear"]
     start, ridge = match.start(has_fixed_trend), _RIDGE * process.noise * dictionary.sizes**2
     if has_fixed_trend:
         ridge[dictionary.forced : dictionary.affine] = 1e200
@@ -191,7 +172,7 @@ def _approximation(match: Match, start: Array) -> Approximation:
     )
 
 
-def moved(match: Match, centers: Array, plan: Plan, rng: np.random.Generator) -> Terms:
+def moved(match: Match, centers: Array, plan: Plan) -> Terms:
     """Nodes start at the `centers`. They move and change their widths, and more are added, in turn,
     until the gap is within the tolerance."""
     dictionary, options, start = match.dictionary, plan.options, match.start(False)
@@ -213,7 +194,7 @@ def moved(match: Match, centers: Array, plan: Plan, rng: np.random.Generator) ->
             # The gap falls about as the third power of the nodes.
             growth = np.clip((found.error / (enough + 1e-300)) ** 0.3, 1.25, 2.0)
             added = _more_nodes(
-                problem, found, min(math.ceil(count * (growth - 1)), most - count), rng
+                problem, found, min(math.ceil(count * (growth - 1)), most - count), match.rng
             )
             if not len(added.centers):
                 break
@@ -252,27 +233,25 @@ def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
     return Terms(dictionary, weights, "exact" if len(plain.centers) else "criterion")
 
 
-def compress(match: Match, plan: Plan, priors: Priors, rng: np.random.Generator) -> Terms:
+def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Terms]:
+    """Ever larger models: a few nodes, which move if they are too few; as many of the teacher's own
+    as selection wants; and the teacher `itself`, if that is allowed."""
     teacher, options = match.teacher, plan.options
-    itself = whole(teacher, plan, priors)
     # With as many axes as rows, moved nodes could do anything away from the rows.
     axes = len(teacher.posterior.process.space.varying)
     may_move = "refine" in plan.steps and axes + 1 < len(teacher.sample)
-    must_move = may_move and "refine" in plan.insisted
+    must_move = may_move and plan.switches["refine"]
     if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
-        return itself
+        yield itself
+        return
 
-    tried = []
-    if may_move and (must_move or options.limit or teacher.excess.min() >= _FINEST):
+    if moves := may_move and bool(must_move or options.limit or teacher.excess.min() >= _FINEST):
         few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
         few = options.n_terms or min(few, options.max_terms or few)
         first = selected(match, plan, replace(options, max_terms=few))
-        if not first.is_cut_short or not len(first.centers):
-            return first
         centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
-        tried.append(moved(match, centers, plan, rng))
-        if match.accepts(tried[0]):
-            return tried[0]
-    is_long = bool(tried) or len(teacher.pool) < len(teacher.sample)
-    tried.append(selected(match, plan, options, by_summary=is_long))
-    return min(tried, key=match.gap)
+        yield moved(match, centers, plan) if first.is_cut_short and len(centers) else first
+    is_long = moves or len(teacher.pool) < len(teacher.sample)
+    yield selected(match, plan, options, by_summary=is_long)
+    if itself:
+        yield itself

@@ -95,14 +95,14 @@ def _with_spare_terms(
 
 
 def _refitted(
-    terms: Terms, rows: Sample, anchors: Array, weights: Array, ridge: float
+    terms: Terms, rows: Sample, points: Array, weights: Array, ridge: float
 ) -> tuple[Array, Array]:
-    """Least squares on the `rows`, and on the model as it is at some weighted `anchors`.
+    """Least squares on the `rows`, and on the model as it is at some weighted `points`.
 
     Returns the terms' weights, and the triangle by which a further change in them is judged.
     """
     dictionary, roots = terms.dictionary, np.sqrt(np.append(rows.weights, weights))
-    design = dictionary.nodes.at(np.vstack([rows.X, anchors])).times(roots)(slice(None))
+    design = dictionary.nodes.at(np.vstack([rows.X, points])).times(roots)(slice(None))
     residuals = (rows.Y - terms.network(rows.X)) * roots[: len(rows), None]
     pull = design[:, : len(rows)] @ residuals
     factor = stacked_factor(np.asfortranarray(np.diag(ridge * dictionary.sizes)), design.T, False)
@@ -115,7 +115,6 @@ def monotone(
     like: Network,
     match: Match,
     room: int | None,
-    rng: np.random.Generator,
 ) -> Terms:
     """The `terms` as they are if they obey the `prior`, and otherwise the best that do.
 
@@ -130,18 +129,18 @@ def monotone(
         E = like.on_circles(breaches[:1]).repeat(len(inputs), axis=0)
         axes = np.flatnonzero(tangents(E, inputs, like.circles, like.input_map).any(axis=0))
     count = _AT_BREACHES * (2 if axes is None else 1)
-    places = places[covering(places, scale_of(process.spread), count, rng)]
+    places = places[covering(places, scale_of(process.spread), count, match.rng)]
     terms = _with_spare_terms(terms, sample.X, places, axes, room)
 
     # The free model counts for three times the rows. It counts more if it has seen slopes as well,
     # and far less if the rows are exact.
     trust = 100.0 if len(sample.slopes.Y) else 1e-4 if match.teacher.is_noise_free else 3.0
-    voids = like.mapped(rng.uniform(prior.box[0], prior.box[1], (_VOIDS, like.inputs)))
+    voids = like.mapped(match.rng.uniform(prior.box[0], prior.box[1], (_VOIDS, like.inputs)))
     shares = np.append(match.shares / len(match.shares), np.full(_VOIDS, _SHARE_OF_VOIDS / _VOIDS))
     weights, factor = _refitted(
         terms,
         rows=sample.take(np.arange(0, len(sample), 1 + len(sample) // _MOST_ROWS)),
-        anchors=np.vstack([match.target.X, voids]),
+        points=np.vstack([match.target.X, voids]),
         weights=shares * trust * match.count,
         ridge=max(_RIDGE * math.sqrt(process.noise), 1e-6 * math.sqrt(match.count)),
     )

@@ -13,9 +13,8 @@ from ..selection.result import Selection
 from .calibration import calibrated
 from .plan import Plan
 from .student import Student, between_maps
-from .terms import described, numbered, output_units
+from .terms import described, numbered, relative_units
 from .training import Training
-from .yardstick import softmax_calibration
 
 _FEW = 256  # rows from which the inputs' importances are estimated
 
@@ -47,7 +46,7 @@ def _selection(student: Student) -> Selection:
     terms = student.terms
     if terms.search is not None:
         return terms.search
-    units = output_units(student.teacher.posterior.process.space.units)
+    units = relative_units(student.teacher.posterior.process.space.units)
     with np.errstate(over="ignore"):
         squares = np.square(student.errors / units).sum(axis=1)
         error = float(np.average(squares, weights=student.teacher.yardstick.votes))
@@ -59,10 +58,10 @@ def _noise(student: Student) -> Array:
     """The standard deviation of a typical row's noise, in the user's units."""
     teacher = student.teacher
     # What a small model cannot follow is noise to it.
-    errors = student.errors if student.is_raw else student.judged.values.Y - student.fitted
+    errors = student.errors if student.is_on_targets else student.judged.values.Y - student.fitted
     squares = np.square(errors / teacher.posterior.process.space.units)
     misses = np.average(squares, axis=0, weights=teacher.yardstick.votes)
-    variances = misses if student.is_raw else np.maximum(teacher.noise, misses)
+    variances = misses if student.is_on_targets else np.maximum(teacher.noise, misses)
     slopes = np.median(teacher.transforms.slopes_back(student.fitted), axis=0)
     return np.sqrt(variances) * teacher.posterior.process.space.units * slopes
 
@@ -76,7 +75,7 @@ def _error_bars(student: Student) -> ErrorBars:
         student.errors,
         noise_share=teacher.noise_share,
         votes=np.minimum(teacher.yardstick.votes, 1.0),
-        optimism=teacher.candidate.optimism,
+        optimism=teacher.optimism,
     )
 
 
@@ -85,7 +84,7 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
     yardstick, predictions, sharpness = teacher.yardstick, student.predictions, 1.0
     Y, votes = yardstick.values.Y, yardstick.votes
     if plan.classes:
-        _, sharpness, offsets = softmax_calibration(Y, predictions, votes, plan.has_offsets)
+        _, sharpness, offsets = yardstick.calibration(predictions)
         terms = terms.shifted(offsets) if plan.has_offsets else terms
     network = between_maps(terms, teacher, priors)
     if priors.limits is not None:
@@ -109,6 +108,6 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
             network, few if priors.circles is None else priors.circles.back(few)
         ),
         sharpness=sharpness,
-        score=yardstick.score(predictions, teacher.candidate.optimism),
+        score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, plan, len(training.rows.dropped) > 0),
     )

@@ -16,27 +16,27 @@ from .candidates import Candidate
 from .dictionary import Dictionary
 from .select import LeastSquares
 from .student import Student, student_of
-from .teacher import Faculty
-from .terms import output_units
+from .teacher import TeacherFactory
+from .terms import relative_units
 
 _WIDE_RANGE = 1e8  # of the weights, between their tenth and ninetieth percentiles
 _FEW = 1000  # points on which the width is chosen
 _FACTORS = 2 ** (-np.arange(12) / 2)  # on the usual width
 
 
-def graded_students(faculty: Faculty, plain: Candidate) -> list[Student]:
-    """One, with the axes of the `plain` process, if the weights have a wide range."""
-    training, plan, space = faculty.training, faculty.plan, plain.process.space
-    sample = plain.transforms(training.sample)
-    light, heavy = np.quantile(sample.values.weights, [0.1, 0.9])
+def graded_students(factory: TeacherFactory) -> list[Student]:
+    """One, with the axes of the plain process, if the weights have a wide range."""
+    training, plan, plain = factory.training, factory.plan, factory.found.plain
+    light, heavy = np.quantile(training.sample.values.weights, [0.1, 0.9])
     if heavy < _WIDE_RANGE * light or "graded model" not in plan.steps:
         return []
-    few, kernel = sample.take(sample.some(_FEW, faculty.rng)), plan.kernel or Gaussian
+    sample, space = plain.transforms(training.sample), plain.process.space
+    few, kernel = sample.take(sample.some(_FEW, factory.rng)), plan.kernel or Gaussian
     plan = replace(plan, kernel=kernel, options=replace(plan.options, alpha=0.0), is_graded=True)
 
     def criterion(process: Process) -> float:
         dictionary = Dictionary.of(process, kernel, few.X, plan.priors, few)
-        start, units = level_weights(process, dictionary.affine), output_units(space.units)
+        start, units = level_weights(process, dictionary.affine), relative_units(space.units)
         task = LeastSquares.on_rows(dictionary, start, units, few)
         search = task.selected(plan.options, None, None, plan.device, False).search
         return float(search.path[-1]) if search and len(search.path) else np.inf
@@ -44,4 +44,4 @@ def graded_students(faculty: Faculty, plain: Candidate) -> list[Student]:
     spreads = np.outer(_FACTORS, usual_spread(space)) if plan.spread is None else [plan.spread]
     processes = [Process(space, covariance_of(kernel), spread, 0.0, 1.0) for spread in spreads]
     candidate = Candidate(plain.transforms, min(processes, key=criterion))
-    return [student_of(faculty.of_process(candidate), training, plan, faculty.rng)]
+    return [student_of(factory.of_process(candidate), training, plan, factory.rng)]

@@ -1,11 +1,11 @@
 """The whole fit, stage by stage."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._inputs.arrays import doubles
 from .._runtime.blas import blas_threads
 from .._runtime.types import Array
 from ..basis.kernels import Gaussian
@@ -16,11 +16,11 @@ from .finishing import finish
 from .graded import graded_students
 from .outputs import MOST_ALONE, output_sets
 from .plan import Plan, candidate_limit, make_plan
-from .sanity import reach_of, refuse_contradiction, refuse_wild_inputs
+from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
 from .search import search
 from .student import student_of
 from .survey import surveyed
-from .teacher import Faculty
+from .teacher import TeacherFactory
 from .training import Reader, Training
 
 _MOST_SAMPLED = 2**15  # rows that are held in memory
@@ -30,14 +30,14 @@ def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Mo
     """For outputs that share one process."""
     training, plain = surveyed(training, plan, rng)
     found = search(plan, training.sample, plain, rng)
-    faculty = Faculty.of(training, plan, found.importance, rng)
-    teachers = faculty.teachers(found)
+    factory = TeacherFactory.of(training, plan, found, rng)
+    teachers = factory.teachers()
 
     students = [student_of(teachers[0], training, plan, rng)]
     for teacher in teachers[1:]:  # compression and priors cost accuracy, so another may yet win
         if teacher.risk < min(student.risk for student in students):
             students.append(student_of(teacher, training, plan, rng))
-    students += graded_students(faculty, found.plain)
+    students += graded_students(factory)
     model = finish(min(students, key=lambda student: student.risk), training, plan)
     refuse_contradiction(model, training.drawn, training.reader.outputs, training.reader.steps)
     return model
@@ -47,13 +47,25 @@ def _fit_apart(training: Training, plan: Plan, rng: np.random.Generator) -> Stac
     """Each set of outputs draws the random numbers that it would, were it fitted alone."""
 
     def part(outputs: Array) -> Model:
-        own = replace(plan, priors=plan.priors.of_outputs(outputs))
+        own = plan.of_outputs(outputs, training.drawn)
         return fit_together(training.of_outputs(outputs), own, copy.deepcopy(rng))
 
     if len(training.reader.outputs) > MOST_ALONE:  # a failed run need not show in every set
         training, _ = surveyed(training, plan, copy.deepcopy(rng))
     sets = output_sets(training, plan, copy.deepcopy(rng))
     return Stack(tuple(map(part, sets)), tuple(sets))
+
+
+def _with_gaps_filled(training: Training, plan: Plan, rng: np.random.Generator) -> Training:
+    """Outputs that share a process must have the same slopes. Where only some have one, each of the
+    rest gets that of its own model, which tells it nothing new."""
+    if (given := training.rows.gradients) is None:
+        return training
+    is_gap = np.isnan(given) & ~np.isnan(given).all(axis=1, keepdims=True)
+    if not is_gap.any():
+        return training
+    own = _fit_apart(training, plan, rng).gradient(doubles(training.rows.X))
+    return training.with_gradients(np.where(is_gap, own, given))
 
 
 def fit_model(
@@ -64,17 +76,14 @@ def fit_model(
     With `together`, all the outputs share one network.
     """
     drawn, is_whole = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
-    refuse_wild_inputs(drawn.X, drawn.numbers)
-    plan, outputs = make_plan(parameters, drawn, classes, together), np.arange(drawn.Y.shape[1])
-    box = reach_of(drawn.X, plan.kernel or Gaussian)
-    reader = Reader.of(drawn.X, outputs, plan.priors.circles, box)
-    # The papers' algorithm takes a row and its image as two rows.
-    is_papers = plan.spread is not None and plan.options.alpha is not None
-    symmetry = None if is_papers else plan.priors.symmetry
+    refuse_huge_inputs(drawn.X, drawn.numbers)
+    plan = make_plan(parameters, drawn, classes, together)
+    reader = Reader.of(drawn, plan.priors.circles, reach_of(drawn.X, plan.kernel or Gaussian))
+    symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):
         training = Training.of(rows, drawn, is_whole, reader, symmetry)
-        if len(outputs) > 1 and "outputs apart" in plan.steps:
+        if len(reader.outputs) > 1 and "outputs apart" in plan.steps:
             stack = _fit_apart(training, plan, rng)
             if len(stack.centers) <= (plan.options.max_terms or np.inf):
                 return stack
-        return fit_together(training, plan, rng)
+        return fit_together(_with_gaps_filled(training, plan, rng), plan, rng)

@@ -1,7 +1,8 @@
 """What a fit may do: every "auto" and every clash of options, resolved once."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,35 +13,13 @@ from .._runtime.types import Array
 from ..basis.kernels import Gaussian, KernelType, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Drawn
-from ..data.scales import IGNORED, input_scales
+from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
 
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 _FEWEST_MEMBERS = 2.5  # rows in each class, on average, for leave-one-out to judge by
 
-# Each fact about a fit, and the steps that it rules out.
-RULED_OUT = {
-    "`spread` is given": {"warp inputs", "linear model", "outputs apart"},
-    "`alpha` is a number": {
-        "refine",
-        "linear model",
-        "graded model",
-        "outputs apart",
-        "even noise",
-    },
-    "`n_terms` is given": {"linear model", "outputs apart"},
-    "`gradients` are given": {"graded model"},
-    "`noise` is 0": {"refine", "linear model"},
-    "`noise` is given": {"warp targets", "linear model"},
-    "`fit_intercept` is False": {"warp inputs", "warp targets"},
-    "`boundary` is given": {"refine"},
-    "`symmetry` reverses the sign": {"warp targets"},
-    "`symmetry` allows no slope": {"trend"},
-    "the targets are classes": {"warp targets", "robust", "outputs apart"},
-    "a row has over 1000 times the median `sample_weight`": {"refine"},
-    "the outputs must share one network": {"outputs apart"},
-}
 # Each switch, and the steps that it allows.
 SWITCHES = {
     "warp": {"warp inputs", "warp targets"},
@@ -48,6 +27,51 @@ SWITCHES = {
     "refine": {"refine"},
     "linear": {"trend", "linear model"},
 }
+# The steps that have no switch.
+_STEPS = {
+    "merge images",
+    "outputs apart",
+    "tune widths",
+    "rivals",
+    "other kernels",
+    "even noise",
+    "no noise",
+    "graded model",
+}
+_LEVEL_SET = "only the `gradients` vary, as for points and normals of a surface"
+_TINY_CLASSES = "the classes are too small for one row to be predicted from the rest"
+_UNJUDGED = {"tune widths", "rivals", "warp inputs", "warp targets", "linear model"}
+
+# Each fact about a fit, and the steps that it rules out.
+RULED_OUT = {
+    "`spread` is given": {"tune widths", "warp inputs", "linear model", "outputs apart"},
+    "the `kernel` is fixed": {"other kernels"},
+    "`alpha` is a number": {
+        "refine",
+        "linear model",
+        "graded model",
+        "outputs apart",
+        "even noise",
+    },
+    "`spread` and `alpha` ask for the papers' algorithm": {"merge images"},
+    "`n_terms` is given": {"linear model", "outputs apart"},
+    "`gradients` are given": {"graded model"},
+    "`noise` is 0": {"refine", "linear model", "no noise"},
+    "`noise` is given": {"warp targets", "linear model", "no noise"},
+    "`fit_intercept` is False": {"warp inputs", "warp targets"},
+    "`boundary` is given": {"refine"},
+    "`symmetry` reverses the sign": {"warp targets"},
+    "`symmetry` allows no slope": {"trend"},
+    "the targets are classes": {"warp targets", "robust", "outputs apart", "no noise"},
+    "a row has over 1000 times the median `sample_weight`": {"refine"},
+    "the outputs must share one network": {"outputs apart"},
+    _LEVEL_SET: _UNJUDGED,
+    _TINY_CLASSES: _UNJUDGED | {"refine", "trend"},
+}
+# Where held-out rows can judge nothing, the kernel is Matérn 3/2, at these multiples of the usual
+# widths. Wide, it is nearly the cubic spline, which suits a distance. Narrow, it is nearly the
+# nearest neighbour.
+_FIXED_WIDTHS = {_LEVEL_SET: 30.0, _TINY_CLASSES: 1 / 3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +80,10 @@ class Plan:
 
     Attributes
     ----------
-    steps : set of str
-        Those of `RULED_OUT` that the fit may take.
-    insisted : set of str
-        The switches that were True, and not "auto".
+    facts : set of str
+        Those of `RULED_OUT` that hold.
+    switches : dict
+        For each of `SWITCHES`, True, False, or None for "auto".
     spread : (inputs,) array or None
         On the priors' circles, if there are any.
     classes : int
@@ -68,8 +92,8 @@ class Plan:
         Whether selection judges each node at its own weighted size, as in `graded.py`.
     """
 
-    steps: set[str]
-    insisted: set[str]
+    facts: set[str]
+    switches: dict[str, bool | None]
     spread: Array | None
     kernel: KernelType | None
     noise: float | None
@@ -82,6 +106,25 @@ class Plan:
     classes: int
     is_graded: bool = False
 
+    @cached_property
+    def steps(self) -> set[str]:
+        """Those that the fit may take. "auto" turns a switch on, except that a given `spread` asks
+        for the papers' plain model, and that data with no noise have no outliers."""
+        is_on = dict.fromkeys(SWITCHES, self.spread is None)
+        is_on["robust"] &= self.noise != 0
+        is_on |= {name: value for name, value in self.switches.items() if value is not None}
+        allowed = _STEPS.union(*(SWITCHES[name] for name in SWITCHES if is_on[name]))
+        return allowed.difference(*(RULED_OUT[fact] for fact in self.facts))
+
+    @property
+    def is_level_set(self) -> bool:
+        return _LEVEL_SET in self.facts
+
+    @property
+    def width_factor(self) -> float | None:
+        """The multiple of the usual widths that a process must keep, if there is one."""
+        return next((factor for fact, factor in _FIXED_WIDTHS.items() if fact in self.facts), None)
+
     @property
     def has_constant(self) -> bool:
         """Whether a constant can be added to the model without breaking a prior."""
@@ -93,26 +136,37 @@ class Plan:
         """Whether a classifier's scores may be shifted to calibrate its probabilities."""
         return self.has_constant and self.noise != 0 and self.options.alpha is None
 
+    def of_outputs(self, outputs: Array, drawn: Drawn) -> "Plan":
+        """For these outputs of the `drawn` rows alone."""
+        facts = self.facts - {_LEVEL_SET}
+        if _is_level_set(drawn.Y[:, outputs], drawn.gradients[:, outputs]):
+            facts.add(_LEVEL_SET)
+        return replace(self, facts=facts, priors=self.priors.of_outputs(outputs))
+
 
 def candidate_limit(parameters: dict[str, Any]) -> int | None:
     limit = parameters["max_candidates"]
     return None if is_auto(limit) else integer(limit, "max_candidates", 1)
 
 
-def _steps(parameters: dict[str, Any], facts: list[str]) -> set[str]:
-    """Warns of any switch that is True, but whose steps are all ruled out."""
-    is_plain = not is_auto(parameters["spread"])  # then "auto" means the papers' model
-    steps = {"outputs apart", "graded model", "even noise"}
-    for name, own in SWITCHES.items():
-        if is_auto(value := parameters[name]):
-            is_on = not is_plain and not (name == "robust" and parameters["noise"] == 0)
-        elif is_on := flag(value, name):
-            against = [fact for fact in facts if RULED_OUT[fact] & own]
-            if own - {"linear model"} <= set().union(*(RULED_OUT[fact] for fact in against)):
-                message = f"`{name}=True` has no effect, as {' and '.join(against)}."
-                warnings.warn(f"{message} Pass {name}='auto'.", stacklevel=7)
-        steps |= own if is_on else set()
-    return steps.difference(*(RULED_OUT[fact] for fact in facts))
+def _is_level_set(Y: Array, gradients: Array) -> bool:
+    return not np.isnan(gradients).all() and not deviations(Y).any()
+
+
+def _has_tiny_classes(drawn: Drawn, classes: int) -> bool:
+    """And no point has two labels, so that a model can pass through them all."""
+    if not classes or (points := len(np.unique(drawn.X, axis=0))) >= _FEWEST_MEMBERS * classes:
+        return False
+    return len(np.unique(np.hstack([drawn.X, drawn.Y]), axis=0)) == points
+
+
+def _warn_of_idle_switches(plan: Plan) -> None:
+    """Those that are True, but whose steps are all ruled out."""
+    for name, steps in SWITCHES.items():
+        if plan.switches[name] and not steps & plan.steps - {"linear model"}:
+            against = [fact for fact in RULED_OUT if fact in plan.facts and RULED_OUT[fact] & steps]
+            message = f"`{name}=True` has no effect, as {' and '.join(against)}."
+            warnings.warn(f"{message} Pass {name}='auto'.", stacklevel=7)
 
 
 def _require_fit_for_classes(priors: Priors, classes: int) -> None:
@@ -127,21 +181,8 @@ def _require_fit_for_classes(priors: Priors, classes: int) -> None:
         )
 
 
-def _through_every_row(parameters: dict[str, Any], X: Array) -> dict[str, Any]:
-    """For classes so small that no row can be predicted from the rest of its own. Held-out rows
-    can then choose nothing, so the model interpolates, with a third of the usual widths."""
-    scales = input_scales(X)
-    usual = np.where(scales > 0, scales * np.sqrt(np.count_nonzero(scales)) / 3, IGNORED)
-    fixed = {"spread": usual, "noise": 0.0, "kernel": "matern32"}
-    fixed = {name: value for name, value in fixed.items() if is_auto(parameters[name])}
-    return parameters | fixed | {"refine": False}
-
-
 def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: bool) -> Plan:
     """`drawn` is some of the training rows. With `together`, the outputs share one network."""
-    if classes and len(points := np.unique(drawn.X, axis=0)) < _FEWEST_MEMBERS * classes:
-        is_consistent = len(np.unique(np.hstack([drawn.X, drawn.Y]), axis=0)) == len(points)
-        parameters = _through_every_row(parameters, points) if is_consistent else parameters
     priors, options = Priors.checked(parameters, drawn.X, drawn.Y), Options.checked(**parameters)
     _require_fit_for_classes(priors, classes)
     spread, symmetry = None, priors.symmetry
@@ -152,11 +193,17 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
     if not is_auto(parameters["kernel"]):
         kernel = kernel_named(parameters["kernel"])
     noise = number(parameters["noise"], "noise", keyword="auto")
+    if has_tiny_classes := _has_tiny_classes(drawn, classes):
+        noise = noise or 0.0
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
 
     holds = {
         "`spread` is given": spread is not None,
+        "the `kernel` is fixed": kernel,
         "`alpha` is a number": options.alpha is not None,
+        "`spread` and `alpha` ask for the papers' algorithm": (
+            spread is not None and options.alpha is not None
+        ),
         "`n_terms` is given": options.n_terms,
         "`gradients` are given": drawn.gradients.size,
         "`noise` is 0": noise == 0,
@@ -170,10 +217,15 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
             drawn.weights.max() / _HEAVY > np.median(drawn.weights)
         ),
         "the outputs must share one network": together,
+        _LEVEL_SET: _is_level_set(drawn.Y, drawn.gradients),
+        _TINY_CLASSES: has_tiny_classes,
     }
-    return Plan(
-        steps=_steps(parameters, [fact for fact in RULED_OUT if holds[fact]]),
-        insisted={name for name in SWITCHES if not is_auto(parameters[name]) and parameters[name]},
+    plan = Plan(
+        facts={fact for fact in RULED_OUT if holds[fact]},
+        switches={
+            name: None if is_auto(parameters[name]) else flag(parameters[name], name)
+            for name in SWITCHES
+        },
         spread=spread,
         kernel=kernel,
         noise=noise,
@@ -185,3 +237,5 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         verbose=flag(parameters["verbose"], "verbose"),
         classes=classes,
     )
+    _warn_of_idle_switches(plan)
+    return plan

@@ -3,25 +3,25 @@
 import numpy as np
 
 from .._runtime.types import Array
-from ..basis.centers import Centers
-from ..basis.kernels import KernelType, SquaredDistance
+from ..basis.kernels import KernelType
+from ..data.neighbors import nearest
 from ..data.rows import Drawn
 from ..data.sample import Sample
 from ..data.scales import deviations
 from ..model.model import Model
 
-_WILDEST = 1e15  # times a column's spread: beside such a value, the others round to one number
+_HUGE = 1e15  # times a column's spread: beside such a value, the others round to one number
 _FURTHEST = 1e3  # times a column's range: a cubic node is then 1e9 times its usual size
 _BEATEN = 3.0  # times the squared error of copying the nearest row
 _NEAREST_ROWS = 1000
 _TRUSTED = 0.9, 20  # the R² and the rows from which values alone tell the sign and size of slopes
 
 
-def refuse_wild_inputs(X: Array, rows: Array) -> None:
+def refuse_huge_inputs(X: Array, rows: Array) -> None:
     """`rows` gives each row's number in the user's data."""
     low, high = np.quantile(X, [0.25, 0.75], axis=0, method="nearest")
     bulk = np.maximum(np.abs(low), np.abs(high))
-    wild = (np.abs(X) / _WILDEST > bulk) & (high > low)
+    wild = (np.abs(X) / _HUGE > bulk) & (high > low)
     if wild.any():
         i, k = np.argwhere(wild)[0]
         raise ValueError(
@@ -44,19 +44,16 @@ def refuse_unusable_spread(
     few = np.arange(0, len(sample), 1 + len(sample) // _NEAREST_ROWS)
     Z = (sample.X - sample.X[0]) / spread
     too_wide = np.ptp(Z, axis=0).max() < 1
-    nearest, gaps = np.empty(len(few), np.intp), np.empty(len(few))
-    points = Centers(Z, np.ones(len(spread)), SquaredDistance)
-    for part in np.array_split(np.arange(len(few)), 1 + len(few) * len(Z) // 2**17):
-        squares = points.matrix(Z[few[part]])
-        squares[np.arange(len(part)), few[part]] = np.inf
-        nearest[part], gaps[part] = squares.argmin(axis=1), np.sqrt(squares.min(axis=1))
+    pairs = nearest(Z, Z[few], np.ones(len(spread)), 2)  # each row, and the nearest other one
+    other = np.where(pairs[:, 0] == few, pairs[:, 1], pairs[:, 0])
+    gaps = np.linalg.norm(Z[few] - Z[other], axis=1)
     too_narrow = kernel.definite and np.quantile(gaps, 0.1) > 5
     if not (too_wide or too_narrow):
         return
-    weights = np.minimum(np.minimum(sample.weights[few], sample.weights[nearest]), 1.0)
+    weights = np.minimum(np.minimum(sample.weights[few], sample.weights[other]), 1.0)
     model, copied = (
         weights @ np.square((sample.Y[few] - guess) / sizes).sum(axis=1)
-        for guess in (fitted[few] if too_wide else sample.level, sample.Y[nearest])
+        for guess in (fitted[few] if too_wide else sample.level, sample.Y[other])
     )
     if model > _BEATEN * copied:
         raise ValueError(

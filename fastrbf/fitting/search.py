@@ -11,7 +11,7 @@ from ..data.neighbors import drawn_order, neighborhoods
 from ..data.sample import Sample
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
-from .candidates import Candidate, Contest
+from .candidates import Candidate, CrossValidation
 from .outliers import BLOCK, held_out_errors
 from .plan import Plan
 from .rivals import best_process
@@ -41,12 +41,12 @@ def pilot(
     They are drawn in proportion to their `importance`. A `start` saves the search for one.
     """
     order = drawn_order(importance * np.ones(len(sample)), rng)
-    contest = Contest(plan, sample, overview(sample, rng), [np.sort(order[:_FEW])])
-    inputs, ties = contest.reduced(None)
-    transforms = Transforms(inputs, has_slopes=contest.is_level_set)
-    if contest.is_level_set:  # a distance is the same in every direction
+    cv = CrossValidation(plan, sample, overview(sample, rng), [np.sort(order[:_FEW])])
+    inputs, ties = cv.reduced(None)
+    transforms = Transforms(inputs, has_slopes=plan.is_level_set)
+    if plan.is_level_set:  # a distance is the same in every direction
         ties = np.zeros(sample.X.shape[1], np.intp)
-    space = contest.space(transforms, ties)
+    space = cv.space(transforms, ties)
     assert space is not None  # `reduced` keeps the symmetry
     if plan.priors.known and plan.priors.known.geometric and space.has_constant:
         # The paper's offset function decays to 0, which must stand for the targets' level.
@@ -54,15 +54,15 @@ def pilot(
         space = replace(space, level=0 * space.level)
     # A monotone model cannot promise to pass through its rows.
     is_exact = plan.noise == 0 and plan.priors.monotonic is None
-    found = Candidate(transforms, contest.first_guess(space), is_exact=is_exact)
+    found = Candidate(transforms, cv.first_guess(space), is_exact=is_exact)
     if start is None or inputs is not None:
-        found = contest.tuned(found, contest.finer(found))
+        found = cv.tuned(found, cv.finer(found))
         if len(sample) <= _FEW:
             return found
-        others = contest.finer(found)
+        others = cv.finer(found)
     else:
         others = [replace(start.process, space=space)]
-    return replace(contest, blocks=[np.sort(order[:PILOT])]).tuned(found, others)
+    return replace(cv, blocks=[np.sort(order[:PILOT])]).tuned(found, others)
 
 
 def _importance(plain: Candidate, sample: Sample) -> Array:
@@ -96,9 +96,10 @@ def _blocks(
 
 
 class Search(NamedTuple):
-    """The `plain` process and the `best` one, their `contest`, and each point's `importance`."""
+    """The `plain` process and the `best` one, their cross-validation `cv`, and each point's
+    `importance`."""
 
-    contest: Contest
+    cv: CrossValidation
     plain: Candidate
     best: Candidate
     importance: Array
@@ -107,13 +108,14 @@ class Search(NamedTuple):
 def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
     """From the `plain` pilot of a `sample`."""
     sample, importance = plan.priors.symmetry.fold_sample(sample), np.ones(len(sample))
-    if len(sample) > _MOST_BLOCKS * BLOCK and plan.spread is None:
+    if len(sample) > _MOST_BLOCKS * BLOCK and "tune widths" in plan.steps:
         # A small region that differs from the rest must be among the points that are tuned on.
         importance = _importance(plain, sample)
         plain = pilot(plan, sample, rng, None, importance)
-    contest = Contest(plan, sample, overview(sample, rng), _blocks(plain, sample, importance, rng))
+    cv = CrossValidation(
+        plan, sample, overview(sample, rng), _blocks(plain, sample, importance, rng)
+    )
     with progress(plan.verbose, "tuning", "candidate") as tick:
         if len(sample) > _FEW:
-            plain = contest.tuned(plain, contest.finer(plain))
-        plain = contest.judged(plain)
-        return Search(contest, plain, best_process(contest, plain, tick), importance)
+            plain = cv.tuned(plain, cv.finer(plain))
+        return Search(cv, plain, best_process(cv, plain, tick), importance)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,18 +15,18 @@ from ..model.error_bars import ErrorBars
 from ..network.network import Network
 from ..priors.known import Priors
 from ..selection.stopping import Interpolation
-from .calibration import leverage_and_novelty, precision_root, student_errors, uncalibrated_bars
-from .compression import Match, compress, whole
+from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
+from .compression import Match, compressions, whole
 from .constraints import monotone, monotonic_prior
 from .dictionary import Dictionary
 from .plan import Plan
 from .sanity import refuse_unusable_spread
 from .select import LeastSquares
 from .teacher import Teacher
-from .terms import Terms, output_units
+from .terms import Terms, relative_units
 from .training import Training
 
-_FAILED = 0.3  # nats; a student whose error is a third above its teacher's gives way to it
+_MOST_LOSS = 0.2  # nats, or 22% in the error, that a student may lose to its teacher
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
 
@@ -33,13 +34,13 @@ _NEWTON_STEPS = 3  # on a constant inside an output map
 class Student:
     """`terms` between the `teacher`'s transforms, for `count` values.
 
-    They were selected on the noisy targets if it `is_raw`, and otherwise matched to the teacher.
+    If it `is_on_targets`, they were selected on the noisy targets and not matched to the teacher.
     """
 
     teacher: Teacher
     terms: Terms
     count: int
-    is_raw: bool
+    is_on_targets: bool
 
     @cached_property
     def judged(self) -> Sample:
@@ -62,9 +63,9 @@ class Student:
         """Of the `judged` values between the transforms, were each left out of the fit."""
         _, Y, weights = self.judged.values
         posterior, residuals = self.teacher.posterior, Y - self.fitted
-        if not self.is_raw:
+        if not self.is_on_targets:
             return student_errors(posterior.held_out, residuals, posterior.process.space.units)
-        eta = np.maximum(1 - weights * leverage_and_novelty(self.bars, self.judged)[0], 1e-3)
+        eta = np.maximum(1 - weights * leverage_and_power(self.bars, self.judged)[0], 1e-3)
         # A search on noisy targets flatters its error, by about its terms' share of the rows.
         return residuals * ((1 + len(self.terms.centers) / self.count) / eta)[:, None]
 
@@ -76,9 +77,7 @@ class Student:
     @cached_property
     def risk(self) -> float:
         teacher = self.teacher
-        return (
-            teacher.yardstick.loss(self.predictions) + teacher.candidate.optimism + teacher.margin
-        )
+        return teacher.yardstick(self.predictions).loss + teacher.optimism + teacher.margin
 
 
 def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
@@ -97,7 +96,7 @@ def _on_targets(dictionary: Dictionary, teacher: Teacher, training: Training, pl
     """The papers' algorithm: selection on the targets as they are."""
     process, sample, options = teacher.posterior.process, teacher.sample, plan.options
     start = level_weights(process, dictionary.affine)
-    units = output_units(np.where(sample.deviations > 0, sample.deviations, process.space.units))
+    units = relative_units(np.where(sample.deviations > 0, sample.deviations, process.space.units))
     if training.is_whole and len(teacher.pool) == len(sample) and not len(sample.slopes.Y):
         task = LeastSquares.on_rows(dictionary, start, units, sample)
     else:
@@ -137,23 +136,30 @@ def _unbiased(terms: Terms, teacher: Teacher, training: Training, plan: Plan) ->
     return terms.shifted(-bias(teacher, terms.network(teacher.sample.X)[values.point], values))
 
 
+def _compressed(match: Match, itself: Terms | None, training: Training, plan: Plan) -> Terms:
+    """The first compression whose held-out error is near the teacher's, or else the best."""
+    teacher, students = match.teacher, []
+    for terms in compressions(match, plan, itself):
+        terms = terms if terms is itself else _unbiased(terms, teacher, training, plan)
+        students.append(Student(teacher, terms, training.count, False))
+        if students[-1].risk <= teacher.risk + _MOST_LOSS:
+            break
+    return min(students, key=attrgetter("risk")).terms
+
+
 def student_of(
     teacher: Teacher, training: Training, plan: Plan, rng: np.random.Generator
 ) -> Student:
     process, sample, options = teacher.posterior.process, teacher.sample, plan.options
-    priors, is_raw = _mapped_priors(plan.priors, teacher), options.alpha is not None
+    priors, is_on_targets = _mapped_priors(plan.priors, teacher), options.alpha is not None
     dictionary = Dictionary.of(process, plan.kernel, teacher.pool, priors, sample)
-    match, itself = (
-        Match.of(teacher, dictionary, training.count + len(sample.slopes.Y), rng),
-        whole(teacher, plan, priors),
-    )
+    match = Match(teacher, dictionary, training.count + len(sample.slopes.Y), rng)
+    itself = None if is_on_targets else whole(teacher, plan, priors)
     # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
-    if is_raw or (plan.noise == 0 and not options.limit and itself is None):
+    if is_on_targets or (plan.noise == 0 and not options.limit and itself is None):
         terms = _on_targets(dictionary, teacher, training, plan)
     else:
-        terms = _unbiased(compress(match, plan, priors, rng), teacher, training, plan)
-        if itself and Student(teacher, terms, training.count, False).risk > teacher.risk + _FAILED:
-            terms = itself
+        terms = _compressed(match, itself, training, plan)
 
     is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))
     if plan.spread is not None and is_free:
@@ -162,8 +168,8 @@ def student_of(
     if priors.monotonic is not None:
         prior = monotonic_prior(priors.monotonic, training)
         room = options.limit and options.limit - len(terms.centers)
-        terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room, rng)
+        terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room)
         terms = _unbiased(terms, teacher, training, plan)
     if priors.known is not None:
         priors.known.verify(terms.network, sample.Y)
-    return Student(teacher, terms, training.count, is_raw and plan.noise != 0)
+    return Student(teacher, terms, training.count, is_on_targets and plan.noise != 0)

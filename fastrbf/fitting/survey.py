@@ -14,7 +14,7 @@ from ..gp.process import Process
 from ..gp.transforms import Transforms, asinh_targets
 from ..network.network import Network
 from ..priors.symmetry import as_symmetry
-from .candidates import Candidate, Contest
+from .candidates import Candidate, CrossValidation
 from .outliers import are_ordinary, find_outliers
 from .plan import Plan
 from .search import overview, pilot
@@ -30,11 +30,11 @@ def _outliers(
     plan: Plan, sample: Sample, rng: np.random.Generator
 ) -> tuple[Array, Candidate | None]:
     """A mask over the values of a folded `sample`, and a start for the pilot of the rest."""
-    inputs, _ = Contest(plan, sample, overview(sample, rng), []).reduced(None)
+    inputs, _ = CrossValidation(plan, sample, overview(sample, rng), []).reduced(None)
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
         priors = replace(priors, symmetry=as_symmetry(None, sample.X.shape[1]))
-    plan = replace(plan, priors=priors, steps=plan.steps - {"warp inputs"})  # reduced once only
+    plan = replace(plan, priors=priors, switches=plan.switches | {"warp": False})  # reduced once
     pilots: list[Candidate] = []
 
     def tune(rest: Sample) -> Process:

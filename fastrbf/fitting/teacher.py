@@ -17,14 +17,15 @@ from ..data.neighbors import covering
 from ..data.sample import Sample
 from ..data.scales import limited
 from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
+from ..gp.process import Process
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
 from .calibration import precisions
-from .candidates import Candidate, Contest
+from .candidates import Candidate
 from .plan import Plan
 from .search import PILOT, Search
 from .training import Training
-from .yardstick import Yardstick, optimism
+from .yardstick import Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_PASSED = 2**15  # the same where `noise` is 0, since only it passes through every row
@@ -35,7 +36,7 @@ _NO_NOISE = 0.01  # share of the held-out squared error; the rest is the functio
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
 _MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
-_MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
+_LINEAR_MARGIN = 0.5  # standard errors by which a process must beat a linear model
 _THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
 
 
@@ -45,7 +46,7 @@ class Teacher:
 
     `pool` is the centres that may be selected to match it, and `importance` says how much each
     point of the sample needs one. The `yardstick` judges its held-out `predictions`, which are in
-    the user's units, at the `judged` points.
+    the user's units, at the `judged` points. New rows will add the `optimism` to that loss.
     """
 
     candidate: Candidate
@@ -57,27 +58,21 @@ class Teacher:
     judged: Array
     yardstick: Yardstick
     predictions: Array
+    optimism: float
     margin: float = 0.0
 
     @cached_property
-    def loss(self) -> float:
-        return self.yardstick.loss(self.predictions)
+    def score(self) -> Score:
+        return self.yardstick(self.predictions)
 
     @property
     def risk(self) -> float:
-        return self.loss + self.candidate.optimism + self.margin
+        return self.score.loss + self.optimism + self.margin
 
     def against(self, linear: "Teacher") -> "Teacher":
-        """With the `margin` by which it must beat a linear model.
-
-        Nodes narrower than the rows' spacing can take noise for signal, and a search among them can
-        win by chance. So the more of its error a process calls signal, the more clearly it must
-        win.
-        """
-        own, other = (self.yardstick.influences(t.predictions) for t in (self, linear))
-        signal = float(np.square(1 - self.noise_share).mean())
-        standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
-        return replace(self, margin=standard_errors * float(np.linalg.norm(own - other)))
+        """With the `margin` by which it must beat a linear model. It was the best of several
+        candidates, and so may have won by chance."""
+        return replace(self, margin=_LINEAR_MARGIN * self.score.standard_error(linear.score))
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -116,24 +111,24 @@ class Teacher:
 
 
 @dataclass(frozen=True, eq=False)
-class Faculty:
+class TeacherFactory:
     """Makes teachers for these rows. All are judged at the same points, by the `yardstick`."""
 
     training: Training
     plan: Plan
-    importance: Array
+    found: Search
     judged: Array
     yardstick: Yardstick
     rng: np.random.Generator
 
     @classmethod
     def of(
-        cls, training: Training, plan: Plan, importance: Array, rng: np.random.Generator
-    ) -> "Faculty":
+        cls, training: Training, plan: Plan, found: Search, rng: np.random.Generator
+    ) -> "TeacherFactory":
         judged = training.sample.some(_JUDGED, rng)
         values = training.sample.take(judged).values
         yardstick = Yardstick(values, plan.classes > 0, plan.has_offsets)
-        return cls(training, plan, importance, judged, yardstick, rng)
+        return cls(training, plan, found, judged, yardstick, rng)
 
     def _known(self, transforms: Transforms) -> Sample:
         """The boundary's values, as heavy rows."""
@@ -146,14 +141,13 @@ class Faculty:
         weights = np.full(len(X), _KNOWN_WEIGHT / self.plan.priors.symmetry.order)
         return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))
 
-    def pool(self, candidate: Candidate, count: int) -> Array:
-        sample = candidate.transforms(self.training.sample)
+    def pool(self, process: Process, sample: Sample, count: int) -> Array:
         count = min(count, len(sample) + len(sample.slopes.Y))
         factor = 8.0 if self.training.is_whole and count >= len(sample) else 48.0
         require_memory(
             factor * count**2, f"A fit with {count:,} candidates", "Lower `max_candidates`."
         )
-        return inducing_points(candidate.process, sample, count, self.rng, self.importance)
+        return inducing_points(process, sample, count, self.rng, self.found.importance)
 
     def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:
         """Exact, or streamed from a `source` through nodes at the `pool`."""
@@ -184,10 +178,11 @@ class Faculty:
             posterior,
             sample,
             pool,
-            self.importance,
+            self.found.importance,
             self.judged,
             self.yardstick,
             predictions,
+            self.found.cv.optimism(candidate),
         )
 
     def of_process(self, candidate: Candidate) -> Teacher:
@@ -201,60 +196,41 @@ class Faculty:
         count = len(sample) + len(sample.slopes.Y)
         limit = plan.max_candidates or (_MOST_PASSED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
-            return self.teacher(candidate, self.pool(candidate, count), None)
+            return self.teacher(candidate, self.pool(process, sample, count), None)
         is_mostly_slopes = 5 * len(sample) < count and 2 * len(sample) <= limit
         if training.is_whole and is_mostly_slopes and not plan.max_candidates:
             fewer = training.sample.with_fewer_slopes(limit - len(sample))
             return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
 
-        pool = self.pool(candidate, plan.max_candidates or _FIRST_POOL)
+        pool = self.pool(process, sample, plan.max_candidates or _FIRST_POOL)
         few = sample.X[self.judged[::8]]
         if not plan.max_candidates and power(process, pool, few) > process.noise:
             is_cheap = training.is_whole and count == len(sample)  # slopes need a second solve
             if is_cheap and count <= 2 * MOST_EXACT:  # which costs no more than that pool
-                return self.teacher(candidate, self.pool(candidate, count), None)
-            pool = self.pool(candidate, MOST_EXACT if is_cheap else _LARGEST_POOL)
+                return self.teacher(candidate, self.pool(process, sample, count), None)
+            pool = self.pool(process, sample, MOST_EXACT if is_cheap else _LARGEST_POOL)
         return self.teacher(candidate, pool, training.source(candidate.transforms, plan.verbose))
 
-    def _of_linear_model(self, contest: Contest, like: Candidate) -> Teacher:
-        space, sample = like.process.space, contest.sample
-        start = replace(contest.first_guess(space), kernel=None)
-        few = replace(contest, blocks=[sample.some(PILOT, self.rng)])
+    def _of_linear_model(self, like: Candidate) -> Teacher:
+        cv, space = self.found.cv, like.process.space
+        start, sample = replace(cv.first_guess(space), kernel=None), cv.sample
+        few = replace(cv, blocks=[sample.some(PILOT, self.rng)])
         linear = few.tuned(Candidate(like.transforms, start, like.angles))
-        linear = replace(
-            linear,
-            optimism=optimism(linear.freedom, len(contest.yardstick.votes), self.plan.classes > 0),
-        )
         is_wide = self.training.is_whole and len(sample) + len(sample.slopes.Y) < len(space.varying)
         source = None if is_wide else self.training.source(like.transforms, False)
         return self.teacher(linear, np.empty((0, len(space.scales))), source)
 
-    def of_linear_models(self, found: Search) -> list[Teacher]:
+    def of_linear_models(self) -> list[Teacher]:
         """Ridge regressions, under the transforms of the plain process and of the best."""
-        if (
-            "linear model" not in self.plan.steps
-            or found.contest.is_level_set
-            or found.best.is_exact
-        ):
+        plain, best = self.found.plain, self.found.best
+        if "linear model" not in self.plan.steps or best.is_exact:
             return []
-        are_same = found.best.transforms.has_maps_of(found.plain.transforms)
-        likes = [found.best] if are_same else [found.plain, found.best]
-        return [self._of_linear_model(found.contest, like) for like in likes]
+        likes = [best] if best.transforms.has_maps_of(plain.transforms) else [plain, best]
+        return list(map(self._of_linear_model, likes))
 
-    def teachers(self, found: Search) -> list[Teacher]:
-        """The best process and the linear models, the least risk first.
-
-        If all the rows judge the best process quite otherwise than the search's blocks did, those
-        may have misled the search, so the plain process is a teacher too.
-        """
-        processes = [self.of_process(found.best)]
-        was_misjudged = abs(processes[0].loss - found.best.loss) > _MISJUDGED
-        if (
-            was_misjudged
-            and self.training.is_whole
-            and found.best.process is not found.plain.process
-        ):
-            processes.append(self.of_process(found.plain))
-        if linear := sorted(self.of_linear_models(found), key=attrgetter("risk")):
-            processes = [teacher.against(linear[0]) for teacher in processes]
-        return sorted(linear + processes, key=attrgetter("risk"))
+    def teachers(self) -> list[Teacher]:
+        """The best process and the linear models, the least risk first."""
+        process = self.of_process(self.found.best)
+        if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
+            process = process.against(linear[0])
+        return sorted([*linear, process], key=attrgetter("risk"))

@@ -42,9 +42,8 @@ class Terms:
 
     @property
     def centers_in_order(self) -> Array:
-        """In the order of choice, if one search chose them."""
-        if self.search is None:
-            return self.centers
+        """In the order of choice, for terms that one search chose."""
+        assert self.search is not None
         order = self.search.indices - self.dictionary.affine
         return self.centers[order[order >= 0]]
 
@@ -62,7 +61,7 @@ def described(
 
     `root` is the triangle of their design, over the root of its rows. The path is the mean squared
     error, were the terms fitted in turn to the whole model, whose own is `error`. Each output is
-    measured in its `units`, as `output_units` gives them.
+    measured in its `units`, as `relative_units` gives them.
     """
     order = np.arange(len(plain.affine), len(plain))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -91,6 +90,6 @@ def numbered(
     return replace(found, indices=numbers[found.indices], coef=weights.T[found.indices])
 
 
-def output_units(sizes: Array) -> Array:
+def relative_units(sizes: Array) -> Array:
     """Outputs of these `sizes` count alike once divided by these, and the largest is unchanged."""
     return sizes / sizes.max()

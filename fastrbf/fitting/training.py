@@ -44,8 +44,12 @@ class Reader:
     typical: float = 1.0
 
     @classmethod
-    def of(cls, X: Array, outputs: Array, circles: Circles | None, box: Array | None) -> "Reader":
-        steps = input_scales(np.unique(X, axis=0))
+    def of(cls, drawn: Drawn, circles: Circles | None, box: Array | None) -> "Reader":
+        """For all the outputs."""
+        outputs = np.arange(drawn.Y.shape[1])
+        if not drawn.gradients.size:
+            return cls(outputs, circles, np.ones(drawn.X.shape[1]), box)
+        steps = input_scales(np.unique(drawn.X, axis=0))
         if circles is not None:
             steps[circles.which] = np.minimum(steps[circles.which], circles.radius)
         return cls(outputs, circles, np.where(steps > 0, steps, steps.max() or 1.0), box)
@@ -95,9 +99,9 @@ def _on_block(
 class Training:
     """`drawn` is the rows in memory, which are all that have weight if it `is_whole`.
 
-    The `sample` merges their duplicates, and their images under the `symmetry`. That is None for
-    the papers' algorithm, which merges equal rows and does nothing else. `places` says where each
-    of them is among its values.
+    The `sample` merges their duplicates, and their images under the `symmetry`. If that is None,
+    as in the papers, it merges equal rows and does nothing else. `places` says where each of them
+    is among its values.
     """
 
     rows: Rows
@@ -125,6 +129,12 @@ class Training:
         """With these rows in memory, but for those whose numbers are now `dropped`."""
         rows = replace(self.rows, dropped=np.union1d(self.rows.dropped, dropped))
         drawn = drawn.take(~np.isin(drawn.numbers, dropped))
+        return Training.of(rows, drawn, self.is_whole, self.reader, self.symmetry)
+
+    def with_gradients(self, gradients: Array) -> "Training":
+        """In place of those of the rows."""
+        rows = replace(self.rows, gradients=gradients)
+        drawn = self.drawn._replace(gradients=gradients[self.drawn.numbers])
         return Training.of(rows, drawn, self.is_whole, self.reader, self.symmetry)
 
     def of_outputs(self, outputs: Array) -> "Training":

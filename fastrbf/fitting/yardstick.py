@@ -4,6 +4,7 @@ own units and weights."""
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -63,6 +64,22 @@ def softmax_calibration(
     return float(found.fun), sharpness, found.x[1:] / sharpness - level
 
 
+class Score(NamedTuple):
+    """The `loss` of some predictions, in nats for each value.
+
+    `influences` (n,) is how much each value adds to that, to first order and less the mean.
+    `squares` (n,) is each value's part in 1 − R², summed over the outputs.
+    """
+
+    loss: float
+    influences: Array
+    squares: Array
+
+    def standard_error(self, other: "Score") -> float:
+        """Of the difference between the two losses, which are on the same values."""
+        return float(np.linalg.norm(self.influences - other.influences))
+
+
 @dataclass(frozen=True, eq=False)
 class Yardstick:
     """Judges predictions of the `values`, which are labels of ±1 if it `is_for_classes`.
@@ -78,17 +95,27 @@ class Yardstick:
     def votes(self) -> Array:
         return limited(self.values.weights)
 
-    def loss(self, predictions: Array) -> float:
-        """In nats for each value. For classes it is the log loss. Otherwise it is the log of the
-        root mean squared error, over the targets' deviation, as a mean over the outputs."""
-        Y = self.values.Y
+    def __call__(self, predictions: Array) -> Score:
+        """For classes the loss is the log loss. Otherwise it is the log of the root mean squared
+        error, over the targets' deviation, as a mean over the outputs."""
+        Y, shares = self.values.Y, self.votes / self.votes.sum()
         if not np.isfinite(predictions).all():
-            return np.inf
+            return Score(np.inf, 0 * shares, np.ones(len(Y)))
+        squares = self._squares(predictions)
         if self.is_for_classes:
-            return softmax_calibration(Y, predictions, self.votes, self.has_offsets)[0]
-        return float(np.log(self._unexplained(predictions) + _ROUNDING).mean()) / 2
+            loss, sharpness, offsets = self.calibration(predictions)
+            logs = special.log_softmax(sharpness * (predictions + offsets) @ _as_margins(Y), axis=1)
+            parts = -shares * (logs * (Y @ _as_margins(Y) > 0)).sum(axis=1)
+        else:
+            unexplained = squares.sum(axis=0) + _ROUNDING
+            loss = float(np.log(unexplained).mean()) / 2
+            parts = (squares / unexplained).mean(axis=1) / 2
+        return Score(loss, parts - shares * parts.sum(), squares.sum(axis=1))
 
-    def squares(self, predictions: Array) -> Array:
+    def calibration(self, predictions: Array) -> tuple[float, float, Array]:
+        return softmax_calibration(self.values.Y, predictions, self.votes, self.has_offsets)
+
+    def _squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².
 
         An error counts as at most twice the targets' range. Otherwise one row with a far input,
@@ -100,34 +127,12 @@ class Yardstick:
         errors = np.minimum(np.abs(Y - predictions), 2 * np.maximum(np.ptp(Y, axis=0), sizes))
         return np.square(errors / sizes) * (self.votes / self.votes.sum())[:, None]
 
-    def _unexplained(self, predictions: Array) -> Array:
-        """1 − R², for each output."""
-        return self.squares(predictions).sum(axis=0)
-
-    def influences(self, predictions: Array) -> Array:
-        """How much each value adds to the `loss`, to first order, less the mean of that. The norm
-        of the difference between two models' influences is the standard error of that in their
-        losses."""
-        Y, shares = self.values.Y, self.votes / self.votes.sum()
-        if not np.isfinite(predictions).all():
-            return 0 * shares
-        if self.is_for_classes:
-            _, sharpness, offsets = softmax_calibration(
-                Y, predictions, self.votes, self.has_offsets
-            )
-            logs = special.log_softmax(sharpness * (predictions + offsets) @ _as_margins(Y), axis=1)
-            parts = -shares * (logs * (Y @ _as_margins(Y) > 0)).sum(axis=1)
-        else:
-            squares = self.squares(predictions)
-            parts = (squares / (squares.sum(axis=0) + 1e-300)).mean(axis=1) / 2
-        return parts - shares * parts.sum()
-
-    def score(self, predictions: Array, optimism: float = 0.0) -> float:
+    def r2(self, predictions: Array, optimism: float = 0.0) -> float:
         """R², once the `optimism` is added to the loss. For classes it is McFadden's, which
         compares log losses."""
         if self.is_for_classes:
-            return 1 - (self.loss(predictions) + optimism) / self.loss(0 * predictions)
-        return 1 - float(self._unexplained(predictions).mean()) * math.exp(2 * optimism)
+            return 1 - (self(predictions).loss + optimism) / self(0 * predictions).loss
+        return 1 - float(self._squares(predictions).sum(axis=0).mean()) * math.exp(2 * optimism)
 
     def in_user_units(
         self, held_out: HeldOut, mapping: OutputMap | None

@@ -17,7 +17,7 @@ from ..data.neighbors import covering
 from ..data.sample import Sample
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes, affine_terms
-from ..priors.symmetry import SymmetricNodes
+from ..priors.symmetry import symmetric
 from .covariance import covariance_sides
 from .process import Observations, Process
 from .summary import Source, Summarizer, Summary
@@ -122,14 +122,9 @@ def exact_posterior(
         a @ system.T[:, np.append(process.space.has_constant, slopes)] * _affine_deviations(process)
     )
     weights = np.hstack([affine, *(a * sign / sides for sign in symmetry.element_signs[:sides])])
-    nodes = symmetric(plain_nodes(process, centers), process)
+    nodes = symmetric(plain_nodes(process, centers), process.space.symmetry)
     weights = weights * process.space.units[:, None] + level_weights(process, len(nodes.plain))
     return Posterior(process, nodes, weights, held_out)
-
-
-def symmetric(plain: PlainNodes, process: Process) -> Nodes:
-    symmetry = process.space.symmetry
-    return SymmetricNodes(plain, symmetry) if symmetry.order > 1 else plain
 
 
 def inducing_points(
@@ -172,7 +167,7 @@ def power(process: Process, centers: Array, X: Array) -> float:
 
 def _sparse_mean(process: Process, centers: Array, source: Source) -> tuple[Nodes, Array, Array]:
     """The nodes, their weights, and the root of the weights' precision over the noise's."""
-    nodes = symmetric(plain_nodes(process, centers), process)
+    nodes = symmetric(plain_nodes(process, centers), process.space.symmetry)
     terms, level = len(nodes.plain), level_weights(process, len(nodes.plain))
     if not terms:
         return nodes, level, np.empty((0, 0))

@@ -31,7 +31,6 @@ class Tuned(NamedTuple):
     """`freedom` is how many of the hyperparameters the data determined."""
 
     process: Process
-    loss: float
     freedom: float
 
 
@@ -136,7 +135,7 @@ class Objective:
     def minimum(self, starts: list[Process]) -> Tuned:
         """By Newton's method, from the best of the `starts`."""
         if not len(self.start.space.outputs):  # constant targets favour no process
-            return Tuned(starts[0], 0.0, 0.0)
+            return Tuned(starts[0], 0.0)
         start = min(starts, key=self.loss) if len(starts) > 1 else starts[0]
         enough = _ENOUGH + (len(self.blocks) - 1) / 2  # each block adds its own chance to the loss
         found = minimize(self.at, self.vector_of(start), self.bounds, _MOST_EVALUATIONS, enough)
@@ -144,7 +143,7 @@ class Objective:
         hessian = np.nan_to_num(found.hessian) + 1e-6 * np.eye(len(self.bounds))
         of_data = hessian - self.prior(found.parameters)[2] - 1e-6 * np.eye(len(self.bounds))
         freedom = float(np.clip(np.trace(np.linalg.solve(hessian, of_data)), 0, len(hessian)))
-        return Tuned(self.process_at(found.parameters), found.loss, freedom)
+        return Tuned(self.process_at(found.parameters), freedom)
 
 
 def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:

@@ -19,7 +19,7 @@ from ..network.maps import InputMap, OutputMap
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
 from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
-from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry
+from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry, symmetric
 from .entries import Entries, Reader, label_entries, read_kernel, read_labels, under
 from .selection import read_selection, selection_entries
 
@@ -67,12 +67,12 @@ def _part_entries(model: Model) -> Entries:
     plain, bars = model.terms.plain, model.error_bars
     error_bars = {
         "factor": bars.factor,
-        "anchors": bars.anchors,
+        "anchors": bars.inducing,
         "kernel": bars.kernel.name,
         **under("profile", _field_entries(bars.profile)),
         **under("usual_weight", _field_entries(bars.usual_weight)),
         "root": bars.root,
-        "usual_novelty": bars.usual_novelty,
+        "usual_novelty": bars.usual_power,
         "noise": bars.noise,
         "new_noise": bars.new_noise,
         "scale": bars.scale,
@@ -194,9 +194,9 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         kernel=read_kernel(reader),
         profile=_read_profile(reader["profile"], len(spread), outputs),
         usual_weight=_read_profile(reader["usual_weight"], len(spread), outputs),
-        usual_novelty=usual_novelty,
+        usual_power=usual_novelty,
         noise=reader.floats("noise", outputs, least=0),
-        anchors=anchors,
+        inducing=anchors,
         root=reader.triangle("root", len(anchors)),
         new_noise=reader.floats("new_noise", outputs, least=0),
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
@@ -245,8 +245,7 @@ def _read_part(reader: Reader) -> Model:
     terms: Nodes = plain
     if "method" in known:
         terms = _read_boundary(known, plain, outputs, symmetry.order)
-    if symmetry.order > 1:
-        terms = SymmetricNodes(terms, symmetry)
+    terms = symmetric(terms, symmetry)
     network = terms.combine(weights)
     if points := len(network.offset.points):  # these are ill-conditioned, so they are not derived
         offset = replace(network.offset, weights=known.floats("weights", outputs, points))

@@ -21,13 +21,13 @@ _PIECE = 2**18  # entries of a design matrix held at once
 class ErrorBars:
     """Between the model's maps, the variance is `unit²` times
 
-        scale · profile · (new_noise / usual_weight + noise · leverage + novelty) + far · beyond².
+        scale · profile · (new_noise / usual_weight + noise · leverage + power) + far · beyond².
 
     The leverage `pᵀ (factorᵀ factor)⁻¹ p`, for the terms p at a query, is the uncertainty of the
-    weights. The novelty `1 − kᵀ (rootᵀ root)⁻¹ k`, for the query's covariances k with the
-    `anchors`, is the share of a process's variance that no weight could explain. `beyond` rises
-    from 0 to 1 as the novelty does from `usual_novelty`, so that `far` brings the variance up to
-    the targets' own away from the data. `profile` is how the errors vary beyond all
+    weights. The squared power function `1 − kᵀ (rootᵀ root)⁻¹ k`, for the query's covariances k
+    with the `inducing` points, is the share of a process's variance that no weight could explain.
+    `beyond` rises from 0 to 1 as that power does from `usual_power`, so that `far` brings the
+    variance up to the targets' own away from the data. `profile` is how the errors vary beyond all
     that, and `usual_weight` how the rows' weights do. The last five fields are (outputs,).
     """
 
@@ -35,11 +35,11 @@ class ErrorBars:
     factor: Array
     symmetry: Symmetry
     kernel: KernelType
-    anchors: Array
+    inducing: Array
     root: Array
     profile: Profile
     usual_weight: Profile
-    usual_novelty: float
+    usual_power: float
     noise: Array
     new_noise: Array
     scale: Array
@@ -54,24 +54,24 @@ class ErrorBars:
         return Centers(B, scale_of(self.nodes.plain.spread), self.kernel).matrix(A)
 
     def pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For a few rows at a time: leverage, novelty, and the anchor that each is, or -1."""
+        """For a few rows at a time: leverage, power, and which inducing point each is, or -1."""
         step = max(64, _PIECE // (len(self.factor) + 32))
         for start in range(0, len(X), step):
             x = doubles(X[start : start + step])
-            covariances = self.covariance(self.anchors, self.folded(x)[0])
+            covariances = self.covariance(self.inducing, self.folded(x)[0])
             leverage = quadratic_form(self.factor, self.nodes.at(x)(slice(None)))
-            novelty = np.maximum(1 - quadratic_form(self.root, covariances), 0)
+            power = np.maximum(1 - quadratic_form(self.root, covariances), 0)
             own = np.vstack([np.zeros(len(x), bool), covariances == 1]).argmax(axis=0) - 1
-            yield slice(start, start + step), leverage, novelty, own
+            yield slice(start, start + step), leverage, power, own
 
     def __call__(self, X: Array, F: Array) -> Array:
         """(n, outputs), at mapped inputs `X` where the mapped predictions are `F`."""
         out = np.empty(F.shape)
-        for rows, leverage, novelty, _ in self.pieces(X):
+        for rows, leverage, power, _ in self.pieces(X):
             x, signs = self.folded(X[rows])
             place = x, F[rows] * signs[:, None]
             variance = self.new_noise / self.usual_weight(*place) + np.outer(leverage, self.noise)
-            variance = self.scale * self.profile(*place) * (variance + novelty[:, None])
-            beyond = np.maximum(novelty - self.usual_novelty, 0) / (1 - self.usual_novelty)
+            variance = self.scale * self.profile(*place) * (variance + power[:, None])
+            beyond = np.maximum(power - self.usual_power, 0) / (1 - self.usual_power)
             out[rows] = np.sqrt(variance + np.outer(beyond**2, self.far)) * self.unit
         return out

@@ -25,7 +25,7 @@ from .boundary import (
 from .bounds import checked_limits, require_within
 from .monotonic import checked_signs, require_ordered, require_possible
 from .periods import boundary_on, checked_circles, symmetry_on
-from .symmetry import SymmetricNodes, Symmetry, as_symmetry
+from .symmetry import Symmetry, as_symmetry, symmetric
 
 # Of the targets' size: a model further than this from a known value is refused.
 _MOST_RESIDUAL = 1e-4
@@ -149,6 +149,4 @@ class Priors:
         nodes: Nodes = plain
         if self.known is not None:
             nodes, sizes = self.known.wrap(plain, sizes, X, Y, 1 / self.symmetry.order)
-        if self.symmetry.order > 1:
-            nodes = SymmetricNodes(nodes, self.symmetry)
-        return nodes, sizes
+        return symmetric(nodes, self.symmetry), sizes

@@ -13,7 +13,7 @@ from .._runtime.types import Array
 from ..data.sample import Sample
 from ..network.maps import InputMap
 from ..network.network import Network
-from ..network.nodes import Columns, WrappedNodes
+from ..network.nodes import Columns, Nodes, WrappedNodes
 
 MAX_ORDER = 1024
 
@@ -296,3 +296,7 @@ class SymmetricNodes(WrappedNodes):
         return replace(
             inner, transforms=group.elements, signs=group.element_signs, origin=group.origin
         )
+
+
+def symmetric(nodes: Nodes, symmetry: Symmetry) -> Nodes:
+    return SymmetricNodes(nodes, symmetry) if symmetry.order > 1 else nodes

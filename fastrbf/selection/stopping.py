@@ -78,7 +78,7 @@ class Compression(StoppingRule):
 
     def adjusted(self, progress: Progress) -> Progress:
         noise = self.noise / progress.unit / progress.unit
-        return progress._replace(loo=progress.loo + noise, gcv=progress.gcv + noise)
+        return progress._replace(gcv=progress.gcv + noise)
 
     def error(self, progress: Progress) -> float:
         return progress.gcv * math.exp(self.price * progress.terms)

@@ -22,22 +22,22 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
         bars.noise * reference.basis(centers, centers, 0.6),
     )
 
-    def variance(at, P, anchors):
-        p, k = reference.basis(at, centers, 0.6), reference.basis(at, anchors, 0.6)
+    def variance(at, P, inducing):
+        p, k = reference.basis(at, centers, 0.6), reference.basis(at, inducing, 0.6)
         leverage = np.sum(p * np.linalg.solve(P.T @ P + prior, p.T).T, axis=1)
-        novelty = 1 - np.sum(
-            k * np.linalg.solve(reference.basis(anchors, anchors, 0.6), k.T).T, axis=1
+        power = 1 - np.sum(
+            k * np.linalg.solve(reference.basis(inducing, inducing, 0.6), k.T).T, axis=1
         )
-        return bars.noise * (1 + leverage) + novelty, novelty
+        return bars.noise * (1 + leverage) + power, power
 
-    shape, novelty = variance(1.5 * Q, P, bars.anchors)
-    beyond = np.maximum(novelty - bars.usual_novelty, 0) / (1 - bars.usual_novelty)
+    shape, power = variance(1.5 * Q, P, bars.inducing)
+    beyond = np.maximum(power - bars.usual_power, 0) / (1 - bars.usual_power)
     expected = np.sqrt(bars.scale * shape + bars.far * beyond**2) * bars.unit
     assert_allclose(model.predict(1.5 * Q, return_std=True)[1], expected, rtol=1e-5)
     covered = []
     for i, rest in enumerate(~np.eye(80, dtype=bool)):
         error = y[i] - P[i] @ np.linalg.lstsq(P[rest], y[rest])[0]
-        shape = variance(X[[i]], P[rest], bars.anchors[(bars.anchors != X[i]).any(axis=1)])[0]
+        shape = variance(X[[i]], P[rest], bars.inducing[(bars.inducing != X[i]).any(axis=1)])[0]
         covered.append(abs(error) * (1 + 12 / 80) <= 1.96 * np.sqrt(bars.scale * shape) * bars.unit)
     assert 0.92 <= np.mean(covered) <= 0.975
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFRegressor
 from tests import reference
+from tests.reference import rmse
 
 
 def test_each_of_a_few_outputs_is_fitted_as_if_it_were_alone(rng):
@@ -70,3 +71,15 @@ def test_a_few_hard_outputs_among_many_get_models_of_their_own(rng):
     X, Q = rng.uniform(-1, 1, (2, 150, 3))
     model = RBFRegressor().fit(X, field(X) + 0.03 * rng.normal(size=(150, 22)))
     assert np.std(model.predict(Q) - field(Q), axis=0).max() < 0.04
+
+
+@pytest.mark.parametrize("options", [{"spread": 0.8}, {"n_terms": 25}, {"alpha": 1e-10}])
+def test_outputs_that_share_a_network_keep_the_slopes_that_only_one_has(options, rng):
+    X, Q = rng.uniform(-1, 1, (14, 2)), rng.uniform(-1, 1, (300, 2))
+    Y = np.column_stack([np.sin(3 * X).sum(axis=1), np.square(X).sum(axis=1)])
+    gradients = np.stack([3 * np.cos(3 * X), np.full(X.shape, np.nan)], axis=1)
+    errors = [
+        rmse(model.fit(X, Y, gradients=given).predict(Q)[:, 0], np.sin(3 * Q).sum(axis=1))
+        for model, given in [(RBFRegressor(**options), gradients), (RBFRegressor(**options), None)]
+    ]
+    assert errors[0] < errors[1] / 2

@@ -39,27 +39,19 @@ def wave(rng, rows, noise=0.1):
 
 @pytest.fixture
 def searched(monkeypatch, rng):
-    """The faculty of a small fit, and what its search found."""
-    calls, teachers = [], teacher.Faculty.teachers
+    """The teacher factory of a small fit."""
+    calls, teachers = [], teacher.TeacherFactory.teachers
     monkeypatch.setattr(
-        pipeline.Faculty, "teachers", lambda *args: calls.append(args) or teachers(*args)
+        pipeline.TeacherFactory, "teachers", lambda *args: calls.append(args) or teachers(*args)
     )
     RBFRegressor().fit(*wave(rng, 80))
-    return calls[0]
+    return calls[0][0]
 
 
 def test_a_process_must_beat_a_linear_model_by_a_margin(searched):
-    faculty, found = searched
-    process, linear = faculty.of_process(found.best), faculty.of_linear_models(found)[0]
+    factory, found = searched, searched.found
+    process, linear = factory.of_process(found.best), factory.of_linear_models()[0]
     assert process.against(linear).risk > process.risk
-
-
-@pytest.mark.parametrize(("error", "count"), [(0.0, 1), (1.0, 2)])
-def test_the_plain_process_teaches_too_if_the_search_misjudged_the_best(error, count, searched):
-    faculty, found = searched
-    best = replace(found.best, process=replace(found.best.process), loss=found.best.loss - error)
-    teachers = faculty.teachers(found._replace(best=best))
-    assert sum(each.posterior.process.kernel is not None for each in teachers) == count
 
 
 @pytest.mark.parametrize(
@@ -68,11 +60,11 @@ def test_the_plain_process_teaches_too_if_the_search_misjudged_the_best(error, c
 def test_the_pool_grows_only_if_it_cannot_express_the_process(
     width, most, size, searched, monkeypatch
 ):
-    faculty, found = searched
+    factory, found = searched, searched.found
     monkeypatch.setattr(teacher, "MOST_EXACT", most)
     monkeypatch.setattr(teacher, "_FIRST_POOL", 20)
     process = replace(found.plain.process, spread=np.full(2, width), noise=0.01)
-    assert len(faculty.of_process(replace(found.plain, process=process)).pool) == size
+    assert len(factory.of_process(replace(found.plain, process=process)).pool) == size
 
 
 def test_a_streamed_teacher_sees_the_known_values(monkeypatch, rng):
@@ -108,7 +100,8 @@ def test_surprises_that_find_no_room_share_the_fate_of_the_most_like_that_did(rn
     X, y = wave(rng, 50)
     y[-4:] = -999, 8, -999, 9
     rows = Rows(X, y[:, None])
-    drawn, reader = rows.draw(50, rng)[0], Reader.of(X, np.arange(1), None, None)
+    drawn = rows.draw(50, rng)[0]
+    reader = Reader.of(drawn, None, None)
     training = Training.of(rows, drawn, False, reader, None)
     training = training.holding(drawn.take(slice(48)), np.array([46]))
     rest, added = drawn.take(slice(48, 50)), drawn.take(slice(46, 48))
@@ -152,8 +145,8 @@ def test_freedom_counts_only_the_parameters_that_the_data_determine(rng):
 def test_one_wild_prediction_counts_as_twice_the_range_of_the_targets(rng):
     Y = rng.random((50, 1))
     yardstick, first = Yardstick(Values(np.arange(50), Y, np.ones(50)), False, False), np.eye(50, 1)
-    assert yardstick.loss(Y + 1e9 * first) == pytest.approx(
-        yardstick.loss(Y + 2 * np.ptp(Y) * first)
+    assert yardstick(Y + 1e9 * first).loss == pytest.approx(
+        yardstick(Y + 2 * np.ptp(Y) * first).loss
     )
 
 

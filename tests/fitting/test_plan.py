@@ -63,3 +63,18 @@ def test_slopes_are_in_the_users_axes_after_a_rotation(rng):
     far = 1e5 * rng.normal(size=(5, 3))
     assert model.choices_["warp"] == ["rotated inputs"]
     np.testing.assert_allclose(model.predict(far), far @ model.linear_coef_ + model.intercept_)
+
+
+@pytest.mark.parametrize("switch", ["refine", "warp", "linear"])
+def test_classes_too_small_to_judge_by_rule_out_every_switch(switch, rng):
+    X, labels = rng.normal(size=(8, 2)), np.arange(8) // 2
+    with pytest.warns(UserWarning, match=f"`{switch}=True` has no effect, as .*too small"):
+        model = RBFClassifier(**{switch: True}).fit(X, labels)
+    assert model.score(X, labels) == 1 and not model.choices_[switch]
+
+
+def test_a_level_set_cannot_be_warped(rng):
+    X = rng.normal(size=(30, 2))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    with pytest.warns(UserWarning, match="`warp=True` has no effect, as only the `gradients` vary"):
+        RBFRegressor(warp=True).fit(X, np.zeros(30), gradients=X)

@@ -47,23 +47,28 @@ def test_a_compression_that_fails_gives_way_to_a_larger_model(broken, monkeypatc
     assert rmse(model.predict(Q), truth) < 1.2 * rmse(good.predict(Q), truth)
 
 
+def spoil_compressions(monkeypatch, spoil):
+    monkeypatch.setattr(
+        student, "compressions", lambda *args: map(spoil, compression.compressions(*args))
+    )
+
+
 @pytest.mark.parametrize("back", [np.positive, np.exp])
 def test_a_bias_in_the_mean_is_taken_out(back, monkeypatch, rng):
     X, y, _, _ = wavy(rng)
-    monkeypatch.setattr(student, "compress", lambda *args: compression.compress(*args).shifted(0.2))
+    spoil_compressions(monkeypatch, lambda terms: terms.shifted(0.2))
     assert RBFRegressor(max_terms=40).fit(X, back(y)).predict(X).mean() == pytest.approx(
         back(y).mean(), abs=1e-5
     )
 
 
 def test_a_student_that_a_linear_model_beats_gives_way_to_it(monkeypatch, rng):
-    def useless(match, *args):
-        terms = compression.compress(match, *args)
+    def useless(terms):
         terms.weights[:, terms.dictionary.affine :] *= -1
         return terms
 
     X, y, Q, truth = wavy(rng)
-    monkeypatch.setattr(student, "compress", useless)
+    spoil_compressions(monkeypatch, useless)
     model = RBFRegressor(max_terms=40).fit(X, y)
     assert model.choices_["model"] == "linear" and rmse(model.predict(Q), truth) < 0.6
 

@@ -5,9 +5,9 @@ from sklearn.metrics import log_loss, r2_score
 
 from fastrbf import RBFRegressor
 from fastrbf.data.sample import Values
-from fastrbf.fitting.candidates import Candidate
+from fastrbf.fitting.candidates import Candidate, Scored
 from fastrbf.fitting.rivals import beats
-from fastrbf.fitting.yardstick import Yardstick, softmax_calibration
+from fastrbf.fitting.yardstick import Score, Yardstick, softmax_calibration
 from fastrbf.gp.transforms import Transforms
 from fastrbf.network.maps import OutputMap
 
@@ -20,9 +20,9 @@ def test_the_score_is_the_weighted_r2_in_any_units(rng):
     Y, weights = rng.normal(size=(90, 2)) * [1e-9, 1e9], rng.uniform(1, 3, 90)
     guess = Y * rng.normal(1, 0.3, Y.shape)
     each = r2_score(Y, guess, sample_weight=weights, multioutput="raw_values")
-    assert yardstick(Y, weights).score(guess) == pytest.approx(each.mean())
-    assert yardstick(Y, weights).loss(guess) == pytest.approx(np.log(1 - each).mean() / 2)
-    assert yardstick(Y, weights).loss(np.nan * guess) == np.inf
+    assert yardstick(Y, weights).r2(guess) == pytest.approx(each.mean())
+    assert yardstick(Y, weights)(guess).loss == pytest.approx(np.log(1 - each).mean() / 2)
+    assert yardstick(Y, weights)(np.nan * guess).loss == np.inf
 
 
 def test_calibration_is_logistic_regression_on_the_scores(rng):
@@ -45,17 +45,17 @@ def test_the_standard_error_of_a_difference_is_that_over_fresh_samples(classes, 
         judge = yardstick(
             np.sign(truth + noise) if classes else truth + noise, np.ones(300), classes
         )
-        first, second = truth + 0.3 * a, truth + 0.6 * b
-        differences.append(judge.loss(first) - judge.loss(second))
-        doubts.append(np.linalg.norm(judge.influences(first) - judge.influences(second)))
+        first, second = judge(truth + 0.3 * a), judge(truth + 0.6 * b)
+        differences.append(first.loss - second.loss)
+        doubts.append(first.standard_error(second))
     assert np.mean(doubts) == pytest.approx(np.std(differences), rel=0.2)
 
 
 def test_a_rival_must_win_by_its_margin():
     def candidate(loss, misses=1.0, targets=None):
         influences, misses = np.full(100, 0.005 * (loss != 0)), np.full(100, misses)
-        return Candidate(
-            Transforms(targets=targets), None, loss=loss, influences=influences, misses=misses
+        return Scored(
+            Candidate(Transforms(targets=targets), None), Score(loss, influences, misses), 0
         )
 
     best, remapped = candidate(0.0), OutputMap.shift(np.ones(1))  # the standard error is 0.05
