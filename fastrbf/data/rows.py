@@ -78,8 +78,8 @@ class Rows:
     def _at(self, which: Array | slice) -> list[Any]:
         return [None if array is None else array[which] for array in self._arrays]
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, bool]:
-        """Up to `count` random rows that have weight, and whether that is all."""
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, float]:
+        """Up to `count` random rows that have weight, and their share of all those."""
         eligible = None
         if self.weights is not None and not np.all(self.weights):
             eligible = np.asarray(np.flatnonzero(self.weights))
@@ -93,7 +93,7 @@ class Rows:
             import dask
 
             parts = dask.compute(*parts)
-        return _drawn(which, *parts), total <= count
+        return _drawn(which, *parts), len(which) / total
 
     def reduce(
         self, leaf: Callable[[Drawn], T], merge: Callable[[T, T], T], on_block: Callable[[], object]

@@ -85,7 +85,7 @@ def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> 
     """The inducing points are the rows of `X` that a pivoted Cholesky factorisation takes first:
     each is the one that those before it explain least."""
     space, kernel, scale = process.space, process.kernel or Gaussian, scale_of(process.spread)
-    X = X[:: 1 + len(X) // (_INDUCING_POOL + 4 * len(terms.centers))]
+    X = X[:: 1 + len(X) // (_INDUCING_POOL + 2 * len(terms.centers))]
     X = space.symmetry.fold(X, scale)[0]
     K = Centers(X, scale, kernel).matrix(X)
     enough = max(min(process.noise / 10, 0.01), 100 * JITTER)

@@ -24,7 +24,6 @@ from .yardstick import Score, Yardstick, optimism
 # With more inputs than rows, free widths could fit anything. The process works in the rows' span if
 # the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
-_NO_DETAIL = 1e-3  # a share of noise so small that no finer detail can be hiding in it
 _MET = 1e-4  # of the deviation: a row that is missed by less is passed through
 _MOST_SLOPES = 400  # in a block
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
@@ -134,8 +133,7 @@ class CrossValidation:
 
     def finer(self, candidate: Candidate) -> list[Process]:
         """Other starts for the candidate's tuning."""
-        has_no_detail = candidate.process.noise < _NO_DETAIL and not candidate.is_exact
-        if has_no_detail or "tune widths" not in self.plan.steps:
+        if "tune widths" not in self.plan.steps:
             return []
         seen = candidate.transforms(self.overview)
         return list(finer_starts(candidate.process, seen.X, seen.Y))

@@ -30,7 +30,7 @@ from .varpro import Approximation, Layout, Solution
 _FIRST_NODES = 6
 _SMALL_ALREADY = 24  # nodes; so few stay on their rows, as moving them would gain little
 _MOST_NODES = 256  # that move; a step's cost grows as their square
-_STEPS, _LAST_STEPS, _SIZED_STEPS = 35, 80, 300  # in a round; when nearly there; at the limit
+_STEPS, _SIZED_STEPS = 35, 300  # in a round; and in the last, if the size is limited
 _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
@@ -186,8 +186,6 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
             found = problem.moved(
                 layout, _SIZED_STEPS if count == options.limit else _STEPS, enough
             )
-            if enough < found.error < 2 * enough:
-                found = problem.moved(found.layout, _LAST_STEPS, enough)
             tick(f"{count} centres")
             if options.n_terms or not found.error > enough or count >= most:
                 break

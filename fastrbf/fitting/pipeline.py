@@ -75,13 +75,13 @@ def fit_model(
 
     With `together`, all the outputs share one network.
     """
-    drawn, is_whole = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
+    drawn, share = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
     refuse_huge_inputs(drawn.X, drawn.numbers)
     plan = make_plan(parameters, drawn, classes, together)
     reader = Reader.of(drawn, plan.priors.circles, reach_of(drawn.X, plan.kernel or Gaussian))
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):
-        training = Training.of(rows, drawn, is_whole, reader, symmetry)
+        training = Training.of(rows, drawn, share, reader, symmetry)
         if len(reader.outputs) > 1 and "outputs apart" in plan.steps:
             stack = _fit_apart(training, plan, rng)
             if len(stack.centers) <= (plan.options.max_terms or np.inf):

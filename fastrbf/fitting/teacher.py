@@ -167,8 +167,9 @@ class TeacherFactory:
                     found = source(leaf, merge)
                     return merge(found, leaf(known)) if len(known) else found
 
+                share = self.training.share
                 posterior = streamed_posterior(
-                    process, centers, with_known, sample.take(self.judged)
+                    process, centers, with_known, sample, share, self.judged
                 )
         predictions, targets = self.yardstick.in_user_units(posterior.held_out, transforms.targets)
         transforms = replace(transforms, targets=targets)

@@ -97,7 +97,7 @@ def _on_block(
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`drawn` is the rows in memory, which are all that have weight if it `is_whole`.
+    """`drawn` is the rows in memory, which are a `share` of those that have weight.
 
     The `sample` merges their duplicates, and their images under the `symmetry`. If that is None,
     as in the papers, it merges equal rows and does nothing else. `places` says where each of them
@@ -106,7 +106,7 @@ class Training:
 
     rows: Rows
     drawn: Drawn
-    is_whole: bool
+    share: float
     reader: Reader
     symmetry: Symmetry | None
     sample: Sample
@@ -114,7 +114,7 @@ class Training:
 
     @classmethod
     def of(
-        cls, rows: Rows, drawn: Drawn, is_whole: bool, reader: Reader, symmetry: Symmetry | None
+        cls, rows: Rows, drawn: Drawn, share: float, reader: Reader, symmetry: Symmetry | None
     ) -> "Training":
         each = reader.unweighted(drawn)
         sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
@@ -123,28 +123,32 @@ class Training:
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)
-        return cls(rows, drawn, is_whole, reader, symmetry, sample, places)
+        return cls(rows, drawn, share, reader, symmetry, sample, places)
 
     def holding(self, drawn: Drawn, dropped: Array) -> "Training":
         """With these rows in memory, but for those whose numbers are now `dropped`."""
         rows = replace(self.rows, dropped=np.union1d(self.rows.dropped, dropped))
         drawn = drawn.take(~np.isin(drawn.numbers, dropped))
-        return Training.of(rows, drawn, self.is_whole, self.reader, self.symmetry)
+        return Training.of(rows, drawn, self.share, self.reader, self.symmetry)
 
     def with_gradients(self, gradients: Array) -> "Training":
         """In place of those of the rows."""
         rows = replace(self.rows, gradients=gradients)
         drawn = self.drawn._replace(gradients=gradients[self.drawn.numbers])
-        return Training.of(rows, drawn, self.is_whole, self.reader, self.symmetry)
+        return Training.of(rows, drawn, self.share, self.reader, self.symmetry)
 
     def of_outputs(self, outputs: Array) -> "Training":
         reader = replace(self.reader, outputs=outputs)
-        return Training.of(self.rows, self.drawn, self.is_whole, reader, self.symmetry)
+        return Training.of(self.rows, self.drawn, self.share, reader, self.symmetry)
 
     @property
     def count(self) -> int:
         """About how many observed values there are."""
-        return len(self.sample.values.Y) if self.is_whole else len(self.rows)
+        return len(self.sample.values.Y) if self.is_whole else round(len(self.drawn.X) / self.share)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.share == 1
 
     def source(self, transforms: Transforms, verbose: bool) -> Source:
         """All the rows, through the `transforms`."""

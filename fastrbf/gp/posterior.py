@@ -19,6 +19,7 @@ from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes, affine_terms
 from ..priors.symmetry import symmetric
 from .covariance import covariance_sides
+from .iterative import conjugate_gradients
 from .process import Observations, Process
 from .summary import Source, Summarizer, Summary
 from .system import HeldOut, System, own_slopes
@@ -26,6 +27,7 @@ from .system import HeldOut, System, own_slopes
 _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
 _LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1
+_PASSES_COST = 400  # terms; the usual four or five passes cost as much as a summary of so many
 _PIECE = 256  # points whose leverages are computed at once
 
 
@@ -113,7 +115,9 @@ def exact_posterior(
 
     if seen.has_slopes and process.kernel is not None:
         centers = inducing_points(process, sample, len(seen.Z), rng)
-        nodes, weights, _ = _sparse_mean(process, centers, lambda leaf, _: leaf(sample))
+        nodes, weights, _ = _sparse_mean(
+            process, centers, lambda leaf, _: leaf(sample), sample, 1.0
+        )
         return Posterior(process, nodes, weights, held_out)
     sides = covariance_sides(process.spread, symmetry) * (process.kernel is not None)
     centers = np.vstack([sample.X[:0], *(symmetry.image(sample.X, g) for g in range(sides))])
@@ -165,22 +169,37 @@ def power(process: Process, centers: Array, X: Array) -> float:
     return float(1 - explained.mean() - 10 * JITTER)
 
 
-def _sparse_mean(process: Process, centers: Array, source: Source) -> tuple[Nodes, Array, Array]:
-    """The nodes, their weights, and the root of the weights' precision over the noise's."""
+def _solution(triangle: Array, penalty: Array) -> tuple[Array, Array]:
+    """From the `triangle` of a summary, which is overwritten: the penalised least-squares weights
+    (terms, outputs), and the root of their precision."""
+    terms, padded = len(penalty), np.zeros(triangle.shape, order="F")
+    padded[:terms, :terms] = penalty
+    R = stacked_factor(triangle, padded)
+    root = np.asfortranarray(R[:terms, :terms])
+    return solve_triangular(root, R[:terms, terms:], check_finite=False), root
+
+
+def _sparse_mean(
+    process: Process, centers: Array, source: Source, sample: Sample, share: float
+) -> tuple[Nodes, Array, Array]:
+    """The nodes, their weights, and the root of the weights' precision over the noise's.
+
+    The random `sample` is a `share` of the `source`'s rows.
+    """
     nodes = symmetric(plain_nodes(process, centers), process.space.symmetry)
     terms, level = len(nodes.plain), level_weights(process, len(nodes.plain))
     if not terms:
         return nodes, level, np.empty((0, 0))
     baseline = nodes.take(np.arange(1)).combine(level[:, :1])
-    units = process.space.units
+    units, penalty, theta = process.space.units, weight_penalty(process, centers), None
     summarizer = Summarizer(nodes, baseline, units, process.slope_weight, process.noise)
-    summary = source(summarizer, Summary.merged)
-    penalty = np.zeros(summary.matrix.shape, order="F")
-    penalty[:terms, :terms] = weight_penalty(process, centers)
-    R = stacked_factor(summary.triangle, penalty)
-    root = np.asfortranarray(R[:terms, :terms])
-    weights = solve_triangular(root, R[:terms, terms:], check_finite=False)
-    return nodes, level + (weights * units).T, root
+    is_cheaper = terms * (1 - share) > _PASSES_COST and not len(sample.slopes.Y)
+    if is_cheaper and summarizer.suits_gram(sample):
+        start, root = _solution(summarizer(sample).triangle / math.sqrt(share), penalty)
+        theta = conjugate_gradients(nodes, level, units, start, (penalty, root), source)
+    if theta is None:
+        theta, root = _solution(source(summarizer, Summary.merged).triangle, penalty)
+    return nodes, level + (theta * units).T, root
 
 
 def _sparse_leave_one_out(
@@ -205,14 +224,15 @@ def _sparse_leave_one_out(
 
 
 def streamed_posterior(
-    process: Process, centers: Array, source: Source, judged: Sample
+    process: Process, centers: Array, source: Source, sample: Sample, share: float, points: Array
 ) -> Posterior:
     """The process confined to nodes at the `centers`: the "subset of regressors" (Rasmussen and
-    Williams, section 8.3.1). It reads the `source` once, at a cost linear in its rows.
+    Williams, section 8.3.1). Its cost is linear in the rows of the `source`.
 
-    `judged` holds some of those rows.
+    The random `sample` is a `share` of those rows, and its `points` are held out.
     """
-    nodes, weights, root = _sparse_mean(process, centers, source)
+    nodes, weights, root = _sparse_mean(process, centers, source, sample, share)
+    judged = sample.take(points)
     pieces = np.array_split(np.arange(len(judged)), -(-len(judged) // _PIECE))
     parts = [
         _sparse_leave_one_out(nodes, weights, root, process.slope_weight, judged.take(points))

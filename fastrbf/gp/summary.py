@@ -75,10 +75,12 @@ class Summarizer:
                 self.slope_weight * weights,
             )
 
-    def __call__(self, sample: Sample) -> Summary:
-        size = len(self.nodes.plain) + self.baseline.outputs
+    def suits_gram(self, sample: Sample) -> bool:
         weights = np.append(sample.values.weights, self.slope_weight * sample.slopes.weights)
-        is_gram = bool(self.noise * len(weights) >= _GRAM_NOISE * weights.sum())
+        return bool(self.noise * len(weights) >= _GRAM_NOISE * weights.sum())
+
+    def __call__(self, sample: Sample) -> Summary:
+        size, is_gram = len(self.nodes.plain) + self.baseline.outputs, self.suits_gram(sample)
         matrix = np.zeros((size, size), order="F")
         for piece, own_weights in self._pieces(sample):
             if (own_weights != 1).any():
@@ -92,4 +94,4 @@ class Summarizer:
                 "`X` or `y` has a value so far from the rest that its square overflows. If it "
                 "stands for a missing one, remove its row."
             )
-        return Summary(matrix, is_gram, len(weights))
+        return Summary(matrix, is_gram, len(sample.values.Y) + len(sample.slopes.Y))

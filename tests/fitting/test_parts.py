@@ -102,7 +102,7 @@ def test_surprises_that_find_no_room_share_the_fate_of_the_most_like_that_did(rn
     rows = Rows(X, y[:, None])
     drawn = rows.draw(50, rng)[0]
     reader = Reader.of(drawn, None, None)
-    training = Training.of(rows, drawn, False, reader, None)
+    training = Training.of(rows, drawn, 0.5, reader, None)
     training = training.holding(drawn.take(slice(48)), np.array([46]))
     rest, added = drawn.take(slice(48, 50)), drawn.take(slice(46, 48))
     assert_array_equal(survey._like_the_dropped(rest, added, training), [48])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastrbf.data.neighbors import covering, nearest, neighborhoods
 from fastrbf.data.sample import Sample
+from fastrbf.gp import iterative, posterior
 from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
 from fastrbf.gp.process import Observations
 from fastrbf.gp.system import System
@@ -48,7 +49,7 @@ def test_the_streamed_posterior_is_the_process_projected_on_its_centres(
     sample, Q = random_sample(rng, 30, repeats, slopes), rng.uniform(-1, 1, (20, 2))
     process = replace(process_of(sample), noise=noise, slope_noise=3 * noise)
     centers, dense, space = sample.X[::4], Dense(process, sample), process.space
-    found = streamed_posterior(process, centers, in_two_blocks(sample), sample)
+    found = streamed_posterior(process, centers, in_two_blocks(sample), sample, 1.0, np.arange(30))
 
     root = np.linalg.cholesky(reference.basis(centers, centers, process.spread, "matern52"))
 
@@ -97,3 +98,29 @@ def test_neighbours(rng):
     groups = neighborhoods(X, 70)
     assert sorted(np.concatenate(groups)) == list(range(200)) and max(map(len, groups)) <= 70
     assert X[groups[0], 0].max() < X[groups[-1], 0].min()
+
+
+@pytest.mark.parametrize("symmetry", [None, "odd"])
+@pytest.mark.parametrize(("most", "least", "passes"), [(12, 2, 9), (1, 3, 3)])
+def test_passes_come_far_nearer_to_the_summarys_mean_than_its_noise_or_give_way_to_it(
+    most, least, passes, symmetry, monkeypatch, rng
+):
+    X, weights = rng.uniform(-1, 1, (8000, 2)), rng.uniform(0.5, 2, 8000)
+    truth = np.sin(3 * X) * [1, 1e4]
+    Y = truth + [0.2, 3e3] * rng.normal(size=X.shape) / np.sqrt(weights)[:, None]
+    rows, calls = Sample.of(X, Y, weights, np.arange(8000)), []
+    process, few = (
+        replace(process_of(rows, symmetry=symmetry), noise=0.05),
+        rows.take(np.arange(800)),
+    )
+
+    def source(leaf, merge):
+        calls.append(leaf)
+        return in_two_blocks(rows)(leaf, merge)
+
+    direct = streamed_posterior(process, X[:60], source, few, 1.0, np.arange(9)).mean(X)
+    monkeypatch.setattr(posterior, "_PASSES_COST", 10)
+    monkeypatch.setattr(iterative, "_MOST_PASSES", most)
+    found = streamed_posterior(process, X[:60], source, few, 0.1, np.arange(9)).mean(X)
+    assert least <= len(calls) - 1 <= passes
+    assert ((found - direct).std(axis=0) < 0.2 * (direct - truth).std(axis=0)).all()
