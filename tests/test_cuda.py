@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFInterpolator, RBFRegressor, Symmetry
+from fastrbf.basis.centers import Centers
+from fastrbf.basis.kernels import Gaussian
 from fastrbf.cuda import checked_device
 from tests import reference
 
@@ -122,3 +124,40 @@ def test_spare_blocks_on_device_touch_nothing(rng, monkeypatch):
     X = rng.uniform(-1, 1, (9, 2))
     cpu, gpu = (RBFRegressor(device=on, n_terms=2).fit(X, X) for on in ("cpu", "cuda"))
     assert_allclose(gpu.predict(X), cpu.predict(X), atol=1e-7)
+
+
+@on_device
+@pytest.mark.parametrize("own_widths", [False, True])
+def test_a_launch_on_device_sums_a_bounded_number_of_centres(own_widths, rng, monkeypatch):
+    from fastrbf.cuda import centers
+
+    X, C, weights = rng.normal(size=(5, 2)), rng.normal(size=(11, 2)), rng.normal(size=(2, 11))
+    scale, sizes, launch = rng.uniform(0.5, 2, C.shape if own_widths else 2), [], centers.launch
+
+    def recorded(*shape):
+        return lambda *args: sizes.append((args[-1].size, len(args[1]))) or launch(*shape)(*args)
+
+    monkeypatch.setattr(centers, "_MOST_THREADS", 6)
+    monkeypatch.setattr(centers, "_MOST_CENTERS", 4)
+    monkeypatch.setattr(centers, "launch", recorded)
+    found = centers.DeviceCenters(Centers(C, scale, Gaussian)).evaluate(X, weights)
+    assert_allclose(found, np.exp(-np.square((X[:, None] - C) * scale).sum(axis=2)) @ weights.T)
+    assert np.max(sizes, axis=0).tolist() == [6, 4]
+
+
+@on_device
+def test_candidates_that_do_not_fit_on_device_are_refused(rng, monkeypatch):
+    from fastrbf.cuda.kernels import cuda
+
+    X, context = rng.normal(size=(20, 2)), cuda.current_context()
+    full = context.get_memory_info()._replace(free=1000)
+    monkeypatch.setattr(type(context), "get_memory_info", lambda _: full)
+    with pytest.raises(MemoryError, match=r"GPU's memory.*`max_candidates`"):
+        RBFRegressor(device="cuda", n_terms=3).fit(X, X[:, 0])
+
+
+@pytest.mark.skipif("NUMBA_ENABLE_CUDASIM" in os.environ, reason="the simulator needs no extra")
+def test_a_missing_extra_is_not_blamed_on_the_gpu(monkeypatch):
+    monkeypatch.setattr("fastrbf.cuda.find_spec", lambda _: None)
+    with pytest.raises(RuntimeError, match="numba-cuda, which is not installed"):
+        checked_device("cuda")

@@ -9,7 +9,7 @@ import numba
 from numba import types
 
 from .cache import CacheFile, source_digest
-from .numba_hooks import WITHOUT_REFERENCE_COUNTS, attach_cache
+from .numba_hooks import WITHOUT_REFERENCE_COUNTS, attach_cache, inlining_options
 
 _SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
 
@@ -21,6 +21,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     **WITHOUT_REFERENCE_COUNTS,
 }
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, **inlining_options()}
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,7 +60,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a helper that only compiled code calls; it is inlined into its callers."""
-    decorate = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)
+    decorate = numba.njit(**_OPTIONS, **_INLINED)
     return cast(Callable[P, R], decorate(function))
 
 

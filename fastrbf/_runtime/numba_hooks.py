@@ -25,6 +25,39 @@ def numba_thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
+def inlining_options() -> dict[str, Any]:
+    """For `numba.njit`, on a function that is only ever inlined.
+
+    Numba would optimise it and make machine code of it, and do both again in each caller. That is
+    a third of the time that a first fit takes.
+    """
+    with suppress(Exception):
+        from numba.core.codegen import JITCodeLibrary
+        from numba.core.compiler import Compiler
+
+        class Library(JITCodeLibrary):
+            def _optimize_functions(self, module: Any) -> None:
+                module.data_layout = self._final_module.data_layout
+
+            def _optimize_final_module(self) -> None:
+                self._shared_module = self._final_module.clone()  # the one that callers link to
+                linkages = {"linkonce_odr": self._shared_module}
+                linkages["available_externally"] = self._final_module  # which emits no code
+                for linkage, module in linkages.items():
+                    for function in module.functions:
+                        if not function.is_declaration:
+                            function.linkage = linkage
+
+        class Unoptimized(Compiler):
+            def compile_extra(self, function: Any) -> Any:
+                with suppress(Exception):
+                    self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
+                return super().compile_extra(function)
+
+        return {"pipeline_class": Unoptimized}
+    return {}
+
+
 def attach_cache(dispatcher: Any, function: Callable[..., Any], open_file: Callable) -> None:
     """Make `dispatcher` keep its machine code in `open_file(path)`, in Numba's cache folder.
 

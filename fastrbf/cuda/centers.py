@@ -9,6 +9,9 @@ from ..network.network import Network
 from .kernels import THREADS, cuda, evaluate, launch
 
 _PIECE = 2**22  # numbers sent to the card at a time
+# Nothing can stop a launch, so its threads and the centres that each sums are both bounded. That
+# is a few hundredths of a second on a card for computing, and about one on a card for graphics.
+_MOST_THREADS, _MOST_CENTERS = 2**18, 2**14
 
 
 class DeviceCenters:
@@ -19,19 +22,22 @@ class DeviceCenters:
 
     def evaluate(self, X: Array, weights: Array) -> Array:
         out = np.zeros((len(X), len(weights)))
-        if not len(self.centers):
-            return out
-        arrays = self.centers.points, np.atleast_2d(self.centers.scales), weights
-        points, scale, held = (cuda.to_device(np.array(a, order="C")) for a in arrays)
-        step = max(1, _PIECE // (X.shape[1] + len(weights)))
-        for start in range(0, len(X), step):
+        centers, pieces = self.centers, []
+        for first in range(0, len(centers), _MOST_CENTERS):
+            some = slice(first, first + _MOST_CENTERS)
+            scales = centers.scales[some] if centers.scales.ndim == 2 else centers.scales[None]
+            arrays = centers.points[some], scales, weights[:, some]
+            pieces.append([cuda.to_device(np.array(array, order="C")) for array in arrays])
+        step = max(1, min(_PIECE // X.shape[1], _MOST_THREADS // len(weights)))
+        for start in range(0, len(X) if pieces else 0, step):
             part = out[start : start + step]
             rows = cuda.to_device(np.array(X[start : start + step].T, float, order="C"))
             result, blocks = cuda.device_array(part.shape), -(-part.size // THREADS)
-            launch(evaluate, blocks, THREADS)(
-                rows, points, scale, self.centers.kernel.code, held, result
-            )
-            result.copy_to_host(part)
+            for points, scale, held in pieces:
+                launch(evaluate, blocks, THREADS)(
+                    rows, points, scale, centers.kernel.code, held, result
+                )
+                part += result.copy_to_host()
         return out
 
 

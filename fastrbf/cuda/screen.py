@@ -14,14 +14,25 @@ from ..selection.problem import Options, Problem
 from .kernels import SWEEP_THREADS, THREADS, cuda, fill, launch, normalize, sweep
 
 
+def _require_room(size: float) -> None:
+    """With a tenth to spare, as on the host."""
+    if size > 0.9 * (free := cuda.current_context().get_memory_info().free):
+        raise MemoryError(
+            f"The candidate matrix needs {size / 1e9:,.1f} GB of the GPU's memory, and "
+            f"{free / 1e9:,.1f} GB are free. Lower `max_candidates`, set `max_terms`, or pass "
+            "device='cpu'."
+        )
+
+
 class DeviceScreen:
     """The GPU's `Screen`."""
 
-    def __init__(self, options: Options, problem: Problem, table: Array) -> None:
+    def __init__(self, problem: Problem, options: Options, table: Array) -> None:
         self.count, self.table, self.penalties = problem.count, table, None
         self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)
         width = round_up(problem.rows, WIDE) + min(terms, problem.rows)
+        _require_room(8.0 * self.count * width)
         if isinstance(nodes := problem.columns, Columns) and nodes.scales is None:
             self.W = cuda.device_array((self.count, width))
             one, ones = nodes.images[0], np.ones(problem.rows)
@@ -46,7 +57,7 @@ class DeviceScreen:
         launch(normalize, self.count, THREADS)(self.W, self.bounds)
         table[NORM, : self.count] = self.bounds.copy_to_host()
 
-    def sweep(self, basis: Basis) -> Array:
+    def sweep(self, basis: Basis, closed: Array) -> Array:
         if self.penalties is None:  # they are set once the norms are known
             self.penalties = cuda.to_device(self.table)
         used = basis.rows + len(basis.chosen) * basis.ridged
@@ -55,7 +66,12 @@ class DeviceScreen:
         launch(sweep, self.count, SWEEP_THREADS)(
             self.W, basis.rows, state, self.penalties, basis.loo, basis.beta, size, self.bounds
         )
-        return np.pad(self.bounds.copy_to_host(), (0, self.table.shape[1] - self.count))
+        found = np.pad(self.bounds.copy_to_host(), (0, len(closed) - self.count))
+        self.on_host = np.where(closed, np.inf, found)
+        return self.on_host
+
+    def under(self, score: float) -> Array:
+        return np.flatnonzero(self.on_host < score)
 
     def close(self) -> None:
         del self.W

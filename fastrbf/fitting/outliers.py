@@ -53,8 +53,7 @@ def held_out_errors(process: Process, sample: Sample, is_absent: Array | None = 
         system = System.stable(process, Observations.of(present, process.space))
         if absent.any():
             point, Y, weights = sample.values.take(places[absent])
-            rows = Sample.of(sample.X[point], 0 * Y, weights, point)
-            queries = Observations.of(rows, process.space)
+            queries = Observations.at(sample.X[point], process.space)
             errors[places[absent]] = Y - system.mean(queries)
             variances[places[absent]] = system.variance(queries) + process.noise / weights + JITTER
         point, _, weights = present.values

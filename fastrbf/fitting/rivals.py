@@ -29,6 +29,7 @@ _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Ma
 _FEW_RUNS = 20  # more points show by themselves whether they have noise
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
+_STEP = 1e-3  # of a width, for the differences that give those slopes
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 _LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
@@ -138,20 +139,14 @@ def with_other_kernels_again(cv: CrossValidation, best: Candidate) -> Iterator[C
 
 def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
     """Of the candidate's mean given a `sample`, at some of its points, (n · outputs, axes)."""
-    sample, space = candidate.transforms(sample), candidate.process.space
-    varying, outputs = space.varying, len(space.units)
-    points = sample.X[:: 1 + len(sample) * len(varying) // _GRADIENTS]
-    at = points.repeat(len(varying), axis=0)
-    steps = np.tile(np.diag(space.scales)[varying], (len(points), 1))
-    queries = Observations(0, at, steps, space.standardized(steps), at[:, :0], np.ones(len(at)))
-    changes = (
-        System.stable(candidate.process, Observations.of(sample, space)).mean(queries) / space.units
-    )
-    gradients = np.zeros((len(points), outputs, len(space.scales)))
-    gradients[..., varying] = (
-        changes.reshape(len(points), len(varying), outputs).mT / space.scales[varying]
-    )
-    return gradients.reshape(-1, len(space.scales))
+    sample, process = candidate.transforms(sample), candidate.process
+    space, axes = process.space, len(process.spread)
+    points = sample.X[:: 1 + len(sample) * axes // _GRADIENTS]
+    steps = _STEP * np.minimum(process.spread, np.where(space.scales > 0, space.scales, np.inf))
+    X = (points[:, None] + np.vstack([np.zeros(axes), np.diag(steps)])).reshape(-1, axes)
+    system = System.stable(process, Observations.of(sample, space))
+    means = system.mean(Observations.at(X, space)).reshape(len(points), axes + 1, -1) / space.units
+    return ((means[:, 1:] - means[:, :1]).mT / steps).reshape(-1, axes)
 
 
 def rotated(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:

@@ -129,6 +129,12 @@ class Observations(NamedTuple):
             weights=np.append(sample.weights, slopes.weights),
         )
 
+    @classmethod
+    def at(cls, Z: Array, space: Space) -> "Observations":
+        """Values that are to be predicted."""
+        features = space.standardized(Z - space.middle)
+        return cls(len(Z), Z, np.zeros(Z.shape), features, Z[:, :0], np.ones(len(Z)))
+
     @property
     def is_value(self) -> Array:
         return np.arange(len(self.Z)) < self.points

@@ -107,10 +107,10 @@ class System:
         return K
 
     def mean(self, queries: Observations) -> Array:
-        """The posterior's, (n, outputs). This and `variance` are for a system with no symmetry."""
+        """The posterior's of some values, (n, outputs). This and `variance` are for a system with
+        no symmetry."""
         space = self.process.space
-        offsets = self._cross(queries) @ self.weights.T * space.units
-        return offsets + np.outer(queries.is_value, space.level)
+        return np.add(space.level, self._cross(queries) @ self.weights.T * space.units)
 
     def variance(self, queries: Observations) -> Array:
         """The posterior's of some values, (n,), as a share of the signal's and without noise."""

@@ -19,11 +19,10 @@ from .._runtime.types import Array, In1, In2, In3, Index2, InIndex2, Out2, Out3
 from ..summation.tree import Lattice
 from .dense import Dense
 from .nearest import Nearest
-from .polynomials import Polynomials
+from .polynomials import Polynomials, principal_frame
 from .small import (
     evaluate_small,
     gather_points,
-    principal_frame,
     set_weights,
     solve_small,
     workspace,

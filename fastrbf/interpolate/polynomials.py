@@ -1,45 +1,187 @@
-"""The polynomial part of a scattered interpolant."""
+"""The polynomial part of a scattered interpolant, for compiled code and for Python.
 
-import functools
+A `block` holds a row for each coordinate of `count` points. A `frame` (inputs + 1, inputs) holds
+the matrix and then the shift of the polynomial's coordinates, `(x − shift) @ matrix`.
+"""
+
+import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import qr, solve_triangular
 
-from .._runtime.types import Array
-from .system import MOST_RANK_NOISE, System, flatness, rank_error
+from .._inputs.arrays import doubles
+from .._runtime.compiling import compiled, inline, require_shapes
+from .._runtime.simd import LANES, load, splat, store
+from .._runtime.threads import parallel
+from .._runtime.types import Array, In2, In3, InIndex2, Out2, Out3
+from .._runtime.vectors import dot, subtract
+from .system import System, rank_error
 
-_PIECE = 2**16  # queries at a time
+# Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
+# their extent. Then they are a coarse lattice, far from the origin.
+_MOST_RANK_NOISE = 0.05
+_DEPENDENT = 1e-12  # a monomial this near to the others differs by their magnified rounding
+
+
+@inline
+def box_frame(block: Array, count: int, frame: Array) -> None:
+    """Each axis runs from −1 to 1."""
+    inputs = len(frame) - 1
+    for k in range(inputs):
+        low = high = block[k, 0]
+        for i in range(count):
+            low, high = min(low, block[k, i]), max(high, block[k, i])
+        for j in range(inputs):
+            frame[j, k] = 0.0
+        frame[k, k], frame[inputs, k] = (
+            1 / ((high - low) / 2) if high > low else 1.0,
+            (low + high) / 2,
+        )
+
+
+@inline
+def principal_frame(
+    block: Array, count: int, thinnest: float, precision: float, rest: Array, frame: Array
+) -> None:
+    """Each axis points to the furthest point from the span of those before. An axis along which
+    the points are flat counts for nothing. `rest` (inputs, count or more) is scratch."""
+    inputs, offset, least = frame.shape[1], 0.0, 0.0
+    for k in range(inputs):
+        frame[inputs, k] = block[k, 0]
+        offset = max(offset, abs(block[k, 0]))
+        for i in range(0, count, LANES):
+            store(rest[k, :count], i, load(block[k], i) - block[k, 0])
+    for axis in range(inputs):
+        furthest, squared = 0, 0.0
+        for i in range(count):
+            own = 0.0
+            for k in range(inputs):
+                own += rest[k, i] * rest[k, i]
+            furthest, squared = i if own > squared else furthest, max(own, squared)
+        if axis == 0:
+            longest = math.sqrt(squared)
+            rounding = min(4 * precision * (offset + longest), _MOST_RANK_NOISE * longest)
+            least = max(thinnest * longest, rounding)
+        for k in range(inputs):
+            frame[k, axis] = rest[k, furthest] / squared if squared > least * least else 0.0
+        for i in range(0, count, LANES):
+            along = splat(0.0)
+            for k in range(inputs):
+                along += frame[k, axis] * load(rest[k, :count], i)
+            for k in range(inputs):
+                row = rest[k, :count]
+                store(row, i, load(row, i) - along * (frame[k, axis] * squared))
+
+
+@inline
+def fill_monomials(block: Array, count: int, powers: Array, frame: Array, rows: Array) -> None:
+    inputs = len(frame) - 1
+    for t in range(len(powers)):
+        for i in range(0, rows.shape[1], LANES):
+            store(rows[t], i, splat(0.0))
+        for i in range(0, count, LANES):
+            monomial = splat(1.0)
+            for axis in range(inputs):
+                if powers[t, axis]:
+                    z = splat(0.0)
+                    for k in range(inputs):
+                        z += (load(block[k], i) - frame[inputs, k]) * frame[k, axis]
+                    for _ in range(powers[t, axis]):
+                        monomial *= z
+            store(rows[t, :count], i, monomial)
+
+
+@inline
+def polynomial_at(
+    x: Array, powers: Array, frame: Array, directions: Array, weights: Array
+) -> float:
+    """At `x`, differentiated along up to two `directions` by the product rule."""
+    inputs, order, result = len(x), len(directions), 0.0
+    for t in range(len(powers)):
+        value, along_a, along_b, along_both = 1.0, 0.0, 0.0, 0.0
+        for axis in range(inputs):
+            if powers[t, axis]:
+                z = a = b = 0.0
+                for k in range(inputs):
+                    z += (x[k] - frame[inputs, k]) * frame[k, axis]
+                    if order:
+                        a += directions[0, k] * frame[k, axis]
+                        b += directions[order - 1, k] * frame[k, axis]
+                for _ in range(powers[t, axis]):
+                    along_both = along_both * z + along_a * b + along_b * a
+                    along_a, along_b = along_a * z + value * a, along_b * z + value * b
+                    value *= z
+        result += weights[t] * (value if order == 0 else along_a if order == 1 else along_both)
+    return result
+
+
+@inline
+def zero_dependent(rows: Array, count: int, frame: Array, precision: float, floor: float) -> int:
+    """Make the monomials in `rows` orthogonal, and zero each that depends on those before it: what
+    is left of it is under the `floor` plus the points' rounding. Returns the rank."""
+    inputs, least, rank = len(frame) - 1, floor, 0
+    for k in range(inputs):
+        for axis in range(inputs):
+            least += precision * (1 / inputs + abs(frame[inputs, k] * frame[k, axis]))
+    least = min(least, _MOST_RANK_NOISE)
+    for t in range(len(rows)):
+        size = dot(rows[t], rows[t])
+        if size > least * least * count:
+            rank += 1
+            for later in range(t + 1, len(rows)):
+                subtract(rows[later], dot(rows[later], rows[t]) / size, rows[t])
+        else:
+            for i in range(count):
+                rows[t, i] = 0.0
+    return rank
+
+
+@compiled
+def _fill_frame(block: In2, thinnest: float, precision: float, rest: Out2, frame: Out2) -> None:
+    if len(rest):
+        principal_frame(block, block.shape[1], thinnest, precision, rest, frame)
+    else:
+        box_frame(block, block.shape[1], frame)
+
+
+@compiled
+def _fill_monomials(block: In2, powers: InIndex2, frame: In2, rows: Out2) -> None:
+    fill_monomials(block, block.shape[1], powers, frame, rows)
+
+
+@compiled
+def _zero_dependent(rows: Out2, frame: In2, precision: float) -> int:
+    return zero_dependent(rows, rows.shape[1], frame, precision, _DEPENDENT)
+
+
+@compiled
+def _add(X: In2, powers: InIndex2, frame: In2, derivatives: In3, weights: In2, out: Out3) -> None:
+    for i in range(len(X)):
+        for o in range(len(weights)):
+            for k in range(len(derivatives)):
+                out[i, o, k] += polynomial_at(X[i], powers, frame, derivatives[k], weights[o])
 
 
 class Polynomials:
-    """The system's monomials, in coordinates `(x − shift) @ frame` that span −1 to 1.
+    """The system's monomials, in the `box_frame` of its points.
 
-    With `thinnest`, the coordinates follow the points' principal axes, and any that is a smaller
-    share of the longest counts for nothing.
+    With `thinnest`, they are in the `principal_frame`, and any axis that is a smaller share of the
+    longest counts for nothing.
     """
 
     def __init__(self, system: System, thinnest: float | None = None) -> None:
         self.system, self.powers, self.thinnest = system, system.powers, thinnest
-        columns = system.points.T.copy()
-        low, high = columns.min(axis=1), columns.max(axis=1)
-        self.shift, self.varies = (low + high) / 2, high > low
-        self.frame = np.diag(1 / np.where(self.varies, (high - low) / 2, 1.0))
-        if thinnest is not None:
-            self.shift = columns.mean(axis=1)
-            steps = system.points - self.shift
-            axes = np.linalg.eigh(steps.T @ steps)[1]
-            extents = np.abs(steps @ axes).max(axis=0)
-            least = flatness(extents.max(), np.abs(self.shift).max(), thinnest, system.precision)
-            self.frame = axes / np.where(extents > least, extents, np.inf)
+        block = doubles(system.points.T)
+        self.frame = np.empty((len(block) + 1, len(block)))
+        rest = np.empty((0, 0) if thinnest is None else block.shape)
+        _fill_frame(block, thinnest or 0.0, system.precision, rest, self.frame)
 
-    def monomials(self, X: Array) -> Array:
-        """(monomials, rows)."""
-        Z = np.einsum("nk,kj->jn", X - self.shift, self.frame, order="C")
-        result = np.ones((len(self.powers), len(X)))
-        for term, k in np.argwhere(self.powers):
-            result[term] *= Z[k] ** int(self.powers[term, k])
-        return result
+    def monomials(self) -> Array:
+        """At the points, (monomials, points)."""
+        rows = np.empty((len(self.powers), len(self.system.points)))
+        _fill_monomials(doubles(self.system.points.T), self.powers, self.frame, rows)
+        return rows
 
     @cached_property
     def basis(self) -> tuple[Array, Array]:
@@ -48,35 +190,19 @@ class Polynomials:
         Points on a curve or a curved surface, such as a sphere, leave a polynomial undetermined,
         and it is left out. Points on a line or a plane are refused, unless `thinnest` was given.
         """
-        P = self.monomials(self.system.points).T
+        P = self.monomials()
         if not P.size:
-            return P, np.empty((0, 0))
-        Q, sizes, turn = svd(P, full_matrices=False, check_finite=False)
-        offset = np.abs((self.shift * self.varies) @ self.frame).max()
-        least = min(2 * self.system.precision * (1 + offset) + 1e-14, MOST_RANK_NOISE) * sizes[0]
-        rank = int(np.count_nonzero(sizes > least))
-        if rank < len(sizes) and self.thinnest is None:
-            linear = (sizes[:, None] * turn)[:, : 1 + len(self.shift)]
-            if svd(linear, compute_uv=False).min() <= least:
-                raise rank_error(rank, len(sizes))
-        return Q[:, :rank], turn[:rank].T / sizes[:rank]
-
-    def _differentiated(self, coefficients: Array, direction: Array) -> Array:
-        result, steps = np.zeros_like(coefficients), direction @ self.frame
-        places = {tuple(powers): term for term, powers in enumerate(self.powers.tolist())}
-        for term, k in np.argwhere(self.powers):
-            lower = places[tuple(self.powers[term] - (np.arange(len(steps)) == k))]
-            result[:, lower] += self.powers[term, k] * steps[k] * coefficients[:, term]
-        return result
+            return P.T, np.empty((0, 0))
+        rank = _zero_dependent(rest := P.copy(), self.frame, 2 * self.system.precision)
+        is_kept = np.count_nonzero(rest, axis=1) > 0
+        if self.thinnest is None and not is_kept[: len(self.frame)].all():
+            raise rank_error(rank, len(P))
+        Q, R = qr(P[is_kept].T, mode="economic", check_finite=False)
+        return Q, solve_triangular(R, np.eye(len(P))[is_kept], trans="T").T
 
     def add(self, X: Array, coefficients: Array, derivatives: Array, out: Array) -> None:
         """Add to `out` (rows, outputs, derivatives), for `coefficients` (outputs, monomials)."""
-        each = [
-            functools.reduce(self._differentiated, along, coefficients) for along in derivatives
-        ]
-        for start in range(0, len(X), _PIECE):
-            rows = slice(start, start + _PIECE)
-            with np.errstate(over="ignore", invalid="ignore"):
-                monomials = self.monomials(X[rows])
-                for k, tail in enumerate(each):
-                    out[rows, :, k] += np.einsum("tn,ot->no", monomials, tail)
+        require_shapes(out.shape == (len(X), len(coefficients), len(derivatives)))
+        fixed = self.powers, self.frame, doubles(derivatives), doubles(coefficients)
+        cost = 3.0 * coefficients.size * len(derivatives) * X.shape[1]
+        parallel(lambda rows: _add(doubles(X[rows]), *fixed, out[rows]), len(X), cost)

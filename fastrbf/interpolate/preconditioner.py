@@ -88,7 +88,7 @@ def _coarsest_inverse(system: System) -> Array:
     K = Centers(system.points, system.scale, system.kernel).matrix(system.points)
     rounding = 1e-14 * np.abs(K).max() + 1e-300
     K += np.diag(system.smoothing)
-    allowed = null_space(Polynomials(system).monomials(system.points), rcond=1e-8)
+    allowed = null_space(Polynomials(system).monomials(), rcond=1e-8)
     values, vectors = eigh(allowed.T @ K @ allowed)
     factor = allowed @ vectors / np.sqrt(np.maximum(values, rounding))
     return factor @ factor.T

@@ -1,11 +1,9 @@
 """One small interpolation system, built, solved and checked in compiled code.
 
 Its `block` holds a row for each coordinate of its points, one for each output's weights, and one of
-scratch. Its `frame` (inputs + 1, inputs) holds the matrix and then the shift of the polynomial's
-coordinates, `(x − shift) @ matrix`.
+scratch. Its `frame` is that of `polynomials.py`.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -26,103 +24,14 @@ from .._runtime.simd import (
     store_whole,
 )
 from .._runtime.types import Array, In1, In2, In3, InIndex1, InIndex2, Out2, Out3
-from .._runtime.vectors import dot, subtract
+from .._runtime.vectors import dot
 from ..basis.kernels import radial
 from ..summation.direct import add_block, fill_distances
-from .system import MOST_RANK_NOISE, System
+from .polynomials import box_frame, fill_monomials, polynomial_at, zero_dependent
+from .system import System
 
-_DEPENDENT = 1e-9  # a monomial this near to the others differs by their magnified rounding
+_DEPENDENT = 1e-9  # a monomial this near to the others would spoil Gaussian elimination
 MOST_POINTS = 100  # beyond this, LAPACK's speed repays the calls around it
-
-
-@inline
-def _box_frame(block: Array, count: int, frame: Array) -> None:
-    """That of `Polynomials`: each axis from −1 to 1."""
-    inputs = len(frame) - 1
-    for k in range(inputs):
-        low = high = block[k, 0]
-        for i in range(count):
-            low, high = min(low, block[k, i]), max(high, block[k, i])
-        for j in range(inputs):
-            frame[j, k] = 0.0
-        frame[k, k], frame[inputs, k] = (
-            1 / ((high - low) / 2) if high > low else 1.0,
-            (low + high) / 2,
-        )
-
-
-@inline
-def principal_frame(
-    block: Array, count: int, thinnest: float, precision: float, rest: Array, frame: Array
-) -> None:
-    """Each axis points to the furthest point from the span of those before. An axis along which
-    the points are flat counts for nothing. `rest` (inputs, count or more) is scratch."""
-    inputs, offset, least = frame.shape[1], 0.0, 0.0
-    for k in range(inputs):
-        frame[inputs, k] = block[k, 0]
-        offset = max(offset, abs(block[k, 0]))
-        for i in range(0, count, LANES):
-            store(rest[k, :count], i, load(block[k], i) - block[k, 0])
-    for axis in range(inputs):
-        furthest, squared = 0, 0.0
-        for i in range(count):
-            own = 0.0
-            for k in range(inputs):
-                own += rest[k, i] * rest[k, i]
-            furthest, squared = i if own > squared else furthest, max(own, squared)
-        if axis == 0:
-            longest = math.sqrt(squared)
-            rounding = min(4 * precision * (offset + longest), MOST_RANK_NOISE * longest)
-            least = max(thinnest * longest, rounding)
-        for k in range(inputs):
-            frame[k, axis] = rest[k, furthest] / squared if squared > least * least else 0.0
-        for i in range(0, count, LANES):
-            along = splat(0.0)
-            for k in range(inputs):
-                along += frame[k, axis] * load(rest[k, :count], i)
-            for k in range(inputs):
-                row = rest[k, :count]
-                store(row, i, load(row, i) - along * (frame[k, axis] * squared))
-
-
-@inline
-def _fill_monomials(block: Array, count: int, powers: Array, frame: Array, rows: Array) -> None:
-    inputs = len(frame) - 1
-    for t in range(len(powers)):
-        for i in range(0, rows.shape[1], LANES):
-            store_whole(rows[t], i, splat(0.0))
-        for i in range(0, count, LANES):
-            monomial = splat(1.0)
-            for axis in range(inputs):
-                if powers[t, axis]:
-                    z = splat(0.0)
-                    for k in range(inputs):
-                        z += (load(block[k], i) - frame[inputs, k]) * frame[k, axis]
-                    for _ in range(powers[t, axis]):
-                        monomial *= z
-            store(rows[t, :count], i, monomial)
-
-
-@inline
-def _polynomial(x: Array, powers: Array, frame: Array, directions: Array, weights: Array) -> float:
-    """At `x`, differentiated along up to two `directions` by the product rule."""
-    inputs, order, result = len(x), len(directions), 0.0
-    for t in range(len(powers)):
-        value, along_a, along_b, along_both = 1.0, 0.0, 0.0, 0.0
-        for axis in range(inputs):
-            if powers[t, axis]:
-                z = a = b = 0.0
-                for k in range(inputs):
-                    z += (x[k] - frame[inputs, k]) * frame[k, axis]
-                    if order:
-                        a += directions[0, k] * frame[k, axis]
-                        b += directions[order - 1, k] * frame[k, axis]
-                for _ in range(powers[t, axis]):
-                    along_both = along_both * z + along_a * b + along_b * a
-                    along_a, along_b = along_a * z + value * a, along_b * z + value * b
-                    value *= z
-        result += weights[t] * (value if order == 0 else along_a if order == 1 else along_both)
-    return result
 
 
 @inline
@@ -130,25 +39,6 @@ def _copy(source: Array, target: Array) -> None:
     for i in range(len(source)):
         for j in range(0, source.shape[1], LANES):
             store_whole(target, (i, j), load_whole(source, (i, j)))
-
-
-@inline
-def _drop_dependent(P: Array, count: int, least: float, rest: Array) -> int:
-    """Replace each monomial that depends on those before it by the equation that it is absent.
-    Returns the rank."""
-    rank = 0
-    _copy(P, rest)
-    for t in range(len(P)):
-        size = dot(rest[t], rest[t])
-        if size > least * least * count:
-            rank += 1
-            for later in range(t + 1, len(P)):
-                subtract(rest[later], dot(rest[later], rest[t]) / size, rest[t])
-        else:
-            for i in range(count):
-                P[t, i] = 0.0
-            P[t, count + t] = 1.0
-    return rank
 
 
 @inline
@@ -225,13 +115,15 @@ def solve_small(
 
     Returns the monomials' rank, and the most that the solution misses by, as a share of `ranges`.
     """
-    count, terms, inputs = len(members), len(powers), points.shape[1]
-    size, row, noise = count + terms, block[len(block) - 1], _DEPENDENT
-    for k in range(inputs):
-        for axis in range(inputs):
-            noise += precision * (1 / inputs + abs(frame[inputs, k] * frame[k, axis]))
-    _fill_monomials(block, count, powers, frame, A[count:])
-    rank = _drop_dependent(A[count:], count, min(noise, MOST_RANK_NOISE), M[count:])
+    count, terms = len(members), len(powers)
+    size, row = count + terms, block[len(block) - 1]
+    fill_monomials(block, count, powers, frame, A[count:])
+    _copy(A[count:], M[count:])
+    rank = zero_dependent(M[count:], count, frame, precision, _DEPENDENT)
+    for t in range(count, size if rank < terms else 0):
+        if dot(M[t], M[t]) == 0.0:  # its equation becomes that its weight is zero
+            _copy(M[t : t + 1], A[t : t + 1])
+            A[t, t] = 1.0
     for i in range(count):
         fill_distances(points[members[i]], block, count, scale, row)
         for j in range(0, count, WIDE):
@@ -275,7 +167,7 @@ def evaluate_small(
 ) -> None:
     """Each output at `x`, or its derivative, once the block has its weights."""
     for o in range(len(out)):
-        out[o] = _polynomial(x, powers, frame, directions, solutions[o, count:])
+        out[o] = polynomial_at(x, powers, frame, directions, solutions[o, count:])
     add_block(x, block, count, code, scale, directions, out)
 
 
@@ -319,7 +211,7 @@ def _solve_all(
             low, high = min(low, values[i, o]), max(high, values[i, o])
         ranges[o] = high - low + 1e-300
     gather_points(points, members, block)
-    _box_frame(block, count, frame)
+    box_frame(block, count, frame)
     rank, miss = solve_small(
         points,
         values,
@@ -356,7 +248,7 @@ def _evaluate_all(
     for k in range(inputs):
         for i in range(block.shape[1]):
             block[k, i] = points[min(i, count - 1), k]
-    _box_frame(block, count, frame)
+    box_frame(block, count, frame)
     set_weights(solutions, count, block[inputs:])
     for q in range(len(X)):
         for k in range(len(derivatives)):

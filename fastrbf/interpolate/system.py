@@ -13,9 +13,6 @@ from .._runtime.types import Array
 from ..basis.kernels import KernelType
 
 MOST_RESIDUAL = 1e-6  # of the values' range
-# Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
-# their extent. Then they are a coarse lattice, far from the origin.
-MOST_RANK_NOISE = 0.05
 
 
 @functools.lru_cache(maxsize=64)
@@ -40,13 +37,6 @@ def monomial_powers(inputs: int, degree: int, points: int) -> Array:
 def no_derivative(inputs: int) -> Array:
     """The `derivatives` that give the values themselves."""
     return np.empty((1, 0, inputs))
-
-
-def flatness(longest: float, offset: float, thinnest: float, precision: float) -> float:
-    """The extent under which points have no thickness: a share of their `longest`, or rounding."""
-    return max(
-        thinnest * longest, min(4 * precision * (offset + longest), MOST_RANK_NOISE * longest)
-    )
 
 
 def value_ranges(values: Array) -> Array:

@@ -6,58 +6,47 @@ The steps are in single precision, whose FFTs are twice as fast, and the residua
 """
 
 import numpy as np
-from scipy import fft
 
 from .._runtime.types import Array
+from .fourier import FourStep
 from .matrix import UnitToeplitz
 from .refinement import GOAL
 
 _MOST_CONDITION = 1e4  # so that single precision gains three digits or more at a time
 _TRUSTED = 1e-5  # the fall after which the iteration's own residual is replaced by the true one
-_PROMISING = 1e-4  # the residual after three steps from which the rest take too long
-_MOST_STEPS = 12  # a factorisation costs about as much
-
-
-def _circulant(spectrum: Array, size: int, x: Array) -> Array:
-    transform = fft.rfft(x, size)
-    transform *= spectrum
-    return fft.irfft(transform, size, overwrite_x=True)[: len(x)]
+_MOST_STEPS = 24  # a factorisation costs about as much
 
 
 def by_gradients(matrix: UnitToeplitz, b: Array) -> Array | None:
-    """The solution for `b` (n,), with a backward error at rounding level. None as soon as it is
-    clear that a factorisation would be faster, or is needed to judge the matrix."""
-    (size, spectrum), peak = matrix.spectrum, float(np.abs(b).max())
-    if not (1e-100 < peak < 1e100 and spectrum.max() < _MOST_CONDITION * spectrum.min()):
+    """The solution for `b` (n,), with a backward error at rounding level. None if a factorisation
+    would be faster, or is needed to judge the matrix."""
+    n, peak = len(b), float(np.abs(b).max())
+    double = FourStep.of(n + matrix.band)
+    exact = 2 * double.forward(matrix.column).real - matrix.column[0]
+    if not (1e-100 < peak < 1e100 and exact.max() < _MOST_CONDITION * exact.min()):
         return None
-    spectrum, n = spectrum.astype(np.float32), len(b)
+    single, spectrum = double.in_single_precision(), exact.astype(np.float32)
     inverse = 1 / spectrum
     x, unit, goal, energy = np.zeros(n), peak, 0.0, 1.0
-    residual, (change, direction, image) = (
-        (b / unit).astype(np.float32),
-        np.zeros((3, n), np.float32),
-    )
-    for step in range(1, _MOST_STEPS + 1):
-        rough = _circulant(inverse, size, residual)
+    residual = (b / unit).astype(np.float32)
+    change, direction, image = np.zeros((3, n), np.float32)
+    for _ in range(_MOST_STEPS):
+        rough = single.convolved(inverse, residual)
         direction *= -_dot(rough, image) / energy
         direction += rough
-        image = _circulant(spectrum, size, direction)
+        image = single.convolved(spectrum, direction)
         energy = _dot(direction, image)
         length = _dot(direction, residual) / energy
         change += length * direction
         residual -= length * image
-        if (left := float(np.abs(residual).max())) <= max(_TRUSTED, goal / unit / 2):
+        if np.abs(residual).max() <= max(_TRUSTED, goal / unit / 2):
             x += np.float64(unit) * change
-            true = b - matrix.product(x[None])[0]
-            unit, goal = (
-                float(np.abs(true).max()),
-                2 * GOAL * (matrix.norm * np.abs(x).max() + peak),
-            )
+            true = b - double.convolved(exact, x)
+            unit = float(np.abs(true).max())
+            goal = 2 * GOAL * (matrix.norm * np.abs(x).max() + peak)
             if unit <= goal:
                 return x
             residual, change[:] = (true / unit).astype(np.float32), 0.0
-        elif step == 3 and left * unit > _PROMISING * peak:
-            break
     return None
 
 

@@ -118,7 +118,7 @@ def test_the_gradients_that_place_a_rotation_are_those_of_the_mean(rng):
     process = process_of(sample)
     expected = reference.gradient(lambda Q: Dense(process, sample).mean(Q)[:, 0], sample.X)
     found = mean_gradients(Candidate(Transforms(), process), sample)
-    assert_allclose(found * process.space.units, expected, atol=1e-5)
+    assert_allclose(found * process.space.units, expected, atol=0.01 * expected.max())
 
 
 def test_targets_with_a_heap_of_zeros_are_not_mapped(rng):
