@@ -12,7 +12,8 @@ FIT = """
 import numpy as np, fastrbf
 rng = np.random.default_rng(0)
 X = rng.normal(size=(700, 8))
-fastrbf.RBFRegressor().fit(X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=700))
+y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=700)
+model = fastrbf.RBFRegressor().fit(X, y)
 """
 
 if __name__ == "__main__":

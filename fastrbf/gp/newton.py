@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -30,17 +31,18 @@ class Minimum(NamedTuple):
 
 def minimize(
     at: Callable[[Array], Evaluation],
-    start: Array,
+    starts: list[Array],
     bounds: Array,
     evaluations: int,
     enough: float,
 ) -> Minimum:
-    """Levenberg's damped Newton steps within `bounds` (parameters, 2).
+    """Levenberg's damped Newton steps within `bounds` (parameters, 2), from the best of the
+    `starts`.
 
     It stops after so many `evaluations`, or once a step promises a fall of under half of `enough`.
     """
     low, high = bounds.T
-    trial = at(np.clip(start, low, high))
+    trial = min((at(np.clip(start, low, high)) for start in starts), key=attrgetter("loss"))
     now, loss, damping = trial.parameters, trial.loss, 0.1
     if not math.isfinite(loss):
         return Minimum(math.inf, now, np.eye(len(now)))

@@ -129,16 +129,13 @@ class Objective:
 
         return Evaluation(vector, loss + likelihood.loss, derivatives)
 
-    def loss(self, process: Process) -> float:
-        return self.at(np.clip(self.vector_of(process), *self.bounds.T)).loss
-
     def minimum(self, starts: list[Process]) -> Tuned:
         """By Newton's method, from the best of the `starts`."""
         if not len(self.start.space.outputs):  # constant targets favour no process
             return Tuned(starts[0], 0.0)
-        start = min(starts, key=self.loss) if len(starts) > 1 else starts[0]
         enough = _ENOUGH + (len(self.blocks) - 1) / 2  # each block adds its own chance to the loss
-        found = minimize(self.at, self.vector_of(start), self.bounds, _MOST_EVALUATIONS, enough)
+        vectors = list(map(self.vector_of, starts))
+        found = minimize(self.at, vectors, self.bounds, _MOST_EVALUATIONS, enough)
         # The effective number of parameters (MacKay 1992): the data's share of the curvature.
         hessian = np.nan_to_num(found.hessian) + 1e-6 * np.eye(len(self.bounds))
         of_data = hessian - self.prior(found.parameters)[2] - 1e-6 * np.eye(len(self.bounds))

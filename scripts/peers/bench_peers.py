@@ -13,7 +13,7 @@ from scripts.report import best_time
 from .cases import CASES
 
 SECONDS = 0.5  # for each contender in each pass
-PASSES = 4  # the contenders take turns, so that a busy spell of the machine hits them all
+PASSES = 5  # the contenders take turns, so that a busy spell of the machine hits them all
 THREADS = sorted({1, os.cpu_count()})
 LONG = 2.0  # seconds
 SECONDS_TAKEN = {}
@@ -41,16 +41,18 @@ def prepared(name):
 def test_case(benchmark, name, turn, threads):
     """Ours where `threads` is None, and otherwise the peer with that many BLAS threads."""
     work, answer, peer = prepared(name)
-    if turn and threads and SECONDS_TAKEN[threads] > LONG:
+    if turn and SECONDS_TAKEN[threads] > LONG:
         pytest.skip("one turn is long enough to even out a busy spell")
     call = work.peers[peer] if threads else work.ours
     benchmark.extra_info.update(case=name, contender=peer if threads else "fastrbf")
     time.sleep(0.2)  # until the last contender's BLAS threads stop spinning
     with threadpool_limits(threads):
         if turn == 0:
-            SECONDS_TAKEN[threads] = best_time(call, 0.1)[0]
-        rounds = max(1, min(int(SECONDS / SECONDS_TAKEN[threads]), 2000))
-        result = benchmark.pedantic(call, rounds=rounds)
+            result = benchmark.pedantic(call)
+            SECONDS_TAKEN[threads] = benchmark.stats["min"]
+        else:
+            rounds = max(1, min(int(SECONDS / SECONDS_TAKEN[threads]), 2000))
+            result = benchmark.pedantic(call, rounds=rounds)
     assert not threads or work.agree(answer, result)
     if threads and work.note:
         benchmark.extra_info["note"] = work.note(answer, result)

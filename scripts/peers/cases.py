@@ -3,6 +3,7 @@
 import atexit
 import functools
 import importlib
+import os
 import shutil
 import subprocess
 import sys
@@ -19,13 +20,18 @@ from fastcan import FastCan
 from scipy import fft, interpolate, linalg, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import orthogonal_mp
+from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.metrics.pairwise import rbf_kernel
 
 import fastrbf
+from scripts import scale, startup
 from scripts.problems import field, fractional_noise, gaussian_column, sinc_pair
+from scripts.real_data import split
 
-RELEASED = "fastrbf 0.1"
+RELEASED = "fastrbf 0.2"
+DATA = os.environ.get("DATA")  # the folder of public tables that `docs/accuracy.md` describes
 
 
 class Work(NamedTuple):
@@ -57,38 +63,85 @@ def basis(inputs):
 
 @functools.cache
 def released():
-    """The first release, from git, under another name."""
+    """The last release, from git, under another name."""
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
-    archive = ["git", "archive", "--format=zip", "--prefix=fastrbf_0_1/", "8242a8e:fastrbf"]
+    archive = ["git", "archive", "--format=zip", "--prefix=fastrbf_0_2/", "586a193:fastrbf"]
     subprocess.run(
         [*archive, "-o", folder / "source.zip"], check=True, cwd=Path(__file__).parents[2]
     )
     shutil.unpack_archive(folder / "source.zip", folder)
     sys.path.append(str(folder))
-    return importlib.import_module("fastrbf_0_1")
+    return importlib.import_module("fastrbf_0_2")
 
 
-def selection(terms, rows, criterion, peer):
+def selection(terms, rows, criterion, peer, is_random=False):
     """The columns are centred, as fastcan makes them, of unit norm, as OMP needs them, and in the
     order that both prefer."""
     X = rng().uniform(-10, 10, (rows, 2))
     P, y = fastrbf.basis_matrix(X, spread=2.0), sinc_pair(X) + 0.4 * rng().normal(size=rows)
+    P = rng().normal(size=P.shape) if is_random else P
     P, y = P - P.mean(axis=0), y - y.mean()
     P = np.asfortranarray(P / np.linalg.norm(P, axis=0))
     options = {"criterion": criterion, "n_terms": terms, "regularization": 0, "alpha": 0}
     ours = partial(fastrbf.forward_select, P, y, **options)
     if peer == "orthogonal_mp":  # a weaker search, so ours must fit at least as well
 
-        def fits(a, b):
+        def is_closer(a, b):
             return np.linalg.norm(y - P[:, a.indices] @ a.coef) <= np.linalg.norm(y - P @ b)
 
-        return Work(ours, {peer: partial(orthogonal_mp, P, y, n_nonzero_coefs=terms)}, fits)
+        return Work(ours, {peer: partial(orthogonal_mp, P, y, n_nonzero_coefs=terms)}, is_closer)
     if peer == RELEASED:
         before = partial(released().forward_select, P, y, **options)
         return Work(ours, {peer: before}, lambda a, b: np.array_equal(a.indices, b.indices))
     peers = {peer: lambda: FastCan(terms, verbose=0).fit(P, y).indices_}
     return Work(ours, peers, lambda a, b: np.array_equal(a.indices, b))
+
+
+def fits(ours, peer, name, data, most_error):
+    """Both are fitted, and our test error must be at most `most_error` times the peer's."""
+    X, y, Q, expected = data
+
+    def errors(*models):
+        return [rmse(model.predict(Q), expected) for model in models]
+
+    def fitted(model):
+        model.fit(X, y)
+        return model
+
+    return Work(
+        partial(fitted, ours),
+        {name: partial(fitted, peer)},
+        lambda a, b: np.divide(*errors(a, b)) <= most_error,
+        lambda a, b: "the test RMSE is {:.4g}, and the peer's {:.4g}".format(*errors(a, b)),
+    )
+
+
+def default_fit(name):
+    data = split(np.loadtxt(Path(DATA, f"{name}.csv"), delimiter=",", skiprows=1), 0)
+    return fits(fastrbf.RBFRegressor(), HistGradientBoostingRegressor(), "boosting", data, 1.15)
+
+
+def million_rows(peer):
+    data = *scale.data(10**6, 0), *scale.data(50_000, 1)
+    if peer == RELEASED:
+        released().RBFRegressor().fit(data[0][:5000], data[1][:5000])  # compiles
+        return fits(fastrbf.RBFRegressor(), released().RBFRegressor(), peer, data, 1.01)
+    ours = fastrbf.RBFRegressor(spread=scale.SPREAD, max_candidates=scale.CANDIDATES)
+    return fits(ours, scale.Nystrom(scale.CANDIDATES), peer, data, 1.01)
+
+
+def first_fit():
+    """In a new process, with an empty cache. Each prints the R² of its fit."""
+
+    def run(package):
+        code = startup.FIT.replace("fastrbf", package.__name__) + "print(model.score(X, y))"
+        with tempfile.TemporaryDirectory() as cache:
+            where = {"cwd": Path(package.__path__[0]).parent}
+            where["env"] = os.environ | {"NUMBA_CACHE_DIR": cache}
+            return float(subprocess.check_output([sys.executable, "-c", code], **where))
+
+    return Work(partial(run, fastrbf), {RELEASED: partial(run, released())}, close(0.01))
 
 
 def one_row():
@@ -199,21 +252,35 @@ def ill_conditioned(k):
 
 
 GAUSSIAN = {"kernel": "gaussian", "epsilon": 8.0}
-SIZES = (70, 961), (100, 4000)
+SELECTIONS = [
+    (70, 961, "err", "orthogonal_mp"),
+    (100, 4000, "err", "orthogonal_mp"),
+    (100, 4000, "loo", "orthogonal_mp"),
+    (150, 12_000, "err", "orthogonal_mp"),
+    (70, 961, "err", RELEASED),
+    (70, 961, "loo", RELEASED),
+    (70, 961, "err", "FastCan"),
+    (100, 4000, "err", "FastCan"),
+]
 
 CASES = {
+    **{
+        f"Default fit, `{name}`": partial(default_fit, name)
+        for name in (("concrete", "power_plant", "kin8nm") if DATA else ())
+    },
+    "Default fit, 10⁶ noisy rows": partial(million_rows, RELEASED),
+    "Fixed spread, 10⁶ noisy rows, 1000 candidates": partial(million_rows, "blocked Nyström"),
+    "The first fit ever, with an empty cache": first_fit,
     **{f"Gaussian basis, 4000×4000, d = {d}": partial(basis, d) for d in (2, 8, 32)},
     **{
-        f"Select {terms} of {rows}, {criterion}, beside {peer}": partial(
-            selection, terms, rows, criterion, peer
+        "Select {} of {}, {}, beside {}".format(*case): partial(selection, *case)
+        for case in SELECTIONS
+    },
+    **{
+        f"Select 100 of 4000 random, {criterion}": partial(
+            selection, 100, 4000, criterion, RELEASED, True
         )
-        for criterion, peer in [
-            ("err", "orthogonal_mp"),
-            ("err", RELEASED),
-            ("loo", RELEASED),
-            ("err", "FastCan"),
-        ]
-        for terms, rows in SIZES
+        for criterion in ("err", "loo")
     },
     "Predict one row, 100 centres": one_row,
     "Toeplitz, levinson, N = 4096": partial(dense_toeplitz, 4096, "levinson"),

@@ -64,7 +64,7 @@ def test_tuning_reaches_the_optimum_and_finds_the_process_that_made_the_data(rng
     found = objective.minimum([start])
     at = objective.vector_of(found.process)
     best = optimize.minimize(lambda v: objective.at(v).loss, at, method="Nelder-Mead")
-    assert objective.loss(found.process) < best.fun + 0.3
+    assert objective.at(at).loss < best.fun + 0.3
     assert_allclose(found.process.spread, true.spread, rtol=0.35)
     assert 0.004 < found.process.noise < 0.025 and 3 < found.freedom <= 4
 
