@@ -14,6 +14,18 @@ def drawn_order(chances: Array, rng: np.random.Generator) -> Array:
     return np.argsort(rng.exponential(size=len(chances)) / chances)
 
 
+def drawn_by_importance(
+    importance: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The numbers of about `count` rows, each kept with a chance in proportion to its `importance`;
+    and weights, with a mean of about 1, that make up for those chances."""
+    # A row that is sure to be kept takes no more of the others' chances.
+    sure = max(len(importance) / count, 1.0) * importance.min()
+    chances = np.minimum(importance * count / np.minimum(importance, sure).sum(), 1.0)
+    kept = np.flatnonzero(rng.random(len(chances)) < chances)
+    return kept, chances.mean() / chances[kept]
+
+
 def covering(
     X: Array, scale: Array, count: int, rng: np.random.Generator, importance: Array | float = 1.0
 ) -> Array:

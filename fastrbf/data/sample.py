@@ -165,9 +165,9 @@ def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
     return Sample(rows.X[first], rows.rows[first], values, slopes), place
 
 
-def _whole_counts(weights: Array) -> Array | None:
-    """The least whole numbers that are in the ratios of the `weights`, by Euclid's algorithm. None
-    if they would be over a million."""
+def _whole_counts(weights: Array) -> Array:
+    """The least whole numbers that are in the ratios of the `weights`, by Euclid's algorithm. They
+    are all 1 if some would be over a million."""
     unit = weights.min()
     while unit > 1e-6 * weights.max():
         counts = np.round(weights / unit)
@@ -176,10 +176,10 @@ def _whole_counts(weights: Array) -> Array | None:
             unit = left[is_left].min()
         else:
             return counts
-    return None
+    return np.ones(len(weights))
 
 
-def with_chance_repeats(sample: Sample, places: Array) -> tuple[Sample, Array]:
+def with_chance_repeats(sample: Sample, places: Array, row_weights: Array) -> tuple[Sample, Array]:
     """With equal rows apart again, if they are equal by chance, and the new `places` of the rows.
 
     Equal rows are usually copies, which must be held out together. But where points are seen many
@@ -188,12 +188,10 @@ def with_chance_repeats(sample: Sample, places: Array) -> tuple[Sample, Array]:
     """
     point, Y, weights = sample.values
     is_mixed = np.bincount(point)[point] > 1
-    if weights @ is_mixed < _MIXED * weights.sum() or len(np.unique(Y, axis=0)) > _DISCRETE * len(
-        Y
-    ):
+    is_discrete = len(np.unique(Y, axis=0)) <= _DISCRETE * len(Y)
+    if weights @ is_mixed < _MIXED * weights.sum() or not is_discrete:
         return sample, places
-    if (counts := _whole_counts(weights)) is None:
-        return sample, places
+    counts = np.bincount(places, _whole_counts(row_weights))
     counts = np.ceil(counts * min(1.0, _MOST_VALUES / counts.sum())).astype(np.intp)
     values = Values(point, Y, weights / counts).take(np.repeat(np.arange(len(Y)), counts))
     return replace(sample, values=values), (np.cumsum(counts) - counts)[places]

@@ -38,8 +38,11 @@ def limited(weights: Array) -> Array:
 
 
 def vote_limit(weights: Array) -> float:
-    """The most weight that a row has in judging a model: ten times that of the heaviest tenth.
+    """The most weight that a row has in judging a model: ten times that of the sixth heaviest row,
+    or of the heaviest tenth if those are fewer.
 
-    A fit passes through a heavier row, whose held-out error would otherwise decide everything.
+    A fit passes through a heavier row, whose held-out error would otherwise decide everything. More
+    such rows are a group, like a rare class, which the user means to count.
     """
-    return 10 * float(np.quantile(weights, 0.9, method="lower"))
+    place = max(int(0.9 * (len(weights) - 1)), len(weights) - 6)
+    return 10 * float(np.partition(weights, place)[place])

@@ -65,7 +65,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         )
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """Scores near ±1: (n,) for two classes, and (n, classes) for more."""
+        """Scores that were fitted to ±1 and then calibrated: (n,) for two classes, and (n, classes)
+        for more."""
         return self._values(self._queries(X))
 
     def predict_proba(self, X: ArrayLike) -> Array:

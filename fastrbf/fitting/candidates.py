@@ -24,7 +24,7 @@ from .yardstick import Score, Yardstick, optimism
 # With more inputs than rows, free widths could fit anything. The process works in the rows' span if
 # the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
-_MET = 1e-4  # of the deviation: a row that is missed by less is passed through
+_INTERPOLATED = 1e-4  # of the deviation: a row that is missed by less is passed through
 _MOST_SLOPES = 400  # in a block
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
@@ -57,11 +57,11 @@ class Scored(NamedTuple):
         return self.score.loss + self.optimism
 
 
-def _unmet(found: HeldOut, process: Process) -> float:
+def _interpolation_penalty(found: HeldOut, process: Process) -> float:
     """A charge, in nats, on a process with no noise that misses its rows. A kernel that is too
     smooth for them uses the jitter as noise, and would otherwise win by smoothing."""
     residuals = np.nan_to_num(found.errors) * found.eta[:, None] / process.space.units
-    return 2 * float(np.log1p(np.abs(residuals).max() / _MET))
+    return 2 * float(np.log1p(np.abs(residuals).max() / _INTERPOLATED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,5 +161,7 @@ class CrossValidation:
         parts = each(held_out, self.samples, len(self.blocks[0]) ** 3 / 50)
         found = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
         score = self.yardstick(self.yardstick.in_user_units(found, transforms.targets)[0])
-        score = score._replace(loss=score.loss + candidate.is_exact * _unmet(found, process))
+        score = score._replace(
+            loss=score.loss + candidate.is_exact * _interpolation_penalty(found, process)
+        )
         return Scored(candidate, score, self.optimism(candidate))

@@ -14,6 +14,7 @@ from .._runtime.types import Array
 from ..data.neighbors import drawn_order
 from ..data.sample import Sample
 from ..data.scales import limited
+from ..gp.tuning import usual_spread
 from ..priors.known import Priors
 from ..selection.evidence import select
 from ..selection.problem import Options, Problem
@@ -80,6 +81,14 @@ class Match:
     def error(self) -> float:
         """The teacher's mean squared error on new values, summed over the outputs."""
         return float((self.teacher.noise + self.teacher.excess).sum())
+
+    @cached_property
+    def widths(self) -> Array:
+        """Those with which moving nodes start: the teacher's, shrunk until one is no wider than
+        usual. Wider nodes are too much alike for any but huge weights to combine."""
+        process = self.teacher.posterior.process
+        excess = (process.spread / usual_spread(process.space))[process.space.varying]
+        return process.spread / max(float(excess.min(initial=np.inf)), 1.0)
 
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
@@ -159,7 +168,7 @@ def _approximation(match: Match, start: Array) -> Approximation:
     noise = min(match.error, 3 * float(match.teacher.excess.sum())) / len(match.units)
     return Approximation(
         images=np.array(
-            [(symmetry.image(Z, g) - plain.middle) / plain.spread for g in range(symmetry.order)]
+            [(symmetry.image(Z, g) - plain.middle) / match.widths for g in range(symmetry.order)]
         ),
         signs=symmetry.element_signs,
         roots=roots,
@@ -177,8 +186,10 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
     until the gap is within the tolerance."""
     dictionary, options, start = match.dictionary, plan.options, match.start(False)
     plain, problem = dictionary.nodes.plain, _approximation(match, start)
-    layout = Layout((centers - plain.middle) / plain.spread, np.zeros(centers.shape))
-    most = min(options.max_terms or _MOST_NODES, _MOST_NODES, len(plain.centers))
+    layout = Layout((centers - plain.middle) / match.widths, np.zeros(centers.shape))
+    most = min(
+        options.n_terms or min(options.max_terms or _MOST_NODES, _MOST_NODES), len(plain.centers)
+    )
     with progress(plan.verbose, "refining", "round") as tick:
         while True:
             count = len(layout.centers)
@@ -187,7 +198,7 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
                 layout, _SIZED_STEPS if count == options.limit else _STEPS, enough
             )
             tick(f"{count} centres")
-            if options.n_terms or not found.error > enough or count >= most:
+            if not found.error > enough or count >= most:
                 break
             # The gap falls about as the third power of the nodes.
             growth = np.clip((found.error / (enough + 1e-300)) ** 0.3, 1.25, 2.0)
@@ -198,8 +209,8 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
                 break
             layout = found.layout.joined(added)
 
-    centers = plain.middle + found.layout.centers * plain.spread
-    widths = np.exp(found.layout.log_widths) * plain.spread
+    centers = plain.middle + found.layout.centers * match.widths
+    widths = np.exp(found.layout.log_widths) * match.widths
     nodes = dictionary.nodes.around(replace(plain, centers=centers, widths=widths))
     sizes = np.append(dictionary.sizes[: dictionary.affine], np.full(count, dictionary.sizes[-1]))
     weights = np.roll(found.weights, dictionary.affine, axis=0).T * match.units[:, None]
@@ -210,7 +221,7 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
     return Terms(Dictionary(nodes, sizes), weights, reason)
 
 
-def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
+def uncompressed(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
     """The teacher itself, or None if the plan asks for nodes of another kind, or for fewer."""
     posterior, options = teacher.posterior, plan.options
     plain, weights = posterior.nodes.plain, posterior.weights
@@ -232,12 +243,10 @@ def whole(teacher: Teacher, plan: Plan, priors: Priors) -> Terms | None:
 
 
 def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Terms]:
-    """Ever larger models: a few nodes, which move if they are too few; as many of the teacher's own
+    """Ever larger models: a few nodes; some that move; as many of the teacher's own
     as selection wants; and the teacher `itself`, if that is allowed."""
     teacher, options = match.teacher, plan.options
-    # With as many axes as rows, moved nodes could do anything away from the rows.
-    axes = len(teacher.posterior.process.space.varying)
-    may_move = "refine" in plan.steps and axes + 1 < len(teacher.sample)
+    may_move = "refine" in plan.steps
     must_move = may_move and plan.switches["refine"]
     if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
         yield itself
@@ -248,7 +257,10 @@ def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Ter
         few = options.n_terms or min(few, options.max_terms or few)
         first = selected(match, plan, replace(options, max_terms=few))
         centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
-        yield moved(match, centers, plan) if first.is_cut_short and len(centers) else first
+        if not (first.is_cut_short or options.n_terms) or not len(centers):
+            yield first
+        if len(centers):
+            yield moved(match, centers, plan)
     is_long = moves or len(teacher.pool) < len(teacher.sample)
     yield selected(match, plan, options, by_summary=is_long)
     if itself:

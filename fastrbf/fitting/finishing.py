@@ -37,7 +37,7 @@ def _choices(student: Student, plan: Plan, has_outliers: bool) -> dict[str, Any]
         "robust": has_outliers,
         "refine": plain.widths is not None and "refine" in plan.steps,
         "linear": bool(slopes.any()),
-        "gradients": teacher.transforms.has_slopes,
+        "gradients": len(teacher.sample.slopes.Y) > 0,
         "max_candidates": len(teacher.pool),
     }
 
@@ -74,7 +74,7 @@ def _error_bars(student: Student) -> ErrorBars:
         student.fitted,
         student.errors,
         noise_share=teacher.noise_share,
-        votes=np.minimum(teacher.yardstick.votes, 1.0),
+        votes=np.minimum(teacher.yardstick.values.weights, 1.0) * teacher.yardstick.factors,
         optimism=teacher.optimism,
     )
 
@@ -84,8 +84,9 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
     yardstick, predictions, sharpness = teacher.yardstick, student.predictions, 1.0
     Y, votes = yardstick.values.Y, yardstick.votes
     if plan.classes:
-        _, sharpness, offsets = yardstick.calibration(predictions)
-        terms = terms.shifted(offsets) if plan.has_offsets else terms
+        _, sharpness, scales, offsets = yardstick.softmax(predictions)
+        if plan.has_offsets:
+            terms = replace(terms, weights=terms.weights * scales[:, None]).shifted(offsets)
     network = between_maps(terms, teacher, priors)
     if priors.limits is not None:
         known = Y[:0] if priors.known is None else priors.known.boundary.values

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._runtime.types import Array
-from ..data.neighbors import nearest
+from ..data.neighbors import drawn_by_importance, nearest
 from ..data.sample import Sample
 
 _MOST_ROWS = 8192
@@ -31,12 +31,10 @@ def matching_points(
     Of a large sample, points are kept in proportion to their `importance`, and weighted to make up
     for that.
     """
-    importance = importance * np.maximum(sample.weights, 1.0)
-    # A point that is sure to be kept takes no more of the others' chances.
-    sure = max(len(sample) / _MOST_ROWS, 1.0) * importance.min()
-    chances = np.minimum(importance * _MOST_ROWS / np.minimum(importance, sure).sum(), 1.0)
-    kept = rng.random(len(sample)) < chances
-    X, weights = sample.X[kept], (sample.weights / chances * chances.mean())[kept]
+    kept, factors = drawn_by_importance(
+        importance * np.maximum(sample.weights, 1.0), _MOST_ROWS, rng
+    )
+    X, weights = sample.X[kept], sample.weights[kept] * factors
     if (count := min(max(2 * len(X), _FEWEST_BETWEEN), ENOUGH_ROWS - len(X))) > 0:
         more, rows = between(X, spread, count, rng)
         X, weights = np.vstack([X, more]), np.append(weights, np.minimum(weights[rows], 1.0))

@@ -21,7 +21,7 @@ from ..gp.process import Observations, Process
 from ..gp.system import System
 
 BLOCK = 320  # neighbours whose covariance is factorised together
-_FEWEST = 20  # values among which a tail can be seen
+FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _SHOULDER = 20  # scores from which a tail's index is estimated
@@ -121,7 +121,7 @@ def _neighbors(X: Array, suspects: Array, count: int) -> Array:
     overall, own = ranks.var(axis=0) + 1e-9, ranks[suspects].var(axis=0)
     # A few suspects may lie close by chance, so three rows' worth of the overall spread is added.
     variances = (len(suspects) * own + 3 * overall) / (len(suspects) + 3)
-    return nearest(ranks, ranks[suspects], variances**-0.5, count + 1)
+    return nearest(ranks, ranks[suspects], variances**-0.5, min(count + 1, len(X)))
 
 
 def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
@@ -205,10 +205,10 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     """A mask over the values of a sample without slopes. `tune` gives a process for some of it."""
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
-    if len(Y) < _FEWEST or np.isinf(scale.floors).all():
+    if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
         return is_outlier
     errors, scores = _errors_and_scores(sample, scale, tune)
-    while len(rows) >= _FEWEST:  # lesser errors may hide behind greater ones
+    while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break

@@ -16,9 +16,10 @@ from ..data.rows import Drawn
 from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
+from .outliers import FEWEST_FOR_OUTLIERS
 
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
-_FEWEST_MEMBERS = 2.5  # rows in each class, on average, for leave-one-out to judge by
+_FEW_POINTS = 20  # more show by themselves whether they have noise
 
 # Each switch, and the steps that it allows.
 SWITCHES = {
@@ -40,7 +41,7 @@ _STEPS = {
 }
 _LEVEL_SET = "only the `gradients` vary, as for points and normals of a surface"
 _TINY_CLASSES = "the classes are too small for one row to be predicted from the rest"
-_UNJUDGED = {"tune widths", "rivals", "warp inputs", "warp targets", "linear model"}
+_NEED_CROSS_VALIDATION = {"tune widths", "rivals", "warp inputs", "warp targets", "linear model"}
 
 # Each fact about a fit, and the steps that it rules out.
 RULED_OUT = {
@@ -65,8 +66,11 @@ RULED_OUT = {
     "the targets are classes": {"warp targets", "robust", "outputs apart", "no noise"},
     "a row has over 1000 times the median `sample_weight`": {"refine"},
     "the outputs must share one network": {"outputs apart"},
-    _LEVEL_SET: _UNJUDGED,
-    _TINY_CLASSES: _UNJUDGED | {"refine", "trend"},
+    "there are under 10 distinct rows": {"robust"},
+    "there are no more distinct rows than a plane could pass through": {"refine"},
+    "no repeated runs show that there is no noise": {"no noise"},
+    _LEVEL_SET: _NEED_CROSS_VALIDATION,
+    _TINY_CLASSES: _NEED_CROSS_VALIDATION | {"refine", "trend"},
 }
 # Where held-out rows can judge nothing, the kernel is Matérn 3/2, at these multiples of the usual
 # widths. Wide, it is nearly the cubic spline, which suits a distance. Narrow, it is nearly the
@@ -133,7 +137,8 @@ class Plan:
 
     @property
     def has_offsets(self) -> bool:
-        """Whether a classifier's scores may be shifted to calibrate its probabilities."""
+        """Whether a classifier's scores may be scaled and shifted to calibrate its
+        probabilities."""
         return self.has_constant and self.noise != 0 and self.options.alpha is None
 
     def of_outputs(self, outputs: Array, drawn: Drawn) -> "Plan":
@@ -153,11 +158,23 @@ def _is_level_set(Y: Array, gradients: Array) -> bool:
     return not np.isnan(gradients).all() and not deviations(Y).any()
 
 
-def _has_tiny_classes(drawn: Drawn, classes: int) -> bool:
-    """And no point has two labels, so that a model can pass through them all."""
-    if not classes or (points := len(np.unique(drawn.X, axis=0))) >= _FEWEST_MEMBERS * classes:
+def _has_tiny_classes(Y: Array, point: Array) -> bool:
+    """Whether most points are in classes of one or two, and no point has two labels.
+
+    `Y` holds each row's labels, and `point` numbers its inputs.
+    """
+    pairs = np.unique(np.column_stack([point, Y]), axis=0)
+    sizes = np.unique(pairs[:, 1:], axis=0, return_counts=True)[1]
+    return bool(len(pairs) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(pairs))
+
+
+def _has_exact_repeats(Y: Array, point: Array) -> bool:
+    """Whether one of a few runs was made three times or more, and every repeat gave the same
+    targets. Where many are repeated, as in a bootstrap sample, the repeats are copies, not runs."""
+    counts = np.bincount(point)
+    if len(counts) > _FEW_POINTS or counts.max() < 3 or np.mean(counts > 1) > 0.25:
         return False
-    return len(np.unique(np.hstack([drawn.X, drawn.Y]), axis=0)) == points
+    return len(np.unique(np.column_stack([point, Y]), axis=0)) == len(counts)
 
 
 def _warn_of_idle_switches(plan: Plan) -> None:
@@ -193,8 +210,10 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
     if not is_auto(parameters["kernel"]):
         kernel = kernel_named(parameters["kernel"])
     noise = number(parameters["noise"], "noise", keyword="auto")
-    if has_tiny_classes := _has_tiny_classes(drawn, classes):
-        noise = noise or 0.0
+    point = np.unique(drawn.X, axis=0, return_inverse=True)[1].ravel()
+    points, inputs = point.max() + 1, np.count_nonzero(np.ptp(drawn.X, axis=0))
+    is_free = noise is None and options.alpha is None
+    has_tiny_classes = classes and is_free and _has_tiny_classes(drawn.Y, point)
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
 
     holds = {
@@ -217,6 +236,9 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
             drawn.weights.max() / _HEAVY > np.median(drawn.weights)
         ),
         "the outputs must share one network": together,
+        "there are under 10 distinct rows": points < FEWEST_FOR_OUTLIERS,
+        "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
+        "no repeated runs show that there is no noise": not _has_exact_repeats(drawn.Y, point),
         _LEVEL_SET: _is_level_set(drawn.Y, drawn.gradients),
         _TINY_CLASSES: has_tiny_classes,
     }
@@ -228,7 +250,7 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         },
         spread=spread,
         kernel=kernel,
-        noise=noise,
+        noise=0.0 if has_tiny_classes else noise,
         intercept=intercept,
         priors=priors,
         options=options,

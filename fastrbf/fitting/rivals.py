@@ -26,7 +26,6 @@ from .candidates import Candidate, CrossValidation, Scored
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
-_FEW_RUNS = 20  # more points show by themselves whether they have noise
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
@@ -171,8 +170,8 @@ def rotated_again(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 
 def without_trend(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
-    """Unless the model's size is limited, as a few nodes follow a slope badly, or a plane could
-    pass through the rows, which then cannot rule one out."""
+    """The trend stays with `linear=True`. It stays if the size is limited, as a few nodes follow a
+    slope badly, and if a plane could fit every row, as the rows then cannot rule one out."""
     plan, space = cv.plan, best.process.space
     is_needed = plan.switches["linear"] or plan.options.limit
     if best.process.trend and not is_needed and len(cv.sample) > len(space.varying) + 1:
@@ -182,7 +181,7 @@ def without_trend(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 
 def narrower(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
-    """If it must pass through rows that are too rough for its widths, as noisy ones are."""
+    """Narrower widths, for `noise=0` on rows that are too rough to interpolate with the best's."""
     if best.is_exact and cv.plan.noise == 0:
         spread = np.minimum(best.process.spread, usual_spread(best.process.space))
         for factor in 4.0 ** np.arange(1, 8):
@@ -190,18 +189,8 @@ def narrower(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 
 def without_noise(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
-    """If some of a few runs were repeated, and every repeat gave the same targets.
-
-    Where many rows are repeated, as in a bootstrap sample, the repeats are copies and not runs.
-    """
-    sample = cv.sample
-    counts = sample.weights / sample.weights.min()
-    whole = counts.round()
-    has_repeats = np.allclose(counts, whole) and 3 <= whole.max() <= _FEW_RUNS
-    are_runs = np.mean(whole > 1) <= 0.25 and len(sample.values.Y) == len(sample) <= _FEW_RUNS
-    if has_repeats and are_runs:
-        start = _fresh(cv, best.process.space, best.process)
-        yield cv.tuned(replace(best, is_exact=True), [start])
+    """For runs that gave the same targets each time that they were repeated."""
+    yield cv.tuned(replace(best, is_exact=True), [_fresh(cv, best.process.space, best.process)])
 
 
 class Rival(NamedTuple):

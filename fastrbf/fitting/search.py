@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..data.neighbors import drawn_order, neighborhoods
+from ..data.neighbors import drawn_order, nearest, neighborhoods
 from ..data.sample import Sample
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
@@ -18,6 +18,7 @@ from .rivals import best_process
 
 _FEW, PILOT = 150, 400  # points on which the starts compete, and on which the best is tuned
 _ORDINARY = 5.0  # times the mean squared error; favouring smaller ones would only favour noise
+_NEIGHBORS = 3  # among which a point at the edge of a region has one inside it
 _OVERVIEW = 2000  # points
 _MOST_BLOCKS = 8  # of neighbours
 
@@ -65,16 +66,27 @@ def pilot(
     return replace(cv, blocks=[np.sort(order[:PILOT])]).tuned(found, others)
 
 
-def _importance(plain: Candidate, sample: Sample) -> Array:
-    """For each point, how many times an ordinary one its held-out squared error is, and at least
-    1."""
-    sample = plain.transforms(sample).without_slopes()
-    errors = held_out_errors(plain.process, sample).errors
-    squares = np.square(errors / plain.process.space.units).sum(axis=1) * np.minimum(
-        sample.values.weights, 1.0
-    )
-    squares = np.bincount(sample.values.point, squares)
+def importance_of(squares: Array) -> Array:
+    """How many times an ordinary one each of these `squares` is, and at least 1."""
     return np.maximum(squares / (_ORDINARY * squares.mean() + 1e-300), 1.0)
+
+
+def _importance(plain: Candidate, sample: Sample) -> Array:
+    """For each point, that of its held-out squared error, as far as a neighbour shares it.
+
+    An error that none shares is the tail of the noise, and would mislead the tuning.
+    """
+    sample, space = plain.transforms(sample).without_slopes(), plain.process.space
+    point, _, weights = sample.values
+    errors = held_out_errors(plain.process, sample).errors / space.units
+    importance = importance_of(
+        np.bincount(point, np.square(errors).sum(axis=1) * weights.clip(max=1))
+    )
+    large, X = np.flatnonzero(importance > 1), sample.X[:, space.varying]
+    near = nearest(X, X[large], 1 / space.scales[space.varying], 1 + _NEIGHBORS)
+    shared = np.where(near == large[:, None], 1.0, importance[near]).max(axis=1)
+    importance[large] = np.minimum(importance[large], shared)
+    return importance
 
 
 def _blocks(

@@ -16,7 +16,7 @@ from ..network.network import Network
 from ..priors.known import Priors
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
-from .compression import Match, compressions, whole
+from .compression import Match, compressions, uncompressed
 from .constraints import monotone, monotonic_prior
 from .dictionary import Dictionary
 from .plan import Plan
@@ -154,7 +154,7 @@ def student_of(
     priors, is_on_targets = _mapped_priors(plan.priors, teacher), options.alpha is not None
     dictionary = Dictionary.of(process, plan.kernel, teacher.pool, priors, sample)
     match = Match(teacher, dictionary, training.count + len(sample.slopes.Y), rng)
-    itself = None if is_on_targets else whole(teacher, plan, priors)
+    itself = None if is_on_targets else uncompressed(teacher, plan, priors)
     # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
     if is_on_targets or (plan.noise == 0 and not options.limit and itself is None):
         terms = _on_targets(dictionary, teacher, training, plan)

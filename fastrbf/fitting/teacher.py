@@ -13,7 +13,7 @@ from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..basis.centers import scale_of
-from ..data.neighbors import covering
+from ..data.neighbors import covering, drawn_by_importance
 from ..data.sample import Sample
 from ..data.scales import limited
 from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
@@ -23,16 +23,16 @@ from ..gp.transforms import Transforms
 from .calibration import precisions
 from .candidates import Candidate
 from .plan import Plan
-from .search import PILOT, Search
+from .search import PILOT, Search, importance_of
 from .training import Training
 from .yardstick import Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
-_MOST_PASSED = 2**15  # the same where `noise` is 0, since only it passes through every row
+_MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
 _FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
 _JUDGED = 4096  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
-_NO_NOISE = 0.01  # share of the held-out squared error; the rest is the function's own
+_NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
 _MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
@@ -85,15 +85,14 @@ class Teacher:
     def noise(self) -> Array:
         """The variance of a typical value's noise, (outputs,), in the units of the space."""
         squares, eta, weights = self._squares
-        return (limited(weights) * eta) @ squares / len(eta)
+        return (limited(weights) * self.yardstick.factors * eta) @ squares / len(eta)
 
     @cached_property
     def excess(self) -> Array:
         """The rest of the mean squared error on a new value, (outputs,), in the same units."""
         squares, eta, weights = self._squares
-        return np.average(
-            squares * np.maximum(1 - eta, 0)[:, None], axis=0, weights=np.minimum(weights, 1.0)
-        )
+        shares = np.minimum(weights, 1.0) * self.yardstick.factors
+        return np.average(squares * np.maximum(1 - eta, 0)[:, None], axis=0, weights=shares)
 
     @property
     def noise_share(self) -> Array:
@@ -105,7 +104,7 @@ class Teacher:
         predicted too: nodes narrower than the rows' spacing would pass through any noise."""
         is_predicted = self.excess.max() * len(self.sample) <= _UNEXPLAINED_ROWS
         is_predicted |= np.quantile(self._squares[0], 0.75, axis=0).max() <= _MOSTLY_EXACT
-        is_quiet = (self.noise_share <= _NO_NOISE).all()
+        is_quiet = (self.noise_share <= _NEGLIGIBLE).all()
         is_rounding = (self.noise <= _ROUNDING).all()
         return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))
 
@@ -125,9 +124,15 @@ class TeacherFactory:
     def of(
         cls, training: Training, plan: Plan, found: Search, rng: np.random.Generator
     ) -> "TeacherFactory":
-        judged = training.sample.some(_JUDGED, rng)
-        values = training.sample.take(judged).values
-        yardstick = Yardstick(values, plan.classes > 0, plan.has_offsets)
+        """Rare targets, such as those of a small class, are the likeliest to be judged."""
+        sample = training.sample
+        offsets = (sample.Y - sample.level) / np.where(
+            sample.deviations > 0, sample.deviations, np.inf
+        )
+        importance = np.maximum(found.importance, importance_of(np.square(offsets).sum(axis=1)))
+        judged, factors = drawn_by_importance(importance, _JUDGED, rng)
+        values = sample.take(judged).values
+        yardstick = Yardstick(values, plan.classes > 0, plan.has_offsets, factors[values.point])
         return cls(training, plan, found, judged, yardstick, rng)
 
     def _known(self, transforms: Transforms) -> Sample:
@@ -195,7 +200,7 @@ class TeacherFactory:
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
         count = len(sample) + len(sample.slopes.Y)
-        limit = plan.max_candidates or (_MOST_PASSED if plan.noise == 0 else MOST_EXACT)
+        limit = plan.max_candidates or (_MOST_INTERPOLATED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(process, sample, count), None)
         is_mostly_slopes = 5 * len(sample) < count and 2 * len(sample) <= limit

@@ -119,7 +119,7 @@ class Training:
         each = reader.unweighted(drawn)
         sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
         if symmetry is not None:
-            sample, places = with_chance_repeats(sample, places)
+            sample, places = with_chance_repeats(sample, places, drawn.weights)
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)

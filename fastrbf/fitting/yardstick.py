@@ -7,17 +7,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
 
 from .._runtime.types import Array
 from ..data.sample import Values
 from ..data.scales import deviations, limited
 from ..gp.system import HeldOut
 from ..network.maps import OutputMap
+from .probabilities import Softmax, as_logits, fitted_softmax
 
 _ROUNDING = 1e-18  # of the variance; smaller errors count as equal
-_TRUSTED_ERROR = 0.01  # in mapped targets; with it, the way back is curved for one more e-fold
-_LOG_SHARPNESS = -3.0, 5.0  # from scores that say almost nothing to probabilities of 0 and 1
+# At this held-out error in mapped targets, the way back goes one unit further before it is
+# straight.
+_TRUSTED_ERROR = 0.01
 
 
 def optimism(freedom: float, rows: int, is_for_classes: bool) -> float:
@@ -26,42 +27,6 @@ def optimism(freedom: float, rows: int, is_for_classes: bool) -> float:
     from the normal variables that the likelihood takes them for, so for them it is half as much
     again."""
     return (1.5 if is_for_classes else 1.0) * freedom / rows
-
-
-def _as_margins(Y: Array) -> Array:
-    """The matrix that turns scores into a logit for each class. One output stands for two."""
-    return np.array([[-0.5, 0.5]]) if Y.shape[1] == 1 else np.eye(Y.shape[1])
-
-
-def softmax_calibration(
-    Y: Array, scores: Array, weights: Array, has_offsets: bool
-) -> tuple[float, float, Array]:
-    """The least mean log loss of `softmax(sharpness · (scores + offsets))`, with that sharpness
-    and those offsets (outputs,). The labels `Y` are ±1; one output stands for two classes.
-
-    This is Platt's (1999) scaling, whose smoothed labels keep it finite for separable classes.
-    """
-    to_logits = _as_margins(Y)
-    smoothing, shares = 1 / (len(Y) + 2), weights / weights.sum()
-    labels = (Y @ to_logits > 0) * (1 - smoothing) + smoothing / to_logits.shape[1]
-    level = shares @ scores * has_offsets  # about which the two parameters hardly interact
-    margins = (scores - level) @ to_logits
-    ridge = 0.1 / len(Y)  # a normal prior on each class's logit, with a deviation of about 3
-
-    def loss(vector: Array) -> tuple[float, Array]:
-        sharpness, biases = np.exp(vector[0]), vector[1:]
-        logs = special.log_softmax(sharpness * margins + biases @ to_logits, axis=1)
-        pulls = (np.exp(logs) - labels) * shares[:, None]
-        gradient = np.append(
-            sharpness * np.vdot(pulls, margins), to_logits @ pulls.sum(axis=0) + ridge * biases
-        )
-        return float(ridge * biases @ biases / 2 - shares @ (labels * logs).sum(axis=1)), gradient
-
-    bounds = [_LOG_SHARPNESS, *[(None, None) if has_offsets else (0, 0)] * Y.shape[1]]
-    start = np.append(1.0, np.zeros(Y.shape[1]))
-    found = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
-    sharpness = float(np.exp(found.x[0]))
-    return float(found.fun), sharpness, found.x[1:] / sharpness - level
 
 
 class Score(NamedTuple):
@@ -84,16 +49,18 @@ class Score(NamedTuple):
 class Yardstick:
     """Judges predictions of the `values`, which are labels of ±1 if it `is_for_classes`.
 
-    A classifier `has_offsets` if a constant may be added to its scores.
+    A classifier `has_offsets` if its scores may be scaled and shifted. Where the values were drawn
+    with unequal chances, each counts in proportion to its entry of `factors`.
     """
 
     values: Values
     is_for_classes: bool
     has_offsets: bool
+    factors: Array | float = 1.0
 
     @cached_property
     def votes(self) -> Array:
-        return limited(self.values.weights)
+        return limited(self.values.weights) * self.factors
 
     def __call__(self, predictions: Array) -> Score:
         """For classes the loss is the log loss. Otherwise it is the log of the root mean squared
@@ -103,17 +70,16 @@ class Yardstick:
             return Score(np.inf, 0 * shares, np.ones(len(Y)))
         squares = self._squares(predictions)
         if self.is_for_classes:
-            loss, sharpness, offsets = self.calibration(predictions)
-            logs = special.log_softmax(sharpness * (predictions + offsets) @ _as_margins(Y), axis=1)
-            parts = -shares * (logs * (Y @ _as_margins(Y) > 0)).sum(axis=1)
+            softmax, is_own = self.softmax(predictions), Y @ as_logits(Y) > 0
+            loss, parts = softmax.loss, -shares * softmax.log_probabilities(predictions)[is_own]
         else:
             unexplained = squares.sum(axis=0) + _ROUNDING
             loss = float(np.log(unexplained).mean()) / 2
             parts = (squares / unexplained).mean(axis=1) / 2
         return Score(loss, parts - shares * parts.sum(), squares.sum(axis=1))
 
-    def calibration(self, predictions: Array) -> tuple[float, float, Array]:
-        return softmax_calibration(self.values.Y, predictions, self.votes, self.has_offsets)
+    def softmax(self, predictions: Array) -> Softmax:
+        return fitted_softmax(self.values.Y, predictions, self.votes, self.has_offsets)
 
     def _squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².

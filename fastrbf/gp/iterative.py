@@ -75,15 +75,16 @@ def conjugate_gradients(
 
     theta, (gradient, found) = start, descent(start)
     freedom = len(root) - np.square(solve_triangular(root, penalty.T, trans="T")).sum()
-    enough = _UNSOLVED * freedom * found.squares / found.values
+    squares = found.squares
     direction = cho_solve((root, False), gradient, check_finite=False)
     left = (gradient * direction).sum(axis=0)
     for _ in range(_MOST_PASSES):
-        if (left <= enough).all():
+        if (left <= _UNSOLVED * freedom * squares / found.values).all():
             return theta
         curvature = gradient - descent(theta + direction)[0]
         step = left / ((direction * curvature).sum(axis=0) + 1e-300)
         theta, gradient = theta + step * direction, gradient - step * curvature
+        squares = squares - step * left
         preconditioned = cho_solve((root, False), gradient, check_finite=False)
         before, left = left, (gradient * preconditioned).sum(axis=0)
         direction = preconditioned + left / (before + 1e-300) * direction

@@ -28,8 +28,8 @@ _FEW = 500  # rows that show the shape of a column's distribution
 class Transforms:
     """Maps of the `inputs` and the `targets`, and how much of the rest of a sample is believed.
 
-    Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. That
-    is ten times the ninetieth percentile, against which heavier ones are then measured. Slopes
+    Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. Heavier
+    ones are measured against a tenth of that. Slopes
     are kept if it `has_slopes`.
     """
 

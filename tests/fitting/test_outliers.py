@@ -43,6 +43,13 @@ def test_codes_for_missing_targets_with_any_number_of_inputs(inputs, code, rng):
     assert rmse(model.predict(Q), clean.predict(Q)) < 0.1
 
 
+@pytest.mark.parametrize("rows", [10, 14, 18])
+def test_a_code_among_a_few_rows(rows, rng):
+    X = rng.uniform(-1, 1, (rows, 2))
+    y = np.append(-999, 1 + X[1:, 0] + 0.1 * rng.normal(size=rows - 1))
+    assert RBFRegressor().fit(X, y).outliers_.tolist() == [0]
+
+
 @pytest.mark.parametrize("outputs", [2, 25, 200])
 def test_a_failed_run_with_any_number_of_outputs(outputs, rng):
     def field(U):

@@ -78,3 +78,21 @@ def test_a_level_set_cannot_be_warped(rng):
     X /= np.linalg.norm(X, axis=1, keepdims=True)
     with pytest.warns(UserWarning, match="`warp=True` has no effect, as only the `gradients` vary"):
         RBFRegressor(warp=True).fit(X, np.zeros(30), gradients=X)
+
+
+@pytest.mark.parametrize(("switch", "shape"), [("robust", (9, 2)), ("refine", (12, 12))])
+def test_a_true_that_too_few_rows_rule_out_warns(switch, shape, rng):
+    with pytest.warns(UserWarning, match=f"`{switch}=True` has no effect, as there are"):
+        RBFRegressor(**{switch: True}).fit(rng.normal(size=shape), rng.normal(size=shape[0]))
+
+
+def test_classes_of_one_row_do_not_make_large_ones_interpolate(rng):
+    X = rng.normal(size=(110, 2))
+    labels = np.append(X[:60, 0] + rng.normal(size=60) > 0, np.arange(2, 52))
+    assert not RBFClassifier().fit(X, labels).choices_["noise_free"]
+
+
+def test_tiny_classes_keep_the_users_ridge(rng):
+    X, labels = rng.normal(size=(8, 2)), np.arange(8) // 2
+    light, heavy = (RBFClassifier(spread=1, alpha=a, n_terms=4).fit(X, labels) for a in (0.01, 100))
+    assert np.abs(heavy.coef_).sum() < np.abs(light.coef_).sum() / 10

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen
 from scipy.stats import qmc
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from fastrbf import RBFClassifier, RBFInterpolator, RBFRegressor
@@ -310,3 +310,70 @@ def test_noisy_rows_said_to_be_exact_and_monotone_give_a_monotone_model(rng):
     X = rng.random((300, 1))
     y = np.sin(3 * X[:, 0]) + 0.1 * rng.normal(size=300)
     assert RBFRegressor(noise=0, monotonic_cst=[1]).fit(X, y).gradient(X).min() > -1e-3
+
+
+@pytest.mark.parametrize("share", [0.02, 0.06, 0.3])
+def test_weights_that_balance_the_classes_balance_the_probabilities(share, rng):
+    X = rng.normal(size=(1000, 3))
+    labels = np.argsort(np.argsort(-X[:, 0] - rng.normal(size=1000))) < 1000 * share
+    weights = np.where(labels, 1 / share, 1 / (1 - share))
+    found = RBFClassifier().fit(X, labels, weights).predict_proba(X)[:, 1]
+    assert np.average(found, weights=weights) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("counts", [[400, 100], [401, 100], [120, 30]])
+def test_round_counts_of_equal_rows_are_as_many_observations(counts):
+    X = np.repeat([[0.0], [1]], sum(counts), axis=0)
+    labels = np.repeat([0, 1, 1, 0], counts + counts)
+    assert_allclose(RBFRegressor().fit(X, labels).predict([[0], [1]]), [0.2, 0.8], atol=0.02)
+    found = RBFClassifier().fit(X, labels).predict_proba([[0], [1]])[:, 1]
+    assert_allclose(found, [0.2, 0.8], atol=0.02)
+
+
+@pytest.mark.parametrize("weight", [2, 3, 5])
+def test_a_weight_is_no_evidence_that_there_is_no_noise(weight):
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.uniform(-1, 1, (16, 2))
+        y, weights = X @ [2, 1] + 0.3 * rng.normal(size=16), np.append(weight, np.ones(15))
+        assert not RBFRegressor().fit(X, y, weights).choices_["noise_free"]
+
+
+@pytest.mark.parametrize("rows", [1000, 6000, pytest.param(40_000, marks=pytest.mark.slow)])
+def test_a_small_clear_class_beside_noisy_ones_is_predicted(rows, rng):
+    X, blob = rng.normal(size=(rows, 2)), rng.normal(6, 0.5, (220, 2))
+    labels = (X[:, 0] + rng.normal(size=rows) > 0).astype(int)
+    X[:20], labels[:20] = blob[:20], 2
+    assert RBFClassifier().fit(X, labels).predict_proba(blob[20:])[:, 2].mean() > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "logit"), [(10_000, 6.5), (30_000, 7.5)])
+def test_very_rare_events_get_probabilities_near_those_of_logistic_regression(rows, logit, rng):
+    X = rng.normal(size=(rows + 100_000, 3))
+    labels = rng.logistic(size=len(X)) < 1.5 * X[:, 0] - logit
+    ours, peer = (
+        log_loss(labels[rows:], model.fit(X[:rows], labels[:rows]).predict_proba(X[rows:]))
+        for model in (RBFClassifier(), LogisticRegression())
+    )
+    assert ours < 1.07 * peer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_the_tail_of_the_noise_does_not_mislead_a_large_fit(seed):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.uniform(-1, 1, (2, 40_000, 3))
+    y = np.sin(3 * X[:, 0]) + rng.standard_t(2.5, len(X))
+    assert rmse(RBFRegressor(warp=False).fit(X, y).predict(Q), np.sin(3 * Q[:, 0])) < 0.12
+
+
+@pytest.mark.parametrize("limit", ["n_terms", "max_terms"])
+@pytest.mark.parametrize("seed", [0, 1, 18])
+def test_nodes_move_where_exact_slopes_make_the_widths_too_wide_to_select_with(limit, seed):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.uniform(-1, 1, (60, 2)), rng.uniform(-1, 1, (2000, 2))
+    y, truth = (np.sin(3 * A[:, 0]) + A[:, 1] ** 2 for A in (X, Q))
+    slopes = np.column_stack([3 * np.cos(3 * X[:, 0]), 2 * X[:, 1]])
+    model = RBFRegressor(**{limit: 25}).fit(X, y + 0.1 * rng.normal(size=60), gradients=slopes)
+    assert rmse(model.predict(Q), truth) < 0.04
+    assert limit == "max_terms" or len(model.centers_) == 25

@@ -101,13 +101,15 @@ def test_neighbours(rng):
 
 
 @pytest.mark.parametrize("symmetry", [None, "odd"])
-@pytest.mark.parametrize(("most", "least", "passes"), [(12, 2, 9), (1, 3, 3)])
+@pytest.mark.parametrize(("most", "least", "passes"), [(12, 2, 14), (1, 3, 3)])
+@pytest.mark.parametrize("heaviest", [1, 1e9])
 def test_passes_come_far_nearer_to_the_summarys_mean_than_its_noise_or_give_way_to_it(
-    most, least, passes, symmetry, monkeypatch, rng
+    most, least, passes, heaviest, symmetry, monkeypatch, rng
 ):
     X, weights = rng.uniform(-1, 1, (8000, 2)), rng.uniform(0.5, 2, 8000)
     truth = np.sin(3 * X) * [1, 1e4]
     Y = truth + [0.2, 3e3] * rng.normal(size=X.shape) / np.sqrt(weights)[:, None]
+    weights[-1] *= heaviest
     rows, calls = Sample.of(X, Y, weights, np.arange(8000)), []
     process, few = (
         replace(process_of(rows, symmetry=symmetry), noise=0.05),

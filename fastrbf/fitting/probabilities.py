@@ -1,0 +1,66 @@
+"""Class probabilities from a classifier's scores, which were fitted to labels of ±1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from .._runtime.types import Array
+
+# Of scores with a deviation of 1: from those that say nothing to probabilities of 0 and 1.
+_LOG_SHARPNESS = -5.0, 5.0
+_LOGIT_PRECISION = 0.1  # of a normal prior on each class's logit, whose deviation is then about 3
+_SCALE_PRECISION = 10.0  # likewise for the log of its scale: a deviation of 30% about their mean
+
+
+def as_logits(Y: Array) -> Array:
+    """The matrix that turns scores into a logit for each class. One output stands for two."""
+    return np.array([[-0.5, 0.5]]) if Y.shape[1] == 1 else np.eye(Y.shape[1])
+
+
+class Softmax(NamedTuple):
+    """The probabilities `softmax(sharpness · (scales · scores + offsets))`, and their mean log
+    `loss`. The `scales` and `offsets` are (outputs,)."""
+
+    loss: float
+    sharpness: float
+    scales: Array
+    offsets: Array
+
+    def log_probabilities(self, scores: Array) -> Array:
+        logits = self.sharpness * (self.scales * scores + self.offsets)
+        return np.asarray(special.log_softmax(logits @ as_logits(scores), axis=1))
+
+
+def fitted_softmax(Y: Array, scores: Array, weights: Array, is_free: bool) -> Softmax:
+    """The one of least log loss for the labels `Y`. Its scales are 1 and its offsets 0 unless it
+    `is_free`. A class that is easy to tell needs a larger scale than classes that overlap.
+
+    This is Platt's (1999) scaling, whose smoothed labels keep it finite for separable classes.
+    """
+    to_logits, (count, outputs) = as_logits(Y), Y.shape
+    smoothing, shares = 1 / (count + 2), weights / weights.sum()
+    labels = (Y @ to_logits > 0) * (1 - smoothing) + smoothing / to_logits.shape[1]
+    level = shares @ scores * is_free  # about which the scales and the offsets hardly interact
+    unit = max(float(np.sqrt(shares @ np.square(scores - level).mean(axis=1))), 1e-6)
+    margins = (scores - level) / unit
+    ties = np.eye(outputs) if is_free else np.ones((outputs, 1))  # from parameters to log scales
+    first = ties.shape[1]
+
+    def loss(vector: Array) -> tuple[float, Array]:
+        """Summed over the values."""
+        logs, biases = ties @ vector[:first], vector[first:]
+        scaled, apart = margins * np.exp(logs), logs - logs.mean()
+        found = special.log_softmax((scaled + biases) @ to_logits, axis=1)
+        pulls = count * shares[:, None] * (np.exp(found) - labels) @ to_logits.T
+        by_logs = (pulls * scaled).sum(axis=0) + _SCALE_PRECISION * apart
+        gradient = np.append(by_logs @ ties, pulls.sum(axis=0) + _LOGIT_PRECISION * biases)
+        prior = (_LOGIT_PRECISION * biases @ biases + _SCALE_PRECISION * apart @ apart) / 2
+        return float(prior - count * shares @ (labels * found).sum(axis=1)), gradient
+
+    bounds = [_LOG_SHARPNESS] * first + [(None, None) if is_free else (0, 0)] * outputs
+    found = optimize.minimize(loss, np.zeros(first + outputs), jac=True, bounds=bounds, tol=1e-6)
+    logs = ties @ found.x[:first]
+    sharpness, scales = float(np.exp(logs.mean())) / unit, np.exp(logs - logs.mean())
+    offsets = found.x[first:] / sharpness - scales * level
+    return Softmax(float(found.fun) / count, sharpness, scales, offsets)
