@@ -32,13 +32,14 @@ class Softmax(NamedTuple):
         return np.asarray(special.log_softmax(logits @ as_logits(scores), axis=1))
 
 
-def fitted_softmax(Y: Array, scores: Array, weights: Array, is_free: bool) -> Softmax:
-    """The one of least log loss for the labels `Y`. Its scales are 1 and its offsets 0 unless it
-    `is_free`. A class that is easy to tell needs a larger scale than classes that overlap.
+def fitted_softmax(Y: Array, scores: Array, weights: Array, count: float, is_free: bool) -> Softmax:
+    """The one of least log loss for the labels `Y`, which stand for `count` values. Its scales are
+    1 and its offsets 0 unless it `is_free`. A class that is easy to tell needs a larger scale than
+    classes that overlap.
 
     This is Platt's (1999) scaling, whose smoothed labels keep it finite for separable classes.
     """
-    to_logits, (count, outputs) = as_logits(Y), Y.shape
+    to_logits, outputs = as_logits(Y), Y.shape[1]
     smoothing, shares = 1 / (count + 2), weights / weights.sum()
     labels = (Y @ to_logits > 0) * (1 - smoothing) + smoothing / to_logits.shape[1]
     level = shares @ scores * is_free  # about which the scales and the offsets hardly interact

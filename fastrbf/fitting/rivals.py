@@ -26,13 +26,14 @@ from .candidates import Candidate, CrossValidation, Scored
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
+_NARROW = 0.05  # of the usual width
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 _LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
-_ROWS_PER_ANGLE = 5  # with fewer, the angles alone could fit the rows that are held out
+_ROWS_PER_ANGLE = 7  # with fewer, the angles alone could fit the rows that are held out
 
 
 def _fresh(cv: CrossValidation, space: Space, like: Process) -> Process:
@@ -77,6 +78,14 @@ def with_even_noise(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]
     if np.ptp(weights := cv.overview.values.weights):
         transforms = replace(best.transforms, even_below=vote_limit(weights))
         yield from _transformed(cv, best, transforms, best.process.space.ties)
+
+
+def with_usual_widths(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """The likelihood has many optima, and one with very narrow widths may only be fitting noise."""
+    old = best.process
+    if (old.spread < _NARROW * usual_spread(old.space)).any():
+        start = replace(_fresh(cv, old.space, old), noise=1.0)
+        yield cv.tuned(replace(best, process=start))
 
 
 def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
@@ -202,10 +211,12 @@ class Rival(NamedTuple):
 
 
 # In their order. A transform changes how the model extrapolates, which held-out rows hardly test,
-# so it must win clearly. What the user has supplied is believed unless it loses clearly.
+# so it must win clearly. What the user has supplied is believed unless it loses clearly, and so
+# are usual widths.
 RIVALS = [
     Rival(with_slopes, "rivals", -1.0),
     Rival(with_even_noise, "even noise"),
+    Rival(with_usual_widths, "tune widths", -1.0),
     Rival(whitened, "warp inputs", 1.0),
     Rival(with_other_kernels, "other kernels"),
     Rival(with_asinh, "rivals", 1.0),

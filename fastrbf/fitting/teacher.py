@@ -109,6 +109,13 @@ class Teacher:
         return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))
 
 
+def require_room(training: Training, count: int) -> None:
+    """For a teacher with so many candidates: one matrix of them if it is exact, and else six."""
+    matrices = 1 if training.is_whole and count >= len(training.sample) else 6
+    what = f"A fit with {count:,} candidates"
+    require_memory(8.0 * matrices * count**2, what, "Lower `max_candidates`.")
+
+
 @dataclass(frozen=True, eq=False)
 class TeacherFactory:
     """Makes teachers for these rows. All are judged at the same points, by the `yardstick`."""
@@ -148,10 +155,7 @@ class TeacherFactory:
 
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
         count = min(count, len(sample) + len(sample.slopes.Y))
-        factor = 8.0 if self.training.is_whole and count >= len(sample) else 48.0
-        require_memory(
-            factor * count**2, f"A fit with {count:,} candidates", "Lower `max_candidates`."
-        )
+        require_room(self.training, count)
         return inducing_points(process, sample, count, self.rng, self.found.importance)
 
     def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:

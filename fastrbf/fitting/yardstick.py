@@ -79,7 +79,9 @@ class Yardstick:
         return Score(loss, parts - shares * parts.sum(), squares.sum(axis=1))
 
     def softmax(self, predictions: Array) -> Softmax:
-        return fitted_softmax(self.values.Y, predictions, self.votes, self.has_offsets)
+        factors = self.factors * np.ones(len(predictions))
+        count = factors.sum() / factors.min()
+        return fitted_softmax(self.values.Y, predictions, self.votes, count, self.has_offsets)
 
     def _squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².

@@ -33,10 +33,12 @@ def test_defaults_on_many_rows(noise, bound, rng):
 
 @pytest.mark.slow
 def test_detail_that_only_many_rows_show(rng):
-    X, Q = rng.uniform(-1, 1, (2, 12_000, 2))
-    y, expected = (3 * A[:, 1] + np.sin(2 * A[:, 0]) + 0.25 * np.sin(40 * A[:, 0]) for A in (X, Q))
-    model = RBFRegressor(max_candidates=400).fit(X, y + rng.normal(size=len(y)))
-    assert reference.rmse(model.predict(Q), expected) < 0.14  # the ripple alone is 0.18
+    errors = []
+    for X, Q in rng.uniform(-1, 1, (3, 2, 12_000, 2)):
+        y, truth = (3 * A[:, 1] + np.sin(2 * A[:, 0]) + 0.4 * np.sin(40 * A[:, 0]) for A in (X, Q))
+        model = RBFRegressor(max_candidates=400).fit(X, y + rng.normal(size=len(y)))
+        errors.append(reference.rmse(model.predict(Q), truth))
+    assert np.median(errors) < 0.14  # the ripple alone is 0.28
 
 
 @pytest.mark.slow
@@ -51,6 +53,7 @@ def test_a_mapped_file_is_not_loaded(rng, tmp_path, peak_bytes):
 
 
 @pytest.mark.slow
-def test_too_many_candidates_are_refused_at_once(rng):
+def test_too_many_candidates_are_refused_at_once(rng, monkeypatch):
+    monkeypatch.setattr("fastrbf.fitting.pipeline.surveyed", None)  # the first costly stage
     with pytest.raises(MemoryError, match=r"GB.*`max_candidates`"):
         RBFRegressor(max_candidates=10**6).fit(*problem(rng, 10**6))

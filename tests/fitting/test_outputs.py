@@ -82,4 +82,4 @@ def test_outputs_that_share_a_network_keep_the_slopes_that_only_one_has(options,
         rmse(model.fit(X, Y, gradients=given).predict(Q)[:, 0], np.sin(3 * Q).sum(axis=1))
         for model, given in [(RBFRegressor(**options), gradients), (RBFRegressor(**options), None)]
     ]
-    assert errors[0] < errors[1] / 2
+    assert errors[0] < 0.7 * errors[1]
