@@ -102,6 +102,12 @@ def next_item(counters: Array, thread: int, finished: int) -> int:
         waits += 1
 
 
+@inline
+def direction(counters: Array) -> int:
+    """The step, 1 or -1, from a thread's item to the one that it is likely to take next."""
+    return -1 if counters[0, _BACKWARDS] else 1
+
+
 class RepeatedLoop:
     """Runs `loop(*args, counters, thread)`, a kernel that takes its items from `next_item`.
 

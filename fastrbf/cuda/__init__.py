@@ -1,5 +1,6 @@
 """The GPU path. Nothing here touches CUDA until `device="cuda"` is asked for."""
 
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -7,6 +8,7 @@ from numba import config
 
 from .._inputs.options import choice
 from ..basis.centers import Centers
+from ..selection.problem import Options
 
 
 def checked_device(device: Any) -> str:
@@ -35,10 +37,10 @@ def centers_on(device: str, centers: Centers) -> Any:
     return DeviceCenters(centers)
 
 
-def screen_on(device: str) -> Any:
+def screen_on(device: str, options: Options) -> Any:
     """What `Problem.screen` takes for a checked `device`."""
     if device == "cpu":
         return None
     from .screen import DeviceScreen
 
-    return DeviceScreen
+    return partial(DeviceScreen, options)

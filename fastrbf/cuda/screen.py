@@ -27,7 +27,7 @@ def _require_room(size: float) -> None:
 class DeviceScreen:
     """The GPU's `Screen`."""
 
-    def __init__(self, problem: Problem, options: Options, table: Array) -> None:
+    def __init__(self, options: Options, problem: Problem, table: Array) -> None:
         self.count, self.table, self.penalties = problem.count, table, None
         self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)
@@ -57,7 +57,7 @@ class DeviceScreen:
         launch(normalize, self.count, THREADS)(self.W, self.bounds)
         table[NORM, : self.count] = self.bounds.copy_to_host()
 
-    def sweep(self, basis: Basis, closed: Array) -> Array:
+    def sweep(self, basis: Basis) -> Array:
         if self.penalties is None:  # they are set once the norms are known
             self.penalties = cuda.to_device(self.table)
         used = basis.rows + len(basis.chosen) * basis.ridged
@@ -66,12 +66,7 @@ class DeviceScreen:
         launch(sweep, self.count, SWEEP_THREADS)(
             self.W, basis.rows, state, self.penalties, basis.loo, basis.beta, size, self.bounds
         )
-        found = np.pad(self.bounds.copy_to_host(), (0, len(closed) - self.count))
-        self.on_host = np.where(closed, np.inf, found)
-        return self.on_host
-
-    def under(self, score: float) -> Array:
-        return np.flatnonzero(self.on_host < score)
+        return np.pad(self.bounds.copy_to_host(), (0, self.table.shape[1] - self.count))
 
     def close(self) -> None:
         del self.W

@@ -77,7 +77,7 @@ class LeastSquares:
                 ridge=ridge,
                 sizes=dictionary.sizes * (0.0 if ridge is None else np.sqrt(rows)),
                 forced=dictionary.forced,
-                screen=screen_on(device),
+                screen=screen_on(device, options),
                 on_term=(lambda value: tick(f"criterion {value:.4g}")) if verbose else None,
             )
             found = select(problem, options, rule or rule_for(options, problem))

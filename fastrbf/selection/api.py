@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from .._inputs.arrays import doubles, finite, numeric
 from .._inputs.labels import require_aligned
-from .._runtime.blas import blas_threads
 from .._runtime.memory import require_memory
 from .evidence import select
 from .problem import Options, Problem
@@ -86,6 +85,5 @@ def forward_select(
         targets=targets.reshape(rows, -1).T,
         ridge=None if options.alpha is None else np.full(count, options.alpha),
     )
-    with blas_threads(1):
-        selection = select(problem, options, rule_for(options, problem))
+    selection = select(problem, options, rule_for(options, problem))
     return replace(selection, coef=selection.coef[:, 0]) if targets.ndim == 1 else selection

@@ -40,7 +40,7 @@ class Candidates:
     def __init__(self, problem: Problem, options: Options, lambdas: Array | None) -> None:
         self.problem = problem
         self.table = table = np.zeros((TABLE_ROWS, round_up(problem.count, WIDE)))
-        self.screen = (problem.screen or Screen)(problem, options, table)
+        self.screen = (problem.screen or Screen)(problem, table)
         norms = table[NORM]
         _refuse_unsquarable(problem, norms)
         sizes = norms.copy()
@@ -65,7 +65,7 @@ class Candidates:
         """Add candidate `j` to the basis, whatever its score; return whether it could be."""
         if self.closed[j]:
             return False
-        self.screen.sweep(basis, self.closed)
+        self.screen.sweep(basis)
         self.closed[j] = True
         return basis.accept(self._trial(basis, np.array([j])), 0)
 
@@ -75,7 +75,8 @@ class Candidates:
         Candidates are scored exactly, least bound first, until no bound is below the least score.
         Of equal scores the first wins, as in plain modified Gram-Schmidt.
         """
-        bounds = self.screen.sweep(basis, self.closed)
+        bounds = self.screen.sweep(basis)
+        np.putmask(bounds, self.closed, np.inf)
         while bounds[winner := bounds.argmin()] < np.inf:
             which, scored, least = np.array([winner]), [], math.inf
             while len(which):
@@ -88,7 +89,7 @@ class Candidates:
                 if (trial.scores[b], which[b]) <= (least, winner):
                     least, winner, best = trial.scores[b], which[b], (trial, int(b))
                 bounds[which] = np.inf
-                which = self.screen.under(least)
+                which = (bounds < least).nonzero()[0]
                 if len(which) > _BATCH:
                     which = np.sort(which[bounds[which].argpartition(_BATCH)[:_BATCH]])
             self.closed[winner] = True

@@ -173,11 +173,10 @@ class Trial(NamedTuple):
     needs_refresh: bool  # whether any is dependent, or stale in the screen
 
 
-def grown(array: Array, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    """A copy, padded with zeros."""
-    copy = aligned_zeros(shape, dtype)
-    copy[: array.shape[0], : array.shape[1]] = array
-    return copy
+def _grown(array: Array, shape: tuple[int, int]) -> Array:
+    grown = aligned_zeros(shape)
+    grown[: array.shape[0], : array.shape[1]] = array
+    return grown
 
 
 class Basis:
@@ -209,9 +208,9 @@ class Basis:
         self.vectors.append(aligned_zeros((_BLOCK, width)))
         # A ridge makes all columns independent, so dependence is judged on the data rows alone.
         self.span.append(aligned_zeros((_BLOCK, self.rows * self.ridged)))
-        self.factor = grown(self.factor, (room, room))
-        self.weights = grown(self.weights, (room, len(self.targets)))
-        self.state = grown(self.state, (RESIDUALS + 2 * len(self.targets), width))
+        self.factor = _grown(self.factor, (room, room))
+        self.weights = _grown(self.weights, (room, len(self.targets)))
+        self.state = _grown(self.state, (RESIDUALS + 2 * len(self.targets), width))
 
     def rewind(self) -> None:
         """Forget the fit and keep the terms, so that `fit_term` can repeat it with other λ."""
@@ -234,16 +233,6 @@ class Basis:
         for first, block in zip(range(0, terms, _BLOCK), blocks, strict=False):
             used = min(self.rows + terms, block.shape[1])
             _project(block, min(_BLOCK, terms - first), used, W, C, first)
-
-    @property
-    def latest(self) -> Array:
-        """The last term chosen, or zeros."""
-        return self.state[LATEST]
-
-    def orthogonalized(self, W: Array) -> Array:
-        """Each row of `W` is overwritten by its part outside the chosen terms."""
-        self._orthogonalize(self.vectors, W, np.zeros((len(W), len(self.factor))))
-        return W
 
     def trial(self, which: Array, columns: Array, stale: Array) -> Trial:
         count = len(which)

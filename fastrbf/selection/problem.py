@@ -86,7 +86,7 @@ class Problem:
     forced: int = 0
     observations: float | None = None
     enough: float | None = None
-    screen: Callable[["Problem", Options, Array], Any] | None = None
+    screen: Callable[["Problem", Array], Any] | None = None
     on_term: Callable[[float], object] | None = None
 
     def narrowed(self, chosen: Array) -> "Problem":
