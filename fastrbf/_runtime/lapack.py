@@ -13,47 +13,76 @@ from numba.extending import get_cython_function_address
 from .compiling import require_shapes
 from .types import Array
 
+_SMALL_TRIANGLE = 100  # rows; OpenBLAS inverts a larger one at a fifth of the speed of its products
+
 
 @functools.cache
-def _routine(name: str, arguments: int) -> Any:
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+def _routine(library: str, name: str, arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
-def _call(name: str, *arguments: int | Array, flags: bytes = b"U") -> bool:
+def _pointer(value: int | float | Array) -> Any:
+    if not isinstance(value, np.ndarray):
+        return ctypes.byref(
+            ctypes.c_int(value) if isinstance(value, int) else ctypes.c_double(value)
+        )
+    is_dense = value.shape[-1] <= 1 or value.strides[-1] == 8
+    require_shapes(value.dtype == np.float64 and value.flags.behaved and is_dense)
+    return value.ctypes.data
+
+
+def _call(library: str, name: str, flags: bytes, *arguments: int | float | Array) -> None:
     """Fortran sees the transpose, so its triangle is the upper one."""
-    arrays = [a for a in arguments if isinstance(a, np.ndarray)]
-    require_shapes(all(a.dtype == np.float64 and a.flags.carray for a in arrays))
-    status = ctypes.c_int()
-    pointers = [
-        a.ctypes.data if isinstance(a, np.ndarray) else ctypes.byref(ctypes.c_int(a))
-        for a in arguments
-    ]
     letters = [bytes([flag]) for flag in flags]
-    _routine(name, len(flags) + len(arguments) + 1)(*letters, *pointers, ctypes.byref(status))
-    return status.value == 0
+    _routine(library, name, len(flags) + len(arguments))(*letters, *map(_pointer, arguments))
+
+
+def _lapack(name: str, flags: bytes, *arguments: int | Array) -> bool:
+    """Whether it succeeded."""
+    status = np.zeros(1)  # room for an integer of any width
+    _call("lapack", name, flags, *arguments, status)
+    return not status.view(np.int64)[0]
+
+
+def _stride(A: Array) -> int:
+    return max(A.strides[0] // 8, A.shape[1])
 
 
 def factorize(A: Array) -> bool:
     """Overwrite `A` with its Cholesky factor; return whether it was positive definite."""
-    return _call("dpotrf", len(A), A, len(A))
+    return _lapack("dpotrf", b"U", len(A), A, _stride(A))
 
 
 def solved(factor: Array, rows: Array) -> Array:
     """`A⁻¹ b` for each row b, from the factor of `A`."""
     out, n = np.array(rows, order="C"), len(factor)
     require_shapes(out.shape[1] == n)
-    _call("dpotrs", n, len(out), factor, n, out, n)
+    _lapack("dpotrs", b"U", n, len(out), factor, _stride(factor), out, n)
     return out
+
+
+def _invert_lower(L: Array) -> None:
+    """In place, by halves: the inverse of `[[A, 0], [B, C]]` is `[[A⁻¹, 0], [−C⁻¹ B A⁻¹, C⁻¹]]`."""
+    half, stride = len(L) // 2, _stride(L)
+    if len(L) <= _SMALL_TRIANGLE:
+        _lapack("dtrtri", b"UN", len(L), L, stride)
+        return
+    A, B, C = L[:half, :half], L[half:, :half], L[half:, half:]
+    _invert_lower(A)
+    _invert_lower(C)
+    _call("blas", "dtrmm", b"LUNN", half, len(C), -1.0, A, stride, B, stride)
+    _call("blas", "dtrmm", b"RUNN", half, len(C), 1.0, C, stride, B, stride)
 
 
 def invert(factor: Array) -> None:
     """Overwrite the factor of `A` with the lower triangle of `A⁻¹`."""
-    _call("dpotri", len(factor), factor, len(factor))
+    _invert_lower(factor)
+    _lapack("dlauum", b"U", len(factor), factor, _stride(factor))
 
 
 def invert_triangle(factor: Array) -> Array:
     """Overwrite a factor with its own inverse, with zeros above the diagonal, and return it."""
-    _call("dtrtri", len(factor), factor, len(factor), flags=b"UN")
+    _invert_lower(factor)
     factor *= np.tri(len(factor), dtype=bool)
     return factor

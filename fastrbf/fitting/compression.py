@@ -30,8 +30,9 @@ from .varpro import Approximation, Layout, Solution
 
 _FIRST_NODES = 6
 _SMALL_ALREADY = 24  # nodes; so few stay on their rows, as moving them would gain little
+_CHOICES = 10  # candidates for each node, among which a search for the first few chooses
 _MOST_NODES = 256  # that move; a step's cost grows as their square
-_STEPS, _SIZED_STEPS = 35, 300  # in a round; and in the last, if the size is limited
+_STEPS, _SIZED_STEPS = 15, 150  # in a round; and in the last, if the size is limited
 _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
@@ -113,6 +114,10 @@ def selected(match: Match, plan: Plan, options: Options, by_summary: bool = Fals
     the user has asked for the inputs as candidates.
     """
     dictionary, process = match.dictionary, match.teacher.posterior.process
+    if options.max_terms and not plan.options.limit:
+        count, affine = len(dictionary.sizes), dictionary.affine
+        step = max(count // (_CHOICES * options.max_terms), 1)
+        dictionary = dictionary.take(np.r_[:affine, affine:count:step])
     has_fixed_trend = not plan.switches["linear"]
     start, ridge = match.start(has_fixed_trend), _RIDGE * process.noise * dictionary.sizes**2
     if has_fixed_trend:
@@ -195,9 +200,8 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
         while True:
             count = len(layout.centers)
             enough = 0.0 if options.n_terms else match.tolerance(count)
-            found = problem.moved(
-                layout, _SIZED_STEPS if count == options.limit else _STEPS, enough
-            )
+            steps = _SIZED_STEPS if count == options.limit else _STEPS
+            found = problem.moved(layout, steps, enough)
             tick(f"{count} centres")
             if not found.error > enough or count >= most:
                 break

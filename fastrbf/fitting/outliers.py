@@ -20,7 +20,7 @@ from ..data.sample import Sample
 from ..gp.process import Observations, Process
 from ..gp.system import System
 
-BLOCK = 320  # neighbours whose covariance is factorised together
+BLOCK = 200  # neighbours whose covariance is factorised together
 FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors

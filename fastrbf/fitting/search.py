@@ -21,7 +21,7 @@ _FEW, PILOT = 150, 400  # points on which the starts compete, and on which the b
 _ORDINARY = 5.0  # times the mean squared error; favouring smaller ones would only favour noise
 _NEIGHBORS = 3  # among which a point at the edge of a region has one inside it
 _OVERVIEW = 2000  # points
-_MOST_BLOCKS = 8  # of neighbours
+_MOST_BLOCKS = 10  # of neighbours
 
 
 def overview(sample: Sample, rng: np.random.Generator) -> Sample:
@@ -64,7 +64,9 @@ def pilot(
         others = cv.finer(found)
     else:
         others = [replace(start.process, space=space)]
-    return replace(cv, blocks=[np.sort(order[:PILOT])]).tuned(found, others)
+    # A larger sample is tuned again, on more of it.
+    count = PILOT if len(sample) <= PILOT else BLOCK
+    return replace(cv, blocks=[np.sort(order[:count])]).tuned(found, others)
 
 
 def importance_of(squares: Array) -> Array:

@@ -30,7 +30,7 @@ from .yardstick import Score, Yardstick
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
 _FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
-_JUDGED = 4096  # points whose held-out errors are computed
+_JUDGED = 2048  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth

@@ -28,6 +28,9 @@ from ..basis.kernels import KernelType, slope
 
 _CHUNK = 1024  # rows summed at a time; it is fixed, so that the threads do not affect the rounding
 _WIDTH_RANGE = 4.0  # a node's log widths stay within this of the process's
+_REACH = 1.6  # times the error that is wanted: further steps seldom gain more
+_CURVATURE_ROWS, _ROWS_PER_NODE = 500, 4  # from which the curvature is estimated
+_DAMPING = 0.02  # of the error, added to each curvature, so that no step is over about 7 widths
 _MEMORY = 15  # steps that L-BFGS remembers
 
 
@@ -186,20 +189,43 @@ class Approximation:
         sums = tiled.transpose(0, 2, 1).reshape(-1, 2, axes)[:count]
         return found, 4 / len(residuals) * nodes.scales**2 * np.array([-sums[:, 0], sums[:, 1]])
 
-    def moved(self, start: Layout, steps: int, enough: float) -> Solution:
-        """After at most this many steps of L-BFGS, or as soon as the error is down to `enough`."""
-        first, origin = self.solved(start), np.array(start)
-        # A node that carries much of the fit takes shorter steps, which evens out the curvature.
-        sizes = np.sqrt(np.square(first.weights[: len(start.centers)]).sum(axis=1))
-        lengths = ((sizes / (np.median(sizes) + 1e-300)) + 0.5)[:, None] ** -0.5
-        lengths = np.array(
-            [lengths * np.exp(start.log_widths).clip(max=1.0), lengths * np.ones(origin.shape[1:])]
+    def _whitening(self, found: Solution) -> Array:
+        """For each node, `H^(−1/2)` (nodes, 2 axes, 2 axes), for the Gauss-Newton curvature H of
+        the error by its own centre and log widths, once the weights have followed (Kaufman
+        1975)."""
+        nodes, (count, axes) = self.nodes(found.layout), found.layout.centers.shape
+        rows = slice(
+            None, None, 1 + len(self.roots) // max(_CURVATURE_ROWS, _ROWS_PER_NODE * count)
         )
-        least, best = math.inf, first
+        P = self.design(nodes, rows)
+        J = np.zeros((count, 2 * axes, len(P)))
+        for image, sign in zip(self.images[:, rows], self.signs, strict=True):
+            steps = (image.T - nodes.points[:, :, None]) * nodes.scales[:, :, None]
+            pulls = (2 * sign * nodes.matrix(image, derivative=True).T * self.roots[rows])[
+                :, None
+            ] * steps
+            J[:, :axes] += pulls * nodes.scales[:, :, None]
+            J[:, axes:] += pulls * steps
+        root = upper_cholesky(P.T @ P + len(P) * self.ridge * np.eye(P.shape[1]))
+        followed = J.reshape(-1, len(P)) @ (P @ lapack.dtrtri(root)[0])
+        followed = followed.reshape(count, 2 * axes, -1)
+        H = J @ J.mT - followed @ followed.mT
+        H *= np.square(found.weights[:count]).sum(axis=1)[:, None, None] / len(P)
+        sizes, vectors = np.linalg.eigh(H)
+        sizes = np.maximum(sizes, 0) + _DAMPING * found.error + self.stiffness + 1e-300
+        return vectors * (found.error / sizes)[:, None] ** 0.5
+
+    def moved(self, start: Layout, steps: int, enough: float) -> Solution:
+        """After about this many steps of L-BFGS, or as soon as the error is down to `enough`. While
+        that is within reach, it takes up to three times as many."""
+        first, origin = self.solved(start), np.array(start)
+        whitening, (count, axes) = self._whitening(first), start.centers.shape
+        least, best, taken = math.inf, first, itertools.count(1)
 
         def objective(vector: Array) -> tuple[float, Array]:
             nonlocal least, best
-            place = origin + lengths * vector.reshape(origin.shape)
+            moves = whitening @ vector.reshape(count, -1, 1)
+            place = origin + moves.reshape(count, 2, axes).swapaxes(0, 1)
             place[1] = np.clip(place[1], -_WIDTH_RANGE, _WIDTH_RANGE)
             found, gradient = self.gradient(Layout(*place))
             away = place - [origin[0], np.zeros(origin.shape[1:])]
@@ -210,21 +236,14 @@ class Approximation:
             )
             if loss < least:
                 least, best = loss, found
-            return math.log(loss := loss + 1e-300), (
-                (gradient + 2 * self.stiffness * away) * lengths
-            ).ravel() / loss
+            gradient = (gradient + 2 * self.stiffness * away).swapaxes(0, 1).reshape(count, 1, -1)
+            return math.log(loss := loss + 1e-300), (gradient @ whitening).ravel() / loss
 
         def check(_: Any) -> None:
-            if best.error <= enough:
+            if best.error <= enough or (next(taken) >= steps and best.error > _REACH * enough):
                 raise StopIteration
 
-        limits = {
-            "maxfun": steps,
-            "maxiter": steps,
-            "ftol": 1e-5,
-            "gtol": 0,
-            "maxcor": _MEMORY,
-        }
+        limits = {"maxfun": 3 * steps, "ftol": 1e-5, "gtol": 0, "maxcor": _MEMORY}
         optimize.minimize(
             objective,
             np.zeros(origin.size),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas, cho_solve, solve_triangular
 
 from .._inputs.rounding import first_equal
 from .._runtime.factorizations import JITTER, quadratic_form, stacked_factor, upper_cholesky
@@ -28,7 +28,7 @@ _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as 
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
 _LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1
 _PASSES_COST = 400  # terms; the usual four or five passes cost as much as a summary of so many
-_PIECE = 256  # points whose leverages are computed at once
+_PIECE = 1024  # points whose leverages are computed at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,12 +169,18 @@ def power(process: Process, centers: Array, X: Array) -> float:
     return float(1 - explained.mean() - 10 * JITTER)
 
 
-def _solution(triangle: Array, penalty: Array) -> tuple[Array, Array]:
-    """From the `triangle` of a summary, which is overwritten: the penalised least-squares weights
-    (terms, outputs), and the root of their precision."""
-    terms, padded = len(penalty), np.zeros(triangle.shape, order="F")
+def _solution(summary: Summary, penalty: Array) -> tuple[Array, Array]:
+    """The weights (terms, outputs) of least squares with the triangle `penalty`, and the root of
+    their precision."""
+    terms = len(penalty)
+    if summary.is_gram:
+        root = upper_cholesky(
+            blas.dsyrk(1.0, penalty, 1.0, summary.matrix[:terms, :terms], trans=1)
+        )
+        return cho_solve((root, False), summary.matrix[:terms, terms:], check_finite=False), root
+    padded = np.zeros(summary.matrix.shape, order="F")
     padded[:terms, :terms] = penalty
-    R = stacked_factor(triangle, padded)
+    R = stacked_factor(summary.triangle, padded)
     root = np.asfortranarray(R[:terms, :terms])
     return solve_triangular(root, R[:terms, terms:], check_finite=False), root
 
@@ -195,10 +201,11 @@ def _sparse_mean(
     summarizer = Summarizer(nodes, baseline, units, process.slope_weight, process.noise)
     is_cheaper = terms * (1 - share) > _PASSES_COST and not len(sample.slopes.Y)
     if is_cheaper and summarizer.suits_gram(sample):
-        start, root = _solution(summarizer(sample).triangle / math.sqrt(share), penalty)
+        own = summarizer(sample)
+        start, root = _solution(own._replace(matrix=own.matrix / share), penalty)
         theta = conjugate_gradients(nodes, level, units, start, (penalty, root), source)
     if theta is None:
-        theta, root = _solution(source(summarizer, Summary.merged).triangle, penalty)
+        theta, root = _solution(source(summarizer, Summary.merged), penalty)
     return nodes, level + (theta * units).T, root
 
 

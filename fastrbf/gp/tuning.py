@@ -24,7 +24,7 @@ _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides wh
 # cannot tell apart, and its tails let an irrelevant input go.
 _DEGREES, _SCATTER = 4.0, 0.8
 _GAP = 50  # times the median gap: more than any among 1e15 uniform values
-_MOST_EVALUATIONS, _ENOUGH = 25, 0.2  # the search stops once a step promises so few nats
+_MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
 
 
 class Tuned(NamedTuple):
