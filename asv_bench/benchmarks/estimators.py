@@ -60,10 +60,21 @@ class Streaming(Fit):
         self.model = public("RBFRegressor")(spread=1.0, max_candidates=300)
         self.model.fit(self.X[:400], self.y[:400])
 
-    def track_error(self, _):
+    def track_error(self, *_):
         return rmse(self.model.fit(self.X, self.y).predict(self.X), odd_function(self.X))
 
     track_error.unit = "RMSE"
+
+
+class ManyRows(Streaming):
+    params = [sizes(20_000, 1_000_000), ["defaults", "1000 candidates"]]
+    param_names = ["rows", "options"]
+    timeout = 600
+
+    def setup(self, rows, options):
+        self.X, self.y = noisy(rows, 6)
+        given = {} if options == "defaults" else {"spread": 1.0, "max_candidates": 1000}
+        self.model = public("RBFRegressor")(**given).fit(self.X[:400], self.y[:400])
 
 
 class FreeRun(Timed):

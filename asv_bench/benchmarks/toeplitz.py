@@ -29,13 +29,13 @@ class Solve(Timed):
 
 
 class Auto(Timed):
-    params = ["well-conditioned", "ill-conditioned", "300 sides"]
+    params = ["well-conditioned", "long memory", "ill-conditioned", "300 sides"]
     param_names = ["system"]
 
     def setup(self, system):
         shape = (300, 300) if system == "300 sides" else (sizes(4096, 65_536)[-1],)
         k, self.b = np.arange(float(shape[0])), np.random.default_rng(0).normal(size=shape)
-        self.c = (1 + k) ** -1.1
+        self.c = (1 + k) ** (-0.5 if system == "long memory" else -1.1)
         if system == "ill-conditioned":
             self.c = 1 / (1 + (k / 1000) ** 2) + 1e-6 * (k == 0)
         self.time_solve(system)

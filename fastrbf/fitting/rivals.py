@@ -244,9 +244,7 @@ def beats(rival: Scored, best: Scored, margin: float) -> bool:
     return rival.risk + max(margin * doubt, -_MOST_BENEFIT) < best.risk
 
 
-def best_process(
-    cv: CrossValidation, plain: Candidate, on_rival: Callable[[], object]
-) -> Candidate:
+def best_process(cv: CrossValidation, plain: Candidate, on_rival: Callable[[], object]) -> Scored:
     """The candidate of least risk, when the `RIVALS` challenge the `plain` process in turn."""
     best = cv.scored(plain)
     for propose, step, margin in RIVALS:
@@ -254,4 +252,4 @@ def best_process(
             for rival in map(cv.scored, propose(cv, best.candidate)):
                 best = rival if beats(rival, best, margin) else best
                 on_rival()
-    return best.candidate
+    return best

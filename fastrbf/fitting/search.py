@@ -12,7 +12,7 @@ from ..data.sample import Sample
 from ..data.scales import deviations
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
-from .candidates import Candidate, CrossValidation
+from .candidates import Candidate, CrossValidation, Scored
 from .outliers import BLOCK, held_out_errors
 from .plan import Plan
 from .rivals import best_process
@@ -120,7 +120,7 @@ class Search(NamedTuple):
 
     cv: CrossValidation
     plain: Candidate
-    best: Candidate
+    best: Scored
     importance: Array
 
 

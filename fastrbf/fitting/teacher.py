@@ -36,7 +36,7 @@ _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the funct
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
 _MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
-_LINEAR_MARGIN = 0.5  # standard errors by which a process must beat a linear model
+_MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
 _THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
 
 
@@ -70,9 +70,15 @@ class Teacher:
         return self.score.loss + self.optimism + self.margin
 
     def against(self, linear: "Teacher") -> "Teacher":
-        """With the `margin` by which it must beat a linear model. It was the best of several
-        candidates, and so may have won by chance."""
-        return replace(self, margin=_LINEAR_MARGIN * self.score.standard_error(linear.score))
+        """With the `margin` by which it must beat a linear model.
+
+        Nodes narrower than the rows' spacing can take noise for signal, and a search among them can
+        win by chance. So the more of its error a process calls signal, the more clearly it must
+        win.
+        """
+        signal = float(np.square(1 - self.noise_share).mean())
+        standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
+        return replace(self, margin=standard_errors * self.score.standard_error(linear.score))
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -232,15 +238,23 @@ class TeacherFactory:
 
     def of_linear_models(self) -> list[Teacher]:
         """Ridge regressions, under the transforms of the plain process and of the best."""
-        plain, best = self.found.plain, self.found.best
+        plain, best = self.found.plain, self.found.best.candidate
         if "linear model" not in self.plan.steps or best.is_exact:
             return []
         likes = [best] if best.transforms.has_maps_of(plain.transforms) else [plain, best]
         return list(map(self._of_linear_model, likes))
 
     def teachers(self) -> list[Teacher]:
-        """The best process and the linear models, the least risk first."""
-        process = self.of_process(self.found.best)
+        """The best process and the linear models, the least risk first.
+
+        If all the rows judge the best process quite otherwise than the search's blocks did, those
+        may have misled the search, so the plain process is a teacher too.
+        """
+        plain, best = self.found.plain, self.found.best
+        processes = [self.of_process(best.candidate)]
+        was_misjudged = abs(processes[0].score.loss - best.score.loss) > _MISJUDGED
+        if was_misjudged and best.candidate is not plain:
+            processes.append(self.of_process(plain))
         if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
-            process = process.against(linear[0])
-        return sorted([*linear, process], key=attrgetter("risk"))
+            processes = [teacher.against(linear[0]) for teacher in processes]
+        return sorted(linear + processes, key=attrgetter("risk"))

@@ -26,7 +26,7 @@ from .system import HeldOut, System, own_slopes
 
 _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
-_LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1
+_LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1, at a weight of 1
 _PASSES_COST = 400  # terms; the usual four or five passes cost as much as a summary of so many
 _PIECE = 1024  # points whose leverages are computed at once
 
@@ -221,7 +221,8 @@ def _sparse_leave_one_out(
     roots = np.sqrt(np.append(sample.weights, slope_weight * slopes.weights))
     residuals = (np.vstack([sample.Y, slopes.Y]) - (weights @ design).T) * roots[:, None]
     G = solve_triangular(root, design * roots, trans="T", check_finite=False)  # H is GᵀG
-    eta = np.maximum(1 - np.square(G[:, :points]).sum(axis=0), _LEAST_ETA)
+    least = _LEAST_ETA * np.maximum(roots[:points], 1.0)
+    eta = np.maximum(1 - np.square(G[:, :points]).sum(axis=0), least)
     errors = residuals[:points] / eta[:, None]
     for own in own_slopes(sample):
         sizes, vectors = np.linalg.eigh(np.eye(len(own)) - G[:, own].T @ G[:, own])

@@ -50,8 +50,17 @@ def searched(monkeypatch, rng):
 
 def test_a_process_must_beat_a_linear_model_by_a_margin(searched):
     factory, found = searched, searched.found
-    process, linear = factory.of_process(found.best), factory.of_linear_models()[0]
+    process, linear = factory.of_process(found.best.candidate), factory.of_linear_models()[0]
     assert process.against(linear).risk > process.risk
+
+
+@pytest.mark.parametrize(("error", "count"), [(0.0, 1), (1.0, 2)])
+def test_the_plain_process_teaches_too_if_the_search_misjudged_the_best(error, count, searched):
+    best = searched.found.best
+    score = best.score._replace(loss=best.score.loss - error)
+    best = best._replace(candidate=replace(best.candidate), score=score)
+    teachers = replace(searched, found=searched.found._replace(best=best)).teachers()
+    assert sum(each.posterior.process.kernel is not None for each in teachers) == count
 
 
 @pytest.mark.parametrize(

@@ -377,3 +377,10 @@ def test_nodes_move_where_exact_slopes_make_the_widths_too_wide_to_select_with(l
     model = RBFRegressor(**{limit: 25}).fit(X, y + 0.1 * rng.normal(size=60), gradients=slopes)
     assert rmse(model.predict(Q), truth) < 0.04
     assert limit == "max_terms" or len(model.centers_) == 25
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nodes_narrower_than_the_rows_spacing_do_not_take_a_lines_noise_for_signal(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (100, 3))
+    assert RBFRegressor().fit(X, X[:, 0] + 0.5 * rng.normal(size=100)).noise_ > 0.35

@@ -126,3 +126,14 @@ def test_passes_come_far_nearer_to_the_summarys_mean_than_its_noise_or_give_way_
     found = streamed_posterior(process, X[:60], source, few, 0.1, np.arange(9)).mean(X)
     assert least <= len(calls) - 1 <= passes
     assert ((found - direct).std(axis=0) < 0.2 * (direct - truth).std(axis=0)).all()
+
+
+@pytest.mark.parametrize("heavy", [1e4, 1e7, 1e12])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_never_blows_up_a_heavy_rows_streamed_held_out_error(heavy, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.uniform(-1, 1, (2000, 2)), np.append(heavy, np.ones(1999))
+    rows = Sample.of(X, X[:, :1] + 0.05 * rng.normal(size=(2000, 1)), weights, np.arange(2000))
+    process = replace(process_of(rows, "gaussian"), spread=np.ones(2), noise=0.005)
+    found = streamed_posterior(process, X[:300], in_two_blocks(rows), rows, 1.0, np.arange(1))
+    assert abs(found.held_out.errors.item()) < 0.5
