@@ -38,7 +38,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-peers: $(READY)
+peers: $(READY)  # with DATA=folder, also the default fit on the tables of docs/accuracy.md
 	$(BIN)/python -m pip install --quiet --editable '.[peers]'
 	$(BIN)/python -m scripts.peers
 

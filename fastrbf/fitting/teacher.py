@@ -205,7 +205,8 @@ class TeacherFactory:
         """Exact if the observations are few enough, and otherwise streamed.
 
         A few points with very many slopes keep as many of those as the exact posterior can take.
-        The pool is enlarged if what its nodes cannot express of the process exceeds the noise.
+        The pool is enlarged if what its nodes cannot express of the process exceeds the noise,
+        of which rows beyond the sample leave that much less.
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
@@ -220,7 +221,7 @@ class TeacherFactory:
 
         pool = self.pool(process, sample, plan.max_candidates or _FIRST_POOL)
         few = sample.X[self.judged[::8]]
-        if not plan.max_candidates and power(process, pool, few) > process.noise:
+        if not plan.max_candidates and power(process, pool, few) > process.noise * training.share:
             is_cheap = training.is_whole and count == len(sample)  # slopes need a second solve
             if is_cheap and count <= 2 * MOST_EXACT:  # which costs no more than that pool
                 return self.teacher(candidate, self.pool(process, sample, count), None)

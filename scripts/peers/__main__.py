@@ -35,7 +35,7 @@ def rows(results):
         cases.setdefault(info["case"], []).append((entry["stats"]["min"], info["contender"]))
     for name, times in cases.items():
         theirs, peer = min(pair for pair in times if pair[1] != "fastrbf")
-        yield name, next(time for time, who in times if who == "fastrbf"), peer, theirs
+        yield name, min(time for time, who in times if who == "fastrbf"), peer, theirs
 
 
 def duration(seconds):
