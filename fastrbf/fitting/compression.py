@@ -36,7 +36,7 @@ _STEPS, _SIZED_STEPS = 15, 150  # in a round; and in the last, if the size is li
 _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
-MOST_LOSS = 0.12  # nats, or 13% in the error, that a student may lose
+_MOST_GAP = 0.12  # of the teacher's whole squared error, which is 6% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
@@ -94,8 +94,8 @@ class Match:
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
         own error, or the price of those nodes if that is more. That is half of Akaike's, and it
-        grows from 100 nodes on, whose moves are slow. It may cost half of the `MOST_LOSS`."""
-        price = min(max(1, nodes / 100) * nodes / (self.count * len(self.units)), MOST_LOSS)
+        grows from 100 nodes on, whose moves are slow."""
+        price = min(max(1, nodes / 100) * nodes / (self.count * len(self.units)), _MOST_GAP)
         return max(_FREE_GAP * float(self.teacher.excess.sum()), price * self.error)
 
     def start(self, with_trend: bool) -> Array:

@@ -16,7 +16,7 @@ from ..network.network import Network
 from ..priors.known import Priors
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
-from .compression import MOST_LOSS, Match, compressions, uncompressed
+from .compression import Match, compressions, uncompressed
 from .constraints import monotone, monotonic_prior
 from .dictionary import Dictionary
 from .plan import Plan
@@ -26,6 +26,8 @@ from .teacher import Teacher
 from .terms import Terms, relative_units
 from .training import Training
 
+# A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
+_MOST_LOSS = 0.25
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
 
@@ -141,7 +143,7 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
     for terms in compressions(match, plan, itself):
         terms = terms if terms is itself else _unbiased(terms, teacher, training, plan)
         students.append(Student(teacher, terms, training.count, False))
-        if students[-1].risk <= teacher.risk + MOST_LOSS:
+        if students[-1].risk <= teacher.risk + _MOST_LOSS:
             break
     return min(students, key=attrgetter("risk")).terms
 

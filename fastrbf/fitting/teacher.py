@@ -30,6 +30,7 @@ from .yardstick import Score, Yardstick
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
 _FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
+_POWER_MARGIN = 5.0  # the mean misses by about a fifth of what the pool cannot express of the prior
 _JUDGED = 2048  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
@@ -205,8 +206,8 @@ class TeacherFactory:
         """Exact if the observations are few enough, and otherwise streamed.
 
         A few points with very many slopes keep as many of those as the exact posterior can take.
-        The pool is enlarged if what its nodes cannot express of the process exceeds the noise,
-        of which rows beyond the sample leave that much less.
+        The pool is enlarged if what its nodes cannot express of the process exceeds the noise.
+        Very many rows average that out, and leave only the share `nodes / rows` of it.
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
@@ -221,7 +222,10 @@ class TeacherFactory:
 
         pool = self.pool(process, sample, plan.max_candidates or _FIRST_POOL)
         few = sample.X[self.judged[::8]]
-        if not plan.max_candidates and power(process, pool, few) > process.noise * training.share:
+        noise = process.noise * (
+            1 if training.is_whole else _POWER_MARGIN * len(pool) / training.count
+        )
+        if not plan.max_candidates and power(process, pool, few) > noise:
             is_cheap = training.is_whole and count == len(sample)  # slopes need a second solve
             if is_cheap and count <= 2 * MOST_EXACT:  # which costs no more than that pool
                 return self.teacher(candidate, self.pool(process, sample, count), None)

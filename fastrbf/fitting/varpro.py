@@ -216,8 +216,8 @@ class Approximation:
         return vectors * (found.error / sizes)[:, None] ** 0.5
 
     def moved(self, start: Layout, steps: int, enough: float) -> Solution:
-        """After about this many steps of L-BFGS, or as soon as the error is down to `enough`. While
-        that is within reach, it takes up to three times as many."""
+        """After this many steps of L-BFGS. While an error of `enough` is within reach but not yet
+        reached, it takes up to three times as many."""
         first, origin = self.solved(start), np.array(start)
         whitening, (count, axes) = self._whitening(first), start.centers.shape
         least, best, taken = math.inf, first, itertools.count(1)
@@ -240,7 +240,7 @@ class Approximation:
             return math.log(loss := loss + 1e-300), (gradient @ whitening).ravel() / loss
 
         def check(_: Any) -> None:
-            if best.error <= enough or (next(taken) >= steps and best.error > _REACH * enough):
+            if next(taken) >= steps and not enough < best.error <= _REACH * enough:
                 raise StopIteration
 
         limits = {"maxfun": 3 * steps, "ftol": 1e-5, "gtol": 0, "maxcor": _MEMORY}

@@ -101,8 +101,9 @@ def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
         abnormal = skews**2 + np.maximum(peaks - 3, 0) ** 2 / 4 + [[0.0], [0.5]]
         side, bend = np.unravel_index(abnormal.argmin(), abnormal.shape)
         anchors[k], bends[k] = choices[side], _BENDS[bend] * sizes[k]
-        if side == 0 and is_positive and bends[k] < middle[k]:
-            bends[k] = column[0]
+        if side == 0:  # a smaller scale is no more like a logarithm, but is a cliff at the anchor
+            gap = abs(end - anchors[k])
+            bends[k] = gap if is_positive and bends[k] < middle[k] else max(bends[k], gap)
     return anchors, bends
 
 

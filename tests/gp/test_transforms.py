@@ -72,3 +72,12 @@ def test_the_row_space_keeps_distances_and_singles_out_relevant_inputs(relevant,
     turn, singles = row_space(X, X.std(axis=0), Y)
     assert sorted(np.abs(turn[:, :singles]).argmax(axis=0)) == relevant
     assert_allclose(pdist(X @ turn), pdist(X / X.std(axis=0)))
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_query_past_the_short_tail_meets_no_cliff(sign, seed):
+    X = sign * (np.random.default_rng(seed).lognormal(size=(25, 1)) - 3)
+    mapping = asinh_inputs(X)
+    steepest = mapping.slopes(np.linspace(-20, 20, 4001)[:, None]).max()
+    assert steepest < 1.5 * mapping.slopes(X).max()
