@@ -31,7 +31,10 @@ _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
-_LEAST_DOUBT = 0.02  # nats; a standard error is too small where the same few rows rule both losses
+# A standard error is too small where the same few rows rule both losses. It is at least so many
+# nats,
+# and at least a nat for each of so many rows.
+_LEAST_DOUBT, _DOUBTFUL_ROWS = 0.02, 3
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 _ROWS_PER_ANGLE = 7  # with fewer, the angles alone could fit the rows that are held out
 
@@ -236,8 +239,9 @@ def beats(rival: Scored, best: Scored, margin: float) -> bool:
     The squared errors of skewed targets are mostly those of a few rows. So a new map of the targets
     has the benefit of the doubt if it predicts clearly more than half of the rows better.
     """
-    doubt = math.hypot(rival.score.standard_error(best.score), _LEAST_DOUBT)
     signs = np.sign(best.score.squares - rival.score.squares)
+    least = max(_LEAST_DOUBT, _DOUBTFUL_ROWS / len(signs))
+    doubt = math.hypot(rival.score.standard_error(best.score), least)
     is_remapped = rival.candidate.transforms.targets is not best.candidate.transforms.targets
     if is_remapped and np.sum(signs) > 3 * math.sqrt(np.size(signs)):
         margin = -margin
