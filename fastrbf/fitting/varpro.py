@@ -190,42 +190,37 @@ class Approximation:
         return found, 4 / len(residuals) * nodes.scales**2 * np.array([-sums[:, 0], sums[:, 1]])
 
     def _whitening(self, found: Solution) -> Array:
-        """For each node, `H^(−1/2)` (nodes, 2 axes, 2 axes), for the Gauss-Newton curvature H of
-        the error by its own centre and log widths, once the weights have followed (Kaufman
-        1975)."""
+        """For each node and axis, `H^(−1/2)` (nodes, axes, 2, 2). H is the Gauss-Newton curvature
+        of the error by that centre and log width, once the weights have followed (Kaufman 1975)."""
         nodes, (count, axes) = self.nodes(found.layout), found.layout.centers.shape
-        rows = slice(
-            None, None, 1 + len(self.roots) // max(_CURVATURE_ROWS, _ROWS_PER_NODE * count)
-        )
-        P = self.design(nodes, rows)
-        J = np.zeros((count, 2 * axes, len(P)))
-        for image, sign in zip(self.images[:, rows], self.signs, strict=True):
-            steps = (image.T - nodes.points[:, :, None]) * nodes.scales[:, :, None]
-            pulls = (2 * sign * nodes.matrix(image, derivative=True).T * self.roots[rows])[
-                :, None
-            ] * steps
-            J[:, :axes] += pulls * nodes.scales[:, :, None]
-            J[:, axes:] += pulls * steps
-        root = upper_cholesky(P.T @ P + len(P) * self.ridge * np.eye(P.shape[1]))
-        followed = J.reshape(-1, len(P)) @ (P @ lapack.dtrtri(root)[0])
-        followed = followed.reshape(count, 2 * axes, -1)
-        H = J @ J.mT - followed @ followed.mT
-        H *= np.square(found.weights[:count]).sum(axis=1)[:, None, None] / len(P)
+        step = 1 + len(self.roots) // max(_CURVATURE_ROWS, _ROWS_PER_NODE * count)
+        rows = slice(None, None, step)
+        P, images = self.design(nodes, rows), self.images[:, rows]
+        Q = P @ lapack.dtrtri(upper_cholesky(P.T @ P + len(P) * self.ridge * np.eye(P.shape[1])))[0]
+        slopes = np.array([nodes.matrix(image, derivative=True).T for image in images])
+        slopes *= 2 * self.signs[:, None, None] * self.roots[rows]
+        H = np.empty((count, axes, 2, 2))
+        for k, scales in enumerate(nodes.scales.T[..., None]):
+            steps = (images[:, None, :, k] - nodes.points[:, k, None]) * scales
+            pulls = slopes * steps
+            J = np.stack([pulls.sum(axis=0) * scales, (pulls * steps).sum(axis=0)], axis=1)
+            followed = (J.reshape(-1, len(P)) @ Q).reshape(count, 2, -1)
+            H[:, k] = J @ J.mT - followed @ followed.mT
+        H *= np.square(found.weights[:count]).sum(axis=1)[:, None, None, None] / len(P)
         sizes, vectors = np.linalg.eigh(H)
         sizes = np.maximum(sizes, 0) + _DAMPING * found.error + self.stiffness + 1e-300
-        return vectors * (found.error / sizes)[:, None] ** 0.5
+        return vectors * np.sqrt(found.error / sizes)[..., None, :]
 
     def moved(self, start: Layout, steps: int, enough: float) -> Solution:
         """After this many steps of L-BFGS. While an error of `enough` is within reach but not yet
         reached, it takes up to three times as many."""
         first, origin = self.solved(start), np.array(start)
-        whitening, (count, axes) = self._whitening(first), start.centers.shape
+        whitening = self._whitening(first)
         least, best, taken = math.inf, first, itertools.count(1)
 
         def objective(vector: Array) -> tuple[float, Array]:
             nonlocal least, best
-            moves = whitening @ vector.reshape(count, -1, 1)
-            place = origin + moves.reshape(count, 2, axes).swapaxes(0, 1)
+            place = origin + np.einsum("cakm,mca->kca", whitening, vector.reshape(origin.shape))
             place[1] = np.clip(place[1], -_WIDTH_RANGE, _WIDTH_RANGE)
             found, gradient = self.gradient(Layout(*place))
             away = place - [origin[0], np.zeros(origin.shape[1:])]
@@ -236,8 +231,8 @@ class Approximation:
             )
             if loss < least:
                 least, best = loss, found
-            gradient = (gradient + 2 * self.stiffness * away).swapaxes(0, 1).reshape(count, 1, -1)
-            return math.log(loss := loss + 1e-300), (gradient @ whitening).ravel() / loss
+            gradient = np.einsum("cakm,kca->mca", whitening, gradient + 2 * self.stiffness * away)
+            return math.log(loss := loss + 1e-300), gradient.ravel() / loss
 
         def check(_: Any) -> None:
             if next(taken) >= steps and not enough < best.error <= _REACH * enough:

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf.basis.kernels import kernel_named
+from fastrbf.fitting import varpro
 from fastrbf.fitting.varpro import Approximation, Layout
 from tests import reference
 
@@ -38,3 +40,23 @@ def test_the_gradient_by_centres_and_widths(rng):
         reference.gradient(loss, at.reshape(1, -1))[0],
         atol=1e-8,
     )
+
+
+@pytest.mark.parametrize("signs", [[1.0], [1.0, -1.0]])
+def test_the_preconditioner_whitens_the_curvature_of_each_centre_and_width(signs, rng):
+    Z, roots = rng.normal(size=(80, 2)), rng.uniform(0.5, 2, 80)
+    images, targets = np.multiply.outer(signs, Z), np.sin(Z[:, :1]) * roots[:, None]
+    kernel = kernel_named("gaussian")
+    problem = Approximation(images, np.array(signs), roots, roots[:, None], targets, kernel, 0, 0)
+    place = np.array([rng.normal(size=(4, 2)), rng.uniform(-0.5, 0.5, (4, 2))])
+    found = problem.solved(Layout(*place))
+
+    def design(place):
+        return problem.design(problem.nodes(Layout(*place)), slice(None))
+
+    steps = 1e-6 * np.eye(16).reshape(16, 2, 4, 2)
+    J = np.hstack([(design(place + s) - design(place - s)) @ found.weights for s in steps]) / 2e-6
+    J = (J - design(place) @ np.linalg.lstsq(design(place), J)[0]).reshape(80, 2, 4, 2)
+    H = np.einsum("nkca,nmca->cakm", J, J) / 80 / found.error + varpro._DAMPING * np.eye(2)
+    W = problem._whitening(found)
+    assert_allclose(W.mT @ H @ W, np.broadcast_to(np.eye(2), H.shape), atol=1e-5)
