@@ -29,7 +29,7 @@ def inlining_options() -> dict[str, Any]:
     """For `numba.njit`, on a function that is only ever inlined.
 
     Numba would optimise it and make machine code of it, and do both again in each caller. That is
-    a third of the time that a first fit takes.
+    an eighth of the time that a first fit takes.
     """
     with suppress(Exception):
         from numba.core.codegen import JITCodeLibrary

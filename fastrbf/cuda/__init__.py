@@ -18,8 +18,13 @@ def checked_device(device: Any) -> str:
                 "device='cuda' needs numba-cuda, which is not installed. Install fastrbf's `cuda` "
                 "extra, or pass device='cpu'."
             )
-        from .kernels import cuda
-
+        try:
+            from .kernels import cuda
+        except ImportError as error:
+            raise RuntimeError(
+                f"device='cuda' needs numba-cuda, which failed to load: {error}. Install fastrbf's "
+                "`cuda` extra again, or pass device='cpu'."
+            ) from error
         if not cuda.is_available():
             raise RuntimeError(
                 "device='cuda' needs a CUDA GPU, and none was found. Check the NVIDIA driver, or "

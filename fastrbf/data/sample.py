@@ -188,8 +188,8 @@ def with_chance_repeats(sample: Sample, places: Array, row_weights: Array) -> tu
     """
     point, Y, weights = sample.values
     is_mixed = np.bincount(point)[point] > 1
-    is_discrete = len(np.unique(Y, axis=0)) <= _DISCRETE * len(Y)
-    if weights @ is_mixed < _MIXED * weights.sum() or not is_discrete:
+    has_few_mixed = weights @ is_mixed < _MIXED * weights.sum()
+    if has_few_mixed or len(np.unique(Y, axis=0)) > _DISCRETE * len(Y):
         return sample, places
     counts = np.bincount(places, _whole_counts(row_weights))
     counts = np.ceil(counts * min(1.0, _MOST_VALUES / counts.sum())).astype(np.intp)

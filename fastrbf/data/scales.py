@@ -16,6 +16,11 @@ def deviations(A: Array, weights: Array | None = None) -> Array:
     return np.sqrt(np.average(Z * Z, axis=0, weights=weights)) * peak * varies
 
 
+def reciprocals(sizes: Array) -> Array:
+    """The factors that standardise columns of these `sizes`. One that never varies gets 0."""
+    return 1 / np.where(sizes > 0, sizes, np.inf)
+
+
 def input_scales(X: Array) -> Array:
     """The size of each column's usual changes: its deviation, unless a few far rows set that."""
     ordered = np.sort(X, axis=0)

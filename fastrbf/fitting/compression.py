@@ -14,7 +14,7 @@ from .._runtime.types import Array
 from ..data.neighbors import drawn_order
 from ..data.sample import Sample
 from ..data.scales import limited
-from ..gp.tuning import usual_spread
+from ..gp.tuning import excess_width
 from ..priors.known import Priors
 from ..selection.evidence import select
 from ..selection.problem import Options, Problem
@@ -88,8 +88,7 @@ class Match:
         """Those with which moving nodes start: the teacher's, shrunk until one is no wider than
         usual. Wider nodes are too much alike for any but huge weights to combine."""
         process = self.teacher.posterior.process
-        excess = (process.spread / usual_spread(process.space))[process.space.varying]
-        return process.spread / max(float(excess.min(initial=np.inf)), 1.0)
+        return process.spread / excess_width(process)
 
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
@@ -107,17 +106,15 @@ class Match:
         return start
 
 
-def selected(match: Match, plan: Plan, options: Options, by_summary: bool = False) -> Terms:
+def selected(
+    match: Match, dictionary: Dictionary, plan: Plan, options: Options, by_summary: bool
+) -> Terms:
     """By forward selection among the dictionary's nodes. A long search is faster `by_summary`.
 
     The model takes the teacher's trend as it is, and so extrapolates as the teacher does, unless
     the user has asked for the inputs as candidates.
     """
-    dictionary, process = match.dictionary, match.teacher.posterior.process
-    if options.max_terms and not plan.options.limit:
-        count, affine = len(dictionary.sizes), dictionary.affine
-        step = max(count // (_CHOICES * options.max_terms), 1)
-        dictionary = dictionary.take(np.r_[:affine, affine:count:step])
+    process = match.teacher.posterior.process
     has_fixed_trend = not plan.switches["linear"]
     start, ridge = match.start(has_fixed_trend), _RIDGE * process.noise * dictionary.sizes**2
     if has_fixed_trend:
@@ -260,13 +257,14 @@ def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Ter
     if moves := may_move and bool(must_move or options.limit or teacher.excess.min() >= _FINEST):
         few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
         few = options.n_terms or min(few, options.max_terms or few)
-        first = selected(match, plan, replace(options, max_terms=few))
+        choices = match.dictionary if options.limit else match.dictionary.thinned(_CHOICES * few)
+        first = selected(match, choices, plan, replace(options, max_terms=few), by_summary=False)
         centers = first.centers_in_order[: options.n_terms or _FIRST_NODES]
         if not (first.is_cut_short or options.n_terms) or not len(centers):
             yield first
         if len(centers):
             yield moved(match, centers, plan)
     is_long = moves or len(teacher.pool) < len(teacher.sample)
-    yield selected(match, plan, options, by_summary=is_long)
+    yield selected(match, match.dictionary, plan, options, by_summary=is_long)
     if itself:
         yield itself

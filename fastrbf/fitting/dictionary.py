@@ -55,6 +55,11 @@ class Dictionary:
     def take(self, which: Array) -> "Dictionary":
         return Dictionary(self.nodes.take(which), self.sizes[which])
 
+    def thinned(self, count: int) -> "Dictionary":
+        """With all the affine terms, and about so many of the nodes."""
+        terms = len(self.sizes)
+        return self.take(np.r_[: self.affine, self.affine : terms : max(terms // count, 1)])
+
     def baseline(self, weights: Array) -> Network:
         """The known values, and the affine terms with these weights (outputs, affine terms)."""
         return self.nodes.take(np.arange(self.affine)).combine(weights)

@@ -21,7 +21,7 @@ from ..gp.transforms import (
     turned,
     whitening,
 )
-from ..gp.tuning import usual_spread
+from ..gp.tuning import excess_width, usual_spread
 from .candidates import Candidate, CrossValidation, Scored
 
 # The width at which each kernel is like a Gaussian of width 1.
@@ -32,8 +32,7 @@ _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
 _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism than they could win
 # A standard error is too small where the same few rows rule both losses. It is at least so many
-# nats,
-# and at least a nat for each of so many rows.
+# nats, and at least a nat for each of so many rows.
 _LEAST_DOUBT, _DOUBTFUL_ROWS = 0.02, 3
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 _ROWS_PER_ANGLE = 7  # with fewer, the angles alone could fit the rows that are held out
@@ -101,7 +100,7 @@ def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     if "warp targets" in steps and (targets := asinh_targets(cv.overview.values.Y)):
         # With both mapped a trend is a power law, which can be followed further than an
         # exponential.
-        further = replace(targets, limit=targets.limit + _POWER_LAW_REACH)
+        further = targets.reaching(_POWER_LAW_REACH)
         pairs = zip(choices, (targets, further), strict=False)
         choices += [(replace(inner, targets=mapping), ties) for (inner, ties), mapping in pairs]
     for transforms, ties in choices[1:]:
@@ -136,7 +135,7 @@ def with_other_kernels(cv: CrossValidation, best: Candidate) -> Iterator[Candida
         spread = old.spread * _LIKE_WIDTHS[kernel] / _LIKE_WIDTHS[old.kernel]
         like, starts = replace(old, kernel=kernel, spread=spread), []
         # A rough kernel mimics a smooth function by huge widths, which a smoother must not keep.
-        if (excess := (spread / usual_spread(space))[space.varying].min()) > 1:
+        if (excess := excess_width(like)) > 1:
             noise, trend = min(old.noise * excess**4, 1.0), min(old.trend, 1.0)
             starts = [replace(like, spread=spread / excess, noise=noise, trend=trend)]
         yield cv.tuned(replace(best, process=like), starts)

@@ -7,7 +7,7 @@ from ..basis.kernels import KernelType
 from ..data.neighbors import nearest
 from ..data.rows import Drawn
 from ..data.sample import Sample
-from ..data.scales import deviations
+from ..data.scales import deviations, reciprocals
 from ..model.model import Model
 
 _HUGE = 1e15  # times a column's spread: beside such a value, the others round to one number
@@ -40,7 +40,6 @@ def refuse_unusable_spread(
     """
     if len(sample) < 10 or not sample.deviations.any():
         return
-    sizes = np.where(sample.deviations > 0, sample.deviations, np.inf)
     few = np.arange(0, len(sample), 1 + len(sample) // _NEAREST_ROWS)
     Z = (sample.X - sample.X[0]) / spread
     too_wide = np.ptp(Z, axis=0).max() < 1
@@ -52,7 +51,7 @@ def refuse_unusable_spread(
         return
     weights = np.minimum(np.minimum(sample.weights[few], sample.weights[other]), 1.0)
     model, copied = (
-        weights @ np.square((sample.Y[few] - guess) / sizes).sum(axis=1)
+        weights @ np.square((sample.Y[few] - guess) * reciprocals(sample.deviations)).sum(axis=1)
         for guess in (fitted[few] if too_wide else sample.level, sample.Y[other])
     )
     if model > _BEATEN * copied:

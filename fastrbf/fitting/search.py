@@ -9,7 +9,7 @@ from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.neighbors import drawn_order, nearest, neighborhoods
 from ..data.sample import Sample
-from ..data.scales import deviations
+from ..data.scales import deviations, reciprocals
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
 from .candidates import Candidate, CrossValidation, Scored
@@ -85,12 +85,9 @@ def _importance(plain: Candidate, sample: Sample) -> Array:
     importance = importance_of(
         np.bincount(point, np.square(errors).sum(axis=1) * weights.clip(max=1))
     )
-    # In standard deviations, the few rows of a rare level are nearer to each other than to the
-    # rest.
-    large, sizes = np.flatnonzero(importance > 1), deviations(sample.X)
-    near = nearest(
-        sample.X, sample.X[large], 1 / np.where(sizes > 0, sizes, np.inf), 1 + _NEIGHBORS
-    )
+    # In standard deviations, the few rows of a rare level are each other's nearest.
+    large, scale = np.flatnonzero(importance > 1), reciprocals(deviations(sample.X))
+    near = nearest(sample.X, sample.X[large], scale, 1 + _NEIGHBORS)
     shared = np.where(near == large[:, None], 1.0, importance[near]).max(axis=1)
     importance[large] = np.minimum(importance[large], shared)
     return importance

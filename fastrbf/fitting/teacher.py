@@ -15,7 +15,7 @@ from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..data.neighbors import covering, drawn_by_importance
 from ..data.sample import Sample
-from ..data.scales import limited
+from ..data.scales import limited, reciprocals
 from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
 from ..gp.process import Process
 from ..gp.summary import Source
@@ -140,9 +140,7 @@ class TeacherFactory:
     ) -> "TeacherFactory":
         """Rare targets, such as those of a small class, are the likeliest to be judged."""
         sample = training.sample
-        offsets = (sample.Y - sample.level) / np.where(
-            sample.deviations > 0, sample.deviations, np.inf
-        )
+        offsets = (sample.Y - sample.level) * reciprocals(sample.deviations)
         importance = np.maximum(found.importance, importance_of(np.square(offsets).sum(axis=1)))
         judged, factors = drawn_by_importance(importance, _JUDGED, rng)
         values = sample.take(judged).values

@@ -2,7 +2,7 @@
 own units and weights."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -112,7 +112,6 @@ class Yardstick:
             return Y - errors, None
         # The more exactly the map suits the targets, the further beyond them it can be trusted.
         typical = np.sqrt(np.mean(np.square(errors), axis=0))
-        further = np.isfinite(mapping.bend) * _TRUSTED_ERROR / np.fmax(typical, _TRUSTED_ERROR / 3)
-        mapping = replace(mapping, limit=mapping.limit + further)
+        mapping = mapping.reaching(_TRUSTED_ERROR / np.fmax(typical, _TRUSTED_ERROR / 3))
         mapping = mapping.unbiased(mapping(Y) - errors * eta[:, None], Y, self.votes)
         return mapping.back(mapping(Y) - errors), mapping

@@ -11,13 +11,13 @@ from scipy.linalg import svd
 
 from .._runtime.types import Array
 from ..data.sample import Sample
-from ..data.scales import deviations
+from ..data.scales import deviations, reciprocals
 from ..network.maps import InputMap, OutputMap
 
 _SKEWED = 0.5  # a skewness; the exponential distribution's is 2
 _HEAVY_TAILED = 10.0  # a kurtosis; the normal distribution's is 3
 _BENDS = np.exp(np.linspace(-4.0, 2.0, 13))  # in standard deviations
-_MARGIN = 0.5  # past the largest mapped target, the way back is straight: a factor of 1.6
+_MARGIN = 0.5  # past the mapped targets, the way back is straight: a factor of 1.6
 _MOST_TIED = 0.25  # share of the targets that may equal the least
 _COLLINEAR = 0.06  # of the largest component: a quarter of them must be smaller than this
 _MOST_COMPONENTS = 20
@@ -119,8 +119,11 @@ def asinh_targets(Y: Array) -> OutputMap | None:
     bends[np.mean(Y.min(axis=0) == Y, axis=0) > _MOST_TIED] = np.inf
     if not (is_bent := np.isfinite(bends)).any():
         return None
-    mapping = OutputMap(anchors * is_bent, bends, np.where(is_bent, bends, 1.0), 0 * anchors)
-    return replace(mapping, limit=np.abs(mapping(Y)).max(axis=0) * is_bent + _MARGIN)
+    mapping = replace(OutputMap.shift(anchors * is_bent), bend=bends)
+    F = mapping(Y) * is_bent
+    low, high = F.min(axis=0, initial=0), F.max(axis=0, initial=0)
+    gain = np.where(is_bent, bends, 1.0)
+    return replace(mapping, gain=gain, low_limit=low, limit=high).reaching(_MARGIN)
 
 
 def turned(mapping: InputMap | None, middle: Array, turn: Array) -> InputMap:
@@ -135,7 +138,7 @@ def turned(mapping: InputMap | None, middle: Array, turn: Array) -> InputMap:
 
 def _standardized(Z: Array, scales: Array) -> tuple[Array, Array]:
     """And the factor on each column, which is 0 for one that has no scale."""
-    factors = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
+    factors = reciprocals(scales)
     return (Z - Z.mean(axis=0)) * factors, factors
 
 

@@ -39,6 +39,12 @@ def usual_spread(space: Space) -> Array:
     return np.where(space.scales > 0, space.scales * math.sqrt(len(space.varying)), IGNORED)
 
 
+def excess_width(process: Process) -> float:
+    """How many times the usual width the narrowest one is, or 1 if it is no wider than that."""
+    ratios = (process.spread / usual_spread(process.space))[process.space.varying]
+    return max(float(ratios.min()), 1.0) if len(ratios) else 1.0
+
+
 def first_guess(space: Space, kernel: KernelType | None, has_trend: bool) -> Process:
     return Process(space, kernel, usual_spread(space), 0.3 * has_trend, 0.01, 0.01)
 

@@ -204,17 +204,17 @@ def _output_map(mapping: OutputMap | None) -> str:
     """The statements that map y back."""
     if mapping is None:
         return ""
-    rows = np.column_stack([mapping.anchor, mapping.bend, mapping.gain, mapping.limit]).tolist()
+    rows = table_of(mapping).T.tolist()
     return "".join(
         f"""\
     {{
-        const double inside = fmin(fmax(y[{o}], -{limit!r}), {limit!r});
+        const double inside = fmin(fmax(y[{o}], {low!r}), {high!r});
         y[{o}] = {anchor!r} + {gain!r} * (sinh(inside) + cosh(inside) * (y[{o}] - inside));
     }}
 """
         if bend < np.inf
         else f"    y[{o}] += {anchor!r};\n" * (anchor != 0)
-        for o, (anchor, bend, gain, limit) in enumerate(rows)
+        for o, (anchor, bend, gain, low, high) in enumerate(rows)
     )
 
 

@@ -167,7 +167,10 @@ def _read_output_map(reader: Reader, outputs: int) -> OutputMap | None:
     if "anchor" not in reader:
         return None
     gain, limit = reader.positive("gain", outputs), reader.floats("limit", outputs, least=0)
-    return OutputMap(reader.floats("anchor", outputs), _read_bends(reader, outputs), gain, limit)
+    low = reader.floats("low_limit", outputs) if "low_limit" in reader else -limit
+    reader.require(low <= 0, "low_limit")
+    anchor, bend = reader.floats("anchor", outputs), _read_bends(reader, outputs)
+    return OutputMap(anchor, bend, gain, low, limit)
 
 
 def _read_profile(reader: Reader, axes: int, outputs: int) -> Profile:

@@ -15,7 +15,7 @@ from .._runtime.types import Array
 from .._runtime.vectors import dot
 
 # The rows of a map's table in compiled code, which has a column for each input or output.
-_ANCHOR, _BEND, _GAIN, _LIMIT = range(4)
+_ANCHOR, _BEND, _GAIN, _LOW_LIMIT, _LIMIT = range(5)
 
 
 def bent(offsets: Array, bend: Array) -> Array:
@@ -66,37 +66,44 @@ class InputMap:
 @dataclass(frozen=True, eq=False)
 class OutputMap:
     """Targets are fitted as `f = asinh((y − anchor) / bend)`, and predicted as
-    `anchor + gain · sinh(f)`. Where `bend` is infinite, f is `y − anchor`. All four are (outputs,).
+    `anchor + gain · sinh(f)`. Where `bend` is infinite, f is `y − anchor`. All are (outputs,).
 
     With noise, `gain` exceeds `bend`, which makes the prediction the mean of y and not its median.
-    Beyond `|f| = limit` the way back is straight, so that no trend grows exponentially.
+    Outside `low_limit <= f <= limit` the way back is straight, so that no trend grows
+    exponentially.
     """
 
     anchor: Array
     bend: Array
     gain: Array
+    low_limit: Array
     limit: Array
 
     @classmethod
     def shift(cls, anchor: Array) -> "OutputMap":
         """With no bend."""
-        return cls(
-            anchor, np.full(len(anchor), np.inf), np.ones(len(anchor)), np.zeros(len(anchor))
-        )
+        zeros = np.zeros(len(anchor))
+        return cls(anchor, zeros + np.inf, zeros + 1, zeros, zeros)
+
+    def reaching(self, further: Array | float) -> "OutputMap":
+        """With the limits so much `further` out. One that is 0 stays: no target lay on that side of
+        the anchor, so nothing says that they would grow exponentially there."""
+        low, high = (limit + further * np.sign(limit) for limit in (self.low_limit, self.limit))
+        return replace(self, low_limit=low, limit=high)
 
     def __call__(self, Y: Array) -> Array:
         offsets = Y - self.anchor
         return np.where(np.isfinite(self.bend), np.arcsinh(offsets / self.bend), offsets)
 
     def back(self, F: Array) -> Array:
-        inside = np.clip(F, -self.limit, self.limit)
+        inside = np.clip(F, self.low_limit, self.limit)
         unbent = np.sinh(inside) + np.cosh(inside) * (F - inside)
         return self.anchor + np.where(np.isfinite(self.bend), self.gain * unbent, F)
 
     def inverse_of_back(self, Y: Array) -> Array:
         """The f at which the prediction is `Y`."""
         offsets = (Y - self.anchor) / self.gain
-        inside = np.clip(np.arcsinh(offsets), -self.limit, self.limit)
+        inside = np.clip(np.arcsinh(offsets), self.low_limit, self.limit)
         beyond = (offsets - np.sinh(inside)) / np.cosh(inside)
         return np.where(np.isfinite(self.bend), inside + beyond, Y - self.anchor)
 
@@ -113,7 +120,7 @@ class OutputMap:
 
     def slopes(self, F: Array) -> Array:
         """Of `back`."""
-        slopes = self.gain * np.cosh(np.clip(F, -self.limit, self.limit))
+        slopes = self.gain * np.cosh(np.clip(F, self.low_limit, self.limit))
         return np.where(np.isfinite(self.bend), slopes, 1.0)
 
 
@@ -142,7 +149,7 @@ def map_output(f: Array, table: Array) -> None:
     """`OutputMap.back` at one point, in place."""
     for o in range(table.shape[1]):
         if table[_BEND, o] < np.inf:
-            inside = min(max(f[o], -table[_LIMIT, o]), table[_LIMIT, o])
+            inside = min(max(f[o], table[_LOW_LIMIT, o]), table[_LIMIT, o])
             unbent = math.sinh(inside) + math.cosh(inside) * (f[o] - inside)
             f[o] = table[_ANCHOR, o] + table[_GAIN, o] * unbent
         else:

@@ -101,3 +101,12 @@ def test_a_stack_gives_error_bars_in_the_users_order(rng):
     a, b = (RBFRegressor().fit(X, size * rng.normal(size=40)).model_ for size in (1, 100))
     stack = Stack((a, b), (np.array([1]), np.array([0])))
     assert_array_equal(stack.std(X), np.hstack([b.std(X), a.std(X)]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_far_queries_of_a_positive_power_law_are_not_hugely_negative(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 1, (150, 2))
+    model = RBFRegressor().fit(X, np.exp(30 * (X[:, 0] - 1) + np.sin(3 * X[:, 1])))
+    assert "asinh targets" in model.choices_["warp"]
+    assert model.predict([[-2.0, 0.5], [-5.0, 0.5]]) == pytest.approx(0, abs=0.25)

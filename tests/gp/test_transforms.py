@@ -51,6 +51,18 @@ def test_the_gain_makes_the_mean_of_lognormal_targets_right(rng):
     assert_allclose(unbiased.inverse_of_back(unbiased.back(far)), far, atol=1e-9)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("decades", [2, 15])
+def test_the_way_back_grows_exponentially_only_where_the_targets_did(sign, decades, rng):
+    Y = sign * 10 ** rng.uniform(-decades, 0, (300, 1))
+    mapping = asinh_targets(Y).reaching(4.5)
+    F = mapping(Y)
+    mirrored = mapping.back(-2 * F)  # as a trend might give far from the rows
+    assert np.abs(mirrored).max() < np.ptp(Y) / 4
+    assert_allclose(mapping.back(F), Y, atol=1e-15)
+    assert sign * mapping.back(sign * np.abs(F).max(keepdims=True) + sign * 3) > 15
+
+
 def test_the_active_subspace_of_a_ridge_is_its_direction(rng):
     direction, scales = np.array([3.0, -0.1, 2.0]), np.array([1.0, 20.0, 0.5])
     turn, angles = active_subspace(rng.normal(size=(50, 1)) * direction, scales)
