@@ -1,6 +1,6 @@
 """LAPACK's Cholesky routines without the GIL, which SciPy's Python wrappers hold.
 
-Matrices are C-ordered, and only their lower triangles count.
+Matrices are C-ordered, and only their upper triangles count.
 """
 
 import ctypes
@@ -33,7 +33,7 @@ def _pointer(value: int | float | Array) -> Any:
 
 
 def _call(library: str, name: str, flags: bytes, *arguments: int | float | Array) -> None:
-    """Fortran sees the transpose, so its triangle is the upper one."""
+    """Fortran sees the transpose, so its triangle is the lower one."""
     letters = [bytes([flag]) for flag in flags]
     _routine(library, name, len(flags) + len(arguments))(*letters, *map(_pointer, arguments))
 
@@ -50,39 +50,26 @@ def _stride(A: Array) -> int:
 
 
 def factorize(A: Array) -> bool:
-    """Overwrite `A` with its Cholesky factor; return whether it was positive definite."""
-    return _lapack("dpotrf", b"U", len(A), A, _stride(A))
+    """Overwrite `A` with U, where `A = UᵀU`; return whether it was positive definite."""
+    return _lapack("dpotrf", b"L", len(A), A, _stride(A))
 
 
 def solved(factor: Array, rows: Array) -> Array:
     """`A⁻¹ b` for each row b, from the factor of `A`."""
     out, n = np.array(rows, order="C"), len(factor)
     require_shapes(out.shape[1] == n)
-    _lapack("dpotrs", b"U", n, len(out), factor, _stride(factor), out, n)
+    _lapack("dpotrs", b"L", n, len(out), factor, _stride(factor), out, n)
     return out
 
 
-def _invert_lower(L: Array) -> None:
-    """In place, by halves: the inverse of `[[A, 0], [B, C]]` is `[[A⁻¹, 0], [−C⁻¹ B A⁻¹, C⁻¹]]`."""
-    half, stride = len(L) // 2, _stride(L)
-    if len(L) <= _SMALL_TRIANGLE:
-        _lapack("dtrtri", b"UN", len(L), L, stride)
+def invert_triangle(U: Array) -> None:
+    """In place, by halves: the inverse of `[[A, B], [0, C]]` is `[[A⁻¹, −A⁻¹ B C⁻¹], [0, C⁻¹]]`."""
+    half, stride = len(U) // 2, _stride(U)
+    if len(U) <= _SMALL_TRIANGLE:
+        _lapack("dtrtri", b"LN", len(U), U, stride)
         return
-    A, B, C = L[:half, :half], L[half:, :half], L[half:, half:]
-    _invert_lower(A)
-    _invert_lower(C)
-    _call("blas", "dtrmm", b"LUNN", half, len(C), -1.0, A, stride, B, stride)
-    _call("blas", "dtrmm", b"RUNN", half, len(C), 1.0, C, stride, B, stride)
-
-
-def invert(factor: Array) -> None:
-    """Overwrite the factor of `A` with the lower triangle of `A⁻¹`."""
-    _invert_lower(factor)
-    _lapack("dlauum", b"U", len(factor), factor, _stride(factor))
-
-
-def invert_triangle(factor: Array) -> Array:
-    """Overwrite a factor with its own inverse, with zeros above the diagonal, and return it."""
-    _invert_lower(factor)
-    factor *= np.tri(len(factor), dtype=bool)
-    return factor
+    A, B, C = U[:half, :half], U[:half, half:], U[half:, half:]
+    invert_triangle(A)
+    invert_triangle(C)
+    _call("blas", "dtrmm", b"RLNN", len(C), half, -1.0, A, stride, B, stride)
+    _call("blas", "dtrmm", b"LLNN", len(C), half, 1.0, C, stride, B, stride)

@@ -62,13 +62,15 @@ def nearest(X: Array, queries: Array, scale: Array, count: int = 1) -> Array:
 def neighborhoods(Z: Array, size: int) -> list[Array]:
     """The rows of `Z` in groups of neighbours, of about equal sizes and none above `size`.
 
-    As in a k-d tree, a group is split across the axis along which it is longest.
+    As in a k-d tree, a group is split across the axis along which it is longest. That is judged
+    without its outer tenths, from about `size` of its rows.
     """
 
     def divided(rows: Array, count: int) -> list[Array]:
         if count == 1:
             return [np.sort(rows)]
-        low, high = np.quantile(Z[rows], [0.1, 0.9], axis=0)
+        ordered = np.sort(Z[rows[:: 1 + len(rows) // size]], axis=0)
+        low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
         rows = rows[np.argsort(Z[rows, np.argmax(high - low)], kind="stable")]
         middle = len(rows) * (count // 2) // count
         return divided(rows[:middle], count // 2) + divided(rows[middle:], count - count // 2)

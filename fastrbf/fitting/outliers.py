@@ -7,6 +7,7 @@ lies in a region of like values, among its neighbours' values, at a rare level, 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,9 @@ from .._runtime.factorizations import JITTER
 from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
-from ..data.sample import Sample
+from ..data.sample import Sample, Values
 from ..gp.process import Observations, Process
-from ..gp.system import System
+from ..gp.system import HeldOut, System
 
 BLOCK = 200  # neighbours whose covariance is factorised together
 FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
@@ -31,6 +32,10 @@ _CLEAR, _GROSS = 2.0, 10.0
 _SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 _NEIGHBORS = 10
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
+# An absent value keeps this share of its weight, which leaves its variance four digits. Its noise
+# is
+# at least so many times the signal's variance.
+_FAINT, _LEAST_MUTING = 1e-12, 1e3
 _ROUNDS = 3  # of setting suspects aside and tuning again
 
 
@@ -41,28 +46,29 @@ class Errors(NamedTuple):
     stds: Array
 
 
-def held_out_errors(process: Process, sample: Sample, is_absent: Array | None = None) -> Errors:
-    """Each value is predicted from its neighbours, but for those in the mask `is_absent`."""
-    errors, variances = np.empty(sample.values.Y.shape), np.empty(len(sample.values.Y))
-    mask = np.zeros(len(errors), bool) if is_absent is None else is_absent
+def held_out_errors(process: Process, sample: Sample, is_absent: Array | bool = False) -> Errors:
+    """Each value is predicted from its neighbours, but for those in the mask `is_absent`.
+
+    Those are given the prior's mean and so much noise that they tell the others nothing.
+    """
+    point, Y, weights = sample.values
+    faint = np.where(
+        is_absent, np.minimum(_FAINT * weights, process.noise / _LEAST_MUTING), weights
+    )
+    targets = np.where(np.reshape(is_absent, (-1, 1)), process.space.level, Y)
+    muted = replace(sample, values=Values(point, targets, faint))
+    seen = Observations.of(muted, process.space)
+    errors, variances, noise = np.empty(seen.Y.shape), np.empty(len(sample)), np.empty(len(sample))
 
     def predict(points: Array) -> None:
-        places = sample.values_at(points)
-        absent = mask[places] & ~mask[places].all()
-        present = sample.take(points).without(absent)
-        system = System.stable(process, Observations.of(present, process.space))
-        if absent.any():
-            point, Y, weights = sample.values.take(places[absent])
-            queries = Observations.at(sample.X[point], process.space)
-            errors[places[absent]] = Y - system.mean(queries)
-            variances[places[absent]] = system.variance(queries) + process.noise / weights + JITTER
-        point, _, weights = present.values
-        noise = system.noise[point] * present.weights[point] / weights
-        errors[places[~absent]], eta = system.leave_one_out(present)
-        variances[places[~absent]] = noise / eta
+        system = System.stable(process, seen.take(points))
+        errors[points], variances[points] = system.leave_points_out()
+        noise[points] = system.noise
 
     each(predict, neighborhoods(sample.X / process.spread, BLOCK), BLOCK**3 / 50)
-    return Errors(errors, np.sqrt(variances))
+    errors, eta = HeldOut.of_values(muted, errors, noise / variances)
+    unexplained = noise[point] * muted.weights[point] / faint * np.maximum(1 / eta - 1, 0)
+    return Errors(errors + (Y - targets), np.sqrt(unexplained + process.noise / weights + JITTER))
 
 
 class Scale(NamedTuple):

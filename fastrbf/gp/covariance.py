@@ -8,13 +8,15 @@ of f is `φ(s)`, with `Δ = z − z′` and `s = ‖Δ‖²`, that of two observ
 Between values only the first term is left, which has faster loops of its own.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, inline
-from .._runtime.simd import WIDE, Vec, load_wide, splat_wide, store, where
+from .._runtime.simd import LANES, WIDE, Vec, load_wide, splat_wide, store, total, where
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, Out2, Out3
+from .._runtime.types import Array, In1, In2, Out1, Out2, Out3
 from .._runtime.vectors import wide_dot
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import KernelType, curvature, radial, slope
@@ -67,9 +69,42 @@ def covariance(kernel: KernelType, spread: Array, a: Observations, b: Observatio
     return C
 
 
+@inline
+def _squared_distances(Z: Array, scale: Array, i: int, j: int) -> Vec:
+    """From column i of `Z` (axes, n) to a vector of them from j on, in widths. Differences are
+    taken first, so clusters that lie far apart lose no digits."""
+    s = splat_wide(0.0)
+    for k in range(len(Z)):
+        step = (load_wide(Z, (k, j)) - Z[k, i]) * scale[k]
+        s += step * step
+    return s
+
+
+@compiled
+def _fill_upper(Z: In2, scale: In1, code: int, first: int, rows: Out2) -> None:
+    """The `rows` from `first` on of the covariance between values, from about the diagonal."""
+    for r in range(len(rows)):
+        i = first + r
+        for j in range(i - i % LANES, Z.shape[1], WIDE):
+            store(rows, (r, j), _squared_distances(Z, scale, i, j))
+        for j in range(i - i % LANES, Z.shape[1], WIDE):
+            store(rows, (r, j), radial(code, load_wide(rows, (r, j))))
+
+
+def _upper_covariance(kernel: KernelType, spread: Array, seen: Observations) -> Array:
+    n, scale = len(seen.Z), scale_of(spread)
+    C = np.empty((n, n))
+
+    def work(rows: slice) -> None:
+        _fill_upper(seen.coordinates, scale, kernel.code, rows.start, C[rows])
+
+    parallel(work, n, n * (0.2 + 0.02 * len(spread)))
+    return C
+
+
 def _image(seen: Observations, symmetry: Symmetry, element: int) -> Observations:
     directions = seen.directions @ symmetry.elements[element].T
-    return seen._replace(Z=symmetry.image(seen.Z, element), directions=directions)
+    return replace(seen, Z=symmetry.image(seen.Z, element), directions=directions)
 
 
 def covariance_sides(spread: Array, symmetry: Symmetry) -> int:
@@ -78,20 +113,23 @@ def covariance_sides(spread: Array, symmetry: Symmetry) -> int:
 
 
 def symmetric_covariance(
-    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry
+    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry | None
 ) -> Array:
-    """`Σ sign(G) k(G z, z′)` over the group, (n, n).
+    """`Σ sign(G) k(G z, z′)` over the group, (n, n). Only its upper triangle is defined.
 
     Unless the widths share the symmetry, it is averaged over the images of z′ as well.
     """
+    if symmetry is None or symmetry.order == 1:
+        if seen.has_slopes:
+            return covariance(kernel, spread, seen, seen)
+        return _upper_covariance(kernel, spread, seen)
     C, signs = covariance(kernel, spread, seen, seen), symmetry.element_signs
     sides = covariance_sides(spread, symmetry)
     for g, h in list(np.ndindex(symmetry.order, sides))[1:]:
         left, right = _image(seen, symmetry, g), _image(seen, symmetry, h)
         for start in range(0, len(C), _STRIP):  # there may be no room for a second matrix
             rows = slice(start, start + _STRIP)
-            points = int(np.count_nonzero(seen.is_value[rows]))
-            strip = Observations(points, *(array[rows] for array in left[1:]))
+            strip = left.take(np.arange(len(C))[rows])
             C[rows] += signs[g] * signs[h] * covariance(kernel, spread, strip, right)
     C /= sides
     return C
@@ -99,25 +137,36 @@ def symmetric_covariance(
 
 @compiled
 def _contract_values(
-    Z: In2, slopes: In2, W: In2, A: In2, row: Out2, traces: Out2, products: Out3
+    Z: In2, scale: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
 ) -> None:
-    """`width_derivatives`, where `∂C = −2 φ′ Δₖ²`. `Z` is (axes, n), and `slopes` holds φ′.
-
-    Differences are taken first, so clusters that lie far apart lose no digits.
-    """
-    for i in range(len(slopes)):
+    """`width_derivatives`, where `∂C = −2 φ′ Δₖ²`. Each entry below the diagonal serves its mirror
+    image too. The first of the scratch `rows` takes φ′, and the second a row of ∂C."""
+    for i in range(len(W)):
+        slopes, row = rows[0, :i], rows[1, :i]
+        for j in range(0, i, WIDE):
+            store(slopes, j, _squared_distances(Z, scale, i, j))
+        for j in range(0, i, WIDE):
+            store(slopes, j, -2.0 * slope(code, load_wide(slopes, j)))
         for k in range(len(Z)):
-            for j in range(0, len(slopes), WIDE):
-                step = load_wide(Z, (k, j)) - Z[k, i]
-                store(row, (0, j), -2.0 * load_wide(slopes, (i, j)) * step * step)
-            traces[i, k] = 2.0 * wide_dot(W[i, :i], row[0])
+            trace = splat_wide(0.0)
+            for j in range(0, i, WIDE):
+                step = (load_wide(Z, (k, j)) - Z[k, i]) * scale[k]
+                entries = load_wide(slopes, j) * step * step
+                trace += entries * load_wide(W, (i, j))
+                store(row, j, entries)
+            traces[k] += 2.0 * total(trace)
             for o in range(len(A)):
-                products[o, k, i] = wide_dot(A[o], row[0])
+                own = splat_wide(0.0)
+                for j in range(0, i, WIDE):
+                    entries = load_wide(row, j)
+                    own += entries * load_wide(A, (o, j))
+                    store(products, (o, k, j), load_wide(products, (o, k, j)) + A[o, i] * entries)
+                products[o, k, i] += total(own)
 
 
 @compiled
 def _contract(
-    Z: In2, U: In2, V: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out2, products: Out3
+    Z: In2, U: In2, V: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
 ) -> None:
     """`width_derivatives`, by the chain rule through the four `_products`.
 
@@ -142,7 +191,7 @@ def _contract(
                 along += load_wide(rows, (2, j)) * other
                 across = load_wide(rows, (3, j)) * U[k, i] * other
                 store(rows, (4, j), -2.0 * (along * step + across))
-            traces[i, k] = 2.0 * wide_dot(W[i, :i], rows[4]) + W[i, i] * rows[4, i]
+            traces[k] += 2.0 * wide_dot(W[i, :i], rows[4]) + W[i, i] * rows[4, i]
             for o in range(len(A)):
                 products[o, k, i] = wide_dot(A[o], rows[4])
 
@@ -152,12 +201,11 @@ def width_derivatives(
 ) -> tuple[Array, Array]:
     """For the derivative ∂C of `covariance` by each log width: `tr(W ∂C)`, (axes,), and `∂C a` for
     each row a of `A`, (len(A), axes, n). The symmetric `W` is given by its lower triangle."""
-    Z, U, V = (doubles(array.T) for array in _in_widths(seen, seen.Z[0], spread))
-    traces, products = np.empty(seen.Z.shape), np.empty((len(A), *Z.shape))
-    scratch = np.empty((5, len(V)))
+    traces, products = np.zeros(len(spread)), np.zeros((len(A), len(spread), len(W)))
+    results = W, A, np.empty((5, len(W))), traces, products
     if seen.has_slopes:
-        _contract(Z, U, V, kernel.code, W, A, scratch, traces, products)
+        Z, U, V = (doubles(array.T) for array in _in_widths(seen, seen.Z[0], spread))
+        _contract(Z, U, V, kernel.code, *results)
     else:
-        slopes = Centers(seen.Z, scale_of(spread), kernel).matrix(seen.Z, derivative=True)
-        _contract_values(Z, slopes, W, A, scratch, traces, products)
-    return traces.sum(axis=0), products
+        _contract_values(seen.coordinates, scale_of(spread), kernel.code, *results)
+    return traces, products

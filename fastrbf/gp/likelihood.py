@@ -1,16 +1,16 @@
 """The marginal likelihood of a sample's values and slopes, and its derivatives."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
-from .._runtime.lapack import solved
 from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.sample import Sample
 from .covariance import width_derivatives
+from .dense import sensitivity
 from .process import Observations, Process, Space
 from .system import System
 
@@ -29,7 +29,7 @@ class Block(NamedTuple):
     def of(cls, sample: Sample, space: Space) -> "Block":
         seen, (point, Y, weights) = Observations.of(sample, space), sample.values
         scatter = weights @ np.square((Y - sample.Y[point]) / space.units)
-        seen = seen._replace(Y=seen.Y[:, space.outputs])
+        seen = replace(seen, Y=seen.Y[:, space.outputs])
         return cls(seen, len(point) - len(sample), float(scatter.sum()))
 
 
@@ -41,8 +41,8 @@ def _derivatives(system: System, signal: float) -> tuple[Array, Array]:
     which ∂C is C itself.
     """
     process, seen, outputs = system.process, system.seen, len(system.weights)
-    A, Y, W = system.weights, seen.Y.T, system.inverse()
-    blas.dsyrk(-1 / signal, A.T, outputs, W.T, overwrite_c=True)
+    A, Y, root = system.weights, seen.Y.T, system.inverse_root()
+    W = sensitivity(root, A, signal)
     traces = np.zeros(len(process.spread) + 4)
     traces[0] = A.size - np.vdot(A, Y) / signal
     if outputs > _PROBES:  # random sums of the outputs, with the same expected squares
@@ -56,16 +56,16 @@ def _derivatives(system: System, signal: float) -> tuple[Array, Array]:
             process.kernel, process.spread, seen, W, A
         )
     if process.trend:
-        T = system.T.copy()
-        T[:, 0] *= math.sqrt(
-            process.trend / (1 + process.trend)
-        )  # the trend's part of the constant
-        traces[-3], products[:, -3] = np.vdot(blas.dsymm(1.0, W.T, T), T), A @ T @ T.T
-    for place, is_kind in (-2, seen.is_value), (-1, ~seen.is_value):
-        noise = is_kind * seen.noise(process)
-        traces[place], products[:, place] = noise @ W.diagonal(), noise * A
-    again = solved(system.factor, products.reshape(-1, A.shape[1])).reshape(products.shape)
-    return traces, (products @ again.mT).sum(axis=0)
+        T = math.sqrt(process.trend) * seen.affine[int(not process.space.has_constant) :]
+        along = system.weights @ T.T
+        traces[-3] = outputs * np.square(T @ root.T).sum() - np.vdot(along, along) / signal
+        products[:, -3] = A @ T.T @ T
+    noise, values, slopes = seen.noise(process), slice(seen.points), slice(seen.points, None)
+    for place, kind in (-2, values), (-1, slopes):
+        traces[place] = noise[kind] @ W.diagonal()[kind]
+        products[:, place, kind] = noise[kind] * A[:, kind]
+    whitened = products @ root.T
+    return traces, (whitened @ whitened.mT).sum(axis=0)
 
 
 class Likelihood:
@@ -79,7 +79,7 @@ class Likelihood:
 
     def __init__(self, process: Process, blocks: list[Block], known_noise: float | None) -> None:
         size = len(blocks[0].seen.Z)
-        self.cost = size**2 * (2 + size / 100)  # nanoseconds for each block
+        self.cost = size**2 * (1 + size / 200)  # nanoseconds for each block
         self.systems: list[System] = each(lambda b: System(process, b.seen), blocks, self.cost)
         outputs, repeats = blocks[0].seen.Y.shape[1], sum(block.repeats for block in blocks)
         self._repeats = outputs * repeats

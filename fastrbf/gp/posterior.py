@@ -123,7 +123,7 @@ def exact_posterior(
     centers = np.vstack([sample.X[:0], *(symmetry.image(sample.X, g) for g in range(sides))])
     slopes = np.full(len(process.space.varying), process.trend > 0)
     affine = (
-        a @ system.T[:, np.append(process.space.has_constant, slopes)] * _affine_deviations(process)
+        a @ system.T[np.append(process.space.has_constant, slopes)].T * _affine_deviations(process)
     )
     weights = np.hstack([affine, *(a * sign / sides for sign in symmetry.element_signs[:sides])])
     nodes = symmetric(plain_nodes(process, centers), process.space.symmetry)

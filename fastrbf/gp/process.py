@@ -13,7 +13,6 @@ Williams, "Gaussian Processes for Machine Learning" (2006), chapters 2 and 5 and
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -97,13 +96,21 @@ class Process:
     noise: float
     slope_noise: float = 1.0
 
+    @cached_property
+    def affine_deviations(self) -> Array:
+        """The prior's, for the constant and for each entry of t, as a column."""
+        variances = np.full((1 + len(self.space.varying), 1), self.trend)
+        variances[0] = self.space.has_constant * (1 + self.trend)
+        return np.sqrt(variances)
+
     @property
     def slope_weight(self) -> float:
         """How much a slope counts in least squares, beside a value."""
         return (self.noise + JITTER) / (self.slope_noise + JITTER)
 
 
-class Observations(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Observations:
     """A sample as one list: the mean value at each of its `points`, and then its slopes.
 
     `Z` and `directions` are (n, axes), and `features` (n, varying axes) is t observed likewise.
@@ -135,7 +142,12 @@ class Observations(NamedTuple):
         features = space.standardized(Z - space.middle)
         return cls(len(Z), Z, np.zeros(Z.shape), features, Z[:, :0], np.ones(len(Z)))
 
-    @property
+    def take(self, which: Array) -> "Observations":
+        """Only these, given in ascending order."""
+        arrays = self.Z, self.directions, self.features, self.Y, self.weights
+        return Observations(int(which.searchsorted(self.points)), *(a[which] for a in arrays))
+
+    @cached_property
     def is_value(self) -> Array:
         return np.arange(len(self.Z)) < self.points
 
@@ -147,7 +159,16 @@ class Observations(NamedTuple):
         """The variance of each one's noise."""
         return np.where(self.is_value, process.noise, process.slope_noise) / self.weights
 
+    @cached_property
+    def coordinates(self) -> Array:
+        """`Z` as (axes, n)."""
+        return np.ascontiguousarray(self.Z.T)
+
+    @cached_property
+    def affine(self) -> Array:
+        """The constant and then the `features`, (1 + varying axes, n)."""
+        return np.ascontiguousarray(np.vstack([self.is_value, self.features.T]))
+
     def affine_terms(self, process: Process) -> Array:
-        """T (n, 1 + varying axes), for which the constant and the trend have covariance `T Tᵀ`."""
-        constant = self.is_value * process.space.has_constant * math.sqrt(1 + process.trend)
-        return np.column_stack([constant, math.sqrt(process.trend) * self.features])
+        """T (1 + varying axes, n), for which the constant and the trend have covariance `TᵀT`."""
+        return self.affine * process.affine_deviations

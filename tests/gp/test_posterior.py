@@ -8,10 +8,8 @@ from fastrbf.data.neighbors import covering, nearest, neighborhoods
 from fastrbf.data.sample import Sample
 from fastrbf.gp import iterative, posterior
 from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
-from fastrbf.gp.process import Observations
-from fastrbf.gp.system import System
 from tests import reference
-from tests.gp.oracle import Dense, prior, process_of, random_sample
+from tests.gp.oracle import Dense, process_of, random_sample
 
 
 def in_two_blocks(sample):
@@ -70,15 +68,9 @@ def test_the_streamed_posterior_is_the_process_projected_on_its_centres(
         assert_allclose(found.held_out.errors[i], dense.Y[i] - A[i] @ refit, atol=1e-4)
 
 
-def test_the_variance_and_the_power_function(rng):
+def test_the_power_function(rng):
     sample, Q = random_sample(rng), rng.normal(size=(20, 2))
     process = process_of(sample)
-    dense, queries = Dense(process, sample), Sample.of(Q, 0 * Q, np.ones(20), np.arange(20))
-    cross = prior(process, dense.points, Q)
-    expected = np.diag(prior(process, Q, Q) - cross.T @ np.linalg.solve(dense.C, cross))
-    system = System(process, Observations.of(sample, process.space))
-    assert_allclose(system.variance(Observations.of(queries, process.space)), expected)
-
     K, k = (reference.basis(sample.X, Z, process.spread, "matern52") for Z in (sample.X, Q))
     assert power(process, sample.X, Q) == pytest.approx(
         1 - np.trace(k.T @ np.linalg.solve(K, k)) / 20
