@@ -29,21 +29,21 @@ def drawn_by_importance(
 def covering(
     X: Array, scale: Array, count: int, rng: np.random.Generator, importance: Array | float = 1.0
 ) -> Array:
-    """The numbers of `count` rows that cover `X`. As in k-means++, each is drawn in proportion to
-    its squared distance from those before it, times its `importance`."""
+    """The numbers of `count` rows that cover `X`, in the order drawn. As in k-means++, each is
+    drawn in proportion to its squared distance from those before it, times its `importance`."""
     if count >= len(X):
         return np.arange(len(X))
     points = Centers(X, scale, SquaredDistance)
-    gaps, free = np.full(len(X), 1e200), np.ones(len(X), bool)
-    for _ in range(count):  # each round draws at least one
-        if (drawn := len(X) - int(free.sum())) >= count:
-            break
-        cumulative = np.cumsum((gaps + 1e-200) * free * importance)
-        draws = rng.random(min(1 + drawn // 32, count - drawn)) * cumulative[-1]
-        new = np.searchsorted(cumulative, draws, side="right")
-        free[new] = False
+    gaps, chances = np.full(len(X), 1e200), importance * np.ones(len(X))
+    drawn: list[int] = []
+    while len(drawn) < count:  # each round draws at least one
+        cumulative = np.cumsum((gaps + 1e-200) * chances)
+        draws = rng.random(min(1 + len(drawn) // 16, count - len(drawn))) * cumulative[-1]
+        new = np.unique(np.searchsorted(cumulative, draws, side="right"))
+        drawn += new.tolist()
+        chances[new] = 0.0
         gaps = np.fmin(gaps, points.matrix(X[new]).min(axis=0))
-    return np.flatnonzero(~free)
+    return np.array(drawn, np.intp)
 
 
 def nearest(X: Array, queries: Array, scale: Array, count: int = 1) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
-from .._runtime.factorizations import JITTER, stacked_factor
+from .._runtime.factorizations import JITTER, stacked_factor, upper_cholesky
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian
@@ -36,7 +36,7 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     if not len(plain):
         return np.empty((0, 0))
     if plain.widths is None and len(plain) == len(plain_nodes(process, plain.centers)):
-        penalty = weight_penalty(process, plain.centers)
+        penalty = upper_cholesky(weight_penalty(process, plain.centers))
     else:
         # The process has no view of nodes of other widths, so they are left almost free.
         is_slope = np.append(plain.affine[:, 0] == 0, np.zeros(len(plain.centers), bool))

@@ -150,7 +150,7 @@ def _more_nodes(
     large."""
     squares = np.square(found.residuals).sum(axis=1)
     pool = drawn_order(squares + 0.1 * squares.mean() + 1e-300, rng)[: max(4 * count, 64)]
-    Z = problem.images[0]
+    Z = problem.images[:, 0]
     layout = Layout(Z[pool], np.repeat(rng.uniform(-1.5, 0, (len(pool), 1)), Z.shape[1], axis=1))
 
     some = slice(None, None, 1 + len(Z) // ENOUGH_ROWS)
@@ -169,10 +169,9 @@ def _approximation(match: Match, start: Array) -> Approximation:
     plain, Z, roots = dictionary.nodes.plain, match.target.X, np.sqrt(match.shares)
     affine = dictionary.nodes.take(np.arange(dictionary.affine)).at(Z).times(roots)
     noise = min(match.error, 3 * float(match.teacher.excess.sum())) / len(match.units)
+    images = [symmetry.image(Z, g) for g in range(symmetry.order)]
     return Approximation(
-        images=np.array(
-            [(symmetry.image(Z, g) - plain.middle) / match.widths for g in range(symmetry.order)]
-        ),
+        images=(np.stack(images, axis=1) - plain.middle) / match.widths,
         signs=symmetry.element_signs,
         roots=roots,
         affine=affine(slice(None)).T,

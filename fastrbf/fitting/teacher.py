@@ -29,8 +29,11 @@ from .yardstick import Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
-_FIRST_POOL, _LARGEST_POOL = 1400, 2000  # inducing points; a streamed row costs their square
-_POWER_MARGIN = 5.0  # the mean misses by about a fifth of what the pool cannot express of the prior
+# Counts of inducing points, and for each the power that is allowed, in units of `noise · nodes /
+# rows`.
+# That is the variance that noise gives the mean, which misses by about a fifth of the power. A
+# streamed row costs the square of the count, so a large pool may miss by more.
+_POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}
 _JUDGED = 2048  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
@@ -204,8 +207,7 @@ class TeacherFactory:
         """Exact if the observations are few enough, and otherwise streamed.
 
         A few points with very many slopes keep as many of those as the exact posterior can take.
-        The pool is enlarged if what its nodes cannot express of the process exceeds the noise.
-        Very many rows average that out, and leave only the share `nodes / rows` of it.
+        The pool is the first that expresses enough of the process.
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
@@ -218,17 +220,20 @@ class TeacherFactory:
             fewer = training.sample.with_fewer_slopes(limit - len(sample))
             return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
 
-        pool = self.pool(process, sample, plan.max_candidates or _FIRST_POOL)
-        few = sample.X[self.judged[::8]]
-        noise = process.noise * (
-            1 if training.is_whole else _POWER_MARGIN * len(pool) / training.count
-        )
-        if not plan.max_candidates and power(process, pool, few) > noise:
-            is_cheap = training.is_whole and count == len(sample)  # slopes need a second solve
-            if is_cheap and count <= 2 * MOST_EXACT:  # which costs no more than that pool
-                return self.teacher(candidate, self.pool(process, sample, count), None)
-            pool = self.pool(process, sample, MOST_EXACT if is_cheap else _LARGEST_POOL)
-        return self.teacher(candidate, pool, training.source(candidate.transforms, plan.verbose))
+        source = training.source(candidate.transforms, plan.verbose)
+        if plan.max_candidates:
+            return self.teacher(candidate, self.pool(process, sample, limit), source)
+        pool = self.pool(process, sample, max(_POOLS))
+        for size, allowed in _POOLS.items():
+            with blas_threads(cpu_quota()):
+                left = power(process, pool[:size], sample.X[self.judged[::8]])
+            if left <= allowed * process.noise * size / training.count:
+                return self.teacher(candidate, pool[:size], source)
+        if not training.is_whole or count > len(sample):  # slopes need a second solve
+            return self.teacher(candidate, pool, source)
+        if count <= 2 * MOST_EXACT:  # which costs no more than a pool of half as many
+            return self.teacher(candidate, self.pool(process, sample, count), None)
+        return self.teacher(candidate, self.pool(process, sample, MOST_EXACT), source)
 
     def _of_linear_model(self, like: Candidate) -> Teacher:
         cv, space = self.found.cv, like.process.space

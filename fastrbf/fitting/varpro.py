@@ -4,13 +4,9 @@ This is variable projection (Golub and Pereyra 1973). At the best weights, the e
 the other parameters is its partial derivative with those weights held fixed.
 """
 
-import functools
 import itertools
 import math
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,58 +14,21 @@ from scipy import optimize
 from scipy.linalg import lapack
 
 from .._inputs.arrays import doubles
-from .._runtime.compiling import compiled, inline
 from .._runtime.factorizations import upper_cholesky
-from .._runtime.simd import WIDE, aligned, aligned_zeros, load_wide, splat_wide, store
+from .._runtime.simd import WIDE, round_up
 from .._runtime.threads import each
-from .._runtime.types import Array, In1, In2, In3, Out1, Out3
-from ..basis.centers import Centers, scale_of, squared_distances
-from ..basis.kernels import KernelType, slope
+from .._runtime.types import Array
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import KernelType
+from ..basis.moving import MovingNodes
 
-_CHUNK = 1024  # rows summed at a time; it is fixed, so that the threads do not affect the rounding
+_CHUNK = 2**17  # entries summed at a time; it is fixed, so the threads do not affect the rounding
 _WIDTH_RANGE = 4.0  # a node's log widths stay within this of the process's
 _REACH = 1.6  # times the error that is wanted: further steps seldom gain more
 _CURVATURE_ROWS, _ROWS_PER_NODE = 500, 4  # from which the curvature is estimated
 _DAMPING = 0.02  # of the error, added to each curvature, so that no step is over about 7 widths
+_FIRST_STEP = 0.2  # L-BFGS begins with a step of length 1, which would about double the error
 _MEMORY = 15  # steps that L-BFGS remembers
-
-
-@inline
-def _pulls(
-    Z: In2, tiles: In3, ones: In1, code: int, residuals: In2, weights: In2, row: Out1, sums: Out3
-) -> None:
-    """With `g = φ′(u) Σ residual · weight` and `Δ = centre − z`, add `g Δ` and then `g Δ²` over
-    the rows of `Z` to `sums`, which is laid out as `tiles` is. `row` is scratch, of `WIDE` per
-    row."""
-    axes = len(ones)
-    for t in range(len(tiles)):
-        for i in range(len(Z)):
-            store(row, i * WIDE, squared_distances(Z[i], tiles[t], ones))
-        for i in range(len(Z)):
-            along = splat_wide(0.0)
-            for o in range(len(weights)):
-                along += residuals[i, o] * load_wide(weights, (o, t * WIDE))
-            store(row, i * WIDE, along * slope(code, load_wide(row, i * WIDE)))
-        for k in range(axes):
-            centers = load_wide(tiles, (t, k, 0))
-            first, second = load_wide(sums, (t, k, 0)), load_wide(sums, (t, axes + k, 0))
-            for i in range(len(Z)):
-                step = centers - Z[i, k]
-                pull = load_wide(row, i * WIDE) * step
-                first += pull
-                second += pull * step
-            store(sums, (t, k, 0), first)
-            store(sums, (t, axes + k, 0), second)
-
-
-@compiled
-def _pull_in_runs(
-    Z: In2, tiles: In3, ones: In1, code: int, residuals: In2, weights: In2, row: Out1, sums: Out3
-) -> None:
-    """As many rows at a time as `row` has room for, which keeps them in the first cache."""
-    run = len(row) // WIDE
-    for i in range(0, len(Z), run):
-        _pulls(Z[i : i + run], tiles, ones, code, residuals[i : i + run], weights, row, sums)
 
 
 class Layout(NamedTuple):
@@ -83,21 +42,25 @@ class Layout(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """`weights` is (terms, outputs), the nodes first. `error` is the mean squared residual,
-    and `root` the Cholesky factor of the penalised Gram matrix."""
+    """`weights` is (terms, outputs), the nodes first. `error` is the mean squared residual."""
 
     layout: Layout
     weights: Array
     residuals: Array
     error: float
-    root: Array
+
+
+def _chunks(rows: int, columns: int) -> list[slice]:
+    """An even number of them, which two threads can share."""
+    count = 2 * math.ceil(rows * columns / (2 * _CHUNK))
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
     """Fit `targets` (n, outputs) by the `affine` terms (n, a) and by nodes.
 
-    A node's value at a row is its sum over the row's `images` (group, n, axes), with their `signs`.
+    A node's value at a row is its sum over the row's `images` (n, group, axes), with their `signs`.
     `roots` (n,) are the square roots of the rows' weights, by which `targets` and `affine` have
     been multiplied already. `ridge` is the penalty on each weight, beside the mean squared error,
     and `stiffness` that on each node's move.
@@ -112,82 +75,55 @@ class Approximation:
     ridge: float
     stiffness: float
 
-    @cached_property
-    def _chunks(self) -> list[slice]:
-        n = len(self.roots)
-        ends = np.linspace(0, n, 1 + 2 * -(-n // (2 * _CHUNK))).astype(int)
-        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+    def nodes(self, layout: Layout) -> MovingNodes:
+        scales = scale_of(np.exp(layout.log_widths))
+        return MovingNodes(Centers(layout.centers, scales, self.kernel), self.signs)
 
-    def nodes(self, layout: Layout) -> Centers:
-        return Centers(layout.centers, scale_of(np.exp(layout.log_widths)), self.kernel)
-
-    def design(self, nodes: Centers, rows: slice, memory: Array | None = None) -> Array:
+    def design(self, nodes: MovingNodes, rows: slice) -> Array:
         """(rows, terms), with the nodes first."""
-        shape = len(self.roots[rows]), len(nodes) + self.affine.shape[1]
-        out = np.empty(shape) if memory is None else memory[: math.prod(shape)].reshape(shape)
-        nodes.matrix(self.images[0, rows], out)
-        for image, sign in zip(self.images[1:], self.signs[1:], strict=True):
-            out[:, : len(nodes)] += sign * nodes.matrix(image[rows])
-        if self._is_weighted:
-            out[:, : len(nodes)] *= self.roots[rows, None]
-        out[:, len(nodes) :] = self.affine[rows]
-        return out
+        P = np.empty((len(self.roots[rows]), len(nodes) + self.affine.shape[1]))
+        P[:, len(nodes) :] = self.affine[rows]
+        nodes.fill(self.images[rows], self.roots[rows], P)
+        return P
 
-    @cached_property
-    def _is_weighted(self) -> bool:
-        return bool((self.roots != 1).any())
+    def table(self, count: int) -> Array:
+        """Room for so many nodes at each row, followed by its affine terms and its targets.
 
-    @cached_property
-    def _memory(self) -> Callable[[int], Array]:
-        """Room for a design of so many terms. It is kept, as fresh pages cost more than filling
-        them."""
-        n = len(self.roots)
-        return functools.lru_cache(1)(lambda terms: np.empty(n * terms))
+        It is in single precision, whose products are three times as fast, if the ridge exceeds the
+        rounding of the Gram matrix's entries. A definite kernel is at most 1.
+        """
+        rounding = np.finfo(np.float32).eps * np.square(self.roots).mean() * len(self.signs) ** 2
+        dtype = np.float32 if self.kernel.definite and self.ridge > rounding else np.float64
+        rest = np.hstack([self.affine, self.targets])
+        table = np.empty((len(rest), count + rest.shape[1]), dtype)
+        table[:, count:] = rest
+        return table
 
-    def _solved(self, layout: Layout, nodes: Centers) -> Solution:
-        def normal_equations(rows: slice) -> tuple[Array, Array, Array]:
-            P = self.design(nodes, rows, memory[rows.start * size :])
-            return P, P.T @ P, P.T @ self.targets[rows]
+    def gradient(self, layout: Layout, table: Array) -> tuple[Solution, Array]:
+        """The best weights, and the gradient (2, nodes, axes) of the penalised error by the layout.
+        The `table` is overwritten."""
+        nodes, (n, outputs) = self.nodes(layout), self.targets.shape
+        terms, chunks = table.shape[1] - outputs, _chunks(n, round_up(len(nodes), WIDE))
+        cost = n / len(chunks) * nodes.centers.tiles.size / 15
 
-        n, size = len(self.roots), len(nodes) + self.affine.shape[1]
-        memory = self._memory(size)
-        cost = n / len(self._chunks) * size * (1 + size / 40)
-        designs, grams, moments = zip(*each(normal_equations, self._chunks, cost), strict=True)
-        gram = functools.reduce(operator.iadd, grams)
-        gram.flat[:: size + 1] += n * self.ridge
-        root = upper_cholesky(gram)
-        weights = lapack.dpotrs(root, sum(moments))[0]
-        residuals = self.targets - np.concatenate([P @ weights for P in designs])
-        return Solution(layout, weights, residuals, float(np.square(residuals).sum()) / n, root)
+        def normal_equations(rows: slice) -> tuple[Array, Array]:
+            nodes.fill(self.images[rows], self.roots[rows], table[rows])
+            P = table[rows, :terms]
+            return P.T @ P, P.T @ table[rows, terms:]
 
-    def solved(self, layout: Layout) -> Solution:
-        return self._solved(layout, self.nodes(layout))
-
-    def gradient(self, layout: Layout) -> tuple[Solution, Array]:
-        """And the gradient (2, nodes, axes) of the penalised error, by the layout."""
-        nodes, (count, axes) = self.nodes(layout), layout.centers.shape
-        found = self._solved(layout, nodes)
-        weights, residuals = doubles(found.weights[:count].T), found.residuals * self.roots[:, None]
+        parts = zip(*each(normal_equations, chunks, 2 * cost), strict=True)
+        gram, moments = (np.sum(part, axis=0, dtype=float) for part in parts)
+        gram.flat[:: terms + 1] += n * self.ridge
+        weights = lapack.dpotrs(upper_cholesky(gram), moments)[0]
+        own, residuals = doubles(weights[: len(nodes)].T), np.empty(self.targets.shape)
 
         def pulls(rows: slice) -> Array:
-            sums, row = aligned_zeros(nodes.tiles.shape), aligned(np.empty, (96 * WIDE,))
-            for image, sign in zip(self.images, self.signs, strict=True):
-                _pull_in_runs(
-                    image[rows],
-                    nodes.tiles,
-                    nodes.scale,
-                    self.kernel.code,
-                    sign * residuals[rows],
-                    weights,
-                    row,
-                    sums,
-                )
-            return sums
+            residuals[rows] = self.targets[rows] - table[rows, :terms] @ weights.astype(table.dtype)
+            return nodes.pulls(self.images[rows], residuals[rows] * self.roots[rows, None], own)
 
-        cost = len(residuals) / len(self._chunks) * nodes.tiles.size / 20
-        tiled = np.sum(each(pulls, self._chunks, cost), axis=0)
-        sums = tiled.transpose(0, 2, 1).reshape(-1, 2, axes)[:count]
-        return found, 4 / len(residuals) * nodes.scales**2 * np.array([-sums[:, 0], sums[:, 1]])
+        by_center, by_width = np.sum(each(pulls, chunks, cost), axis=0)
+        found = Solution(layout, weights, residuals, float(np.vdot(residuals, residuals)) / n)
+        return found, 4 / n * nodes.centers.scales**2 * np.array([-by_center, by_width])
 
     def _whitening(self, found: Solution) -> Array:
         """For each node and axis, `H^(−1/2)` (nodes, axes, 2, 2). H is the Gauss-Newton curvature
@@ -195,17 +131,21 @@ class Approximation:
         nodes, (count, axes) = self.nodes(found.layout), found.layout.centers.shape
         step = 1 + len(self.roots) // max(_CURVATURE_ROWS, _ROWS_PER_NODE * count)
         rows = slice(None, None, step)
-        P, images = self.design(nodes, rows), self.images[:, rows]
+        P, images = self.design(nodes, rows), self.images[rows].swapaxes(0, 1)
         Q = P @ lapack.dtrtri(upper_cholesky(P.T @ P + len(P) * self.ridge * np.eye(P.shape[1])))[0]
-        slopes = np.array([nodes.matrix(image, derivative=True).T for image in images])
+        centers = nodes.centers
+        slopes = np.array([centers.matrix(image, derivative=True).T for image in images])
         slopes *= 2 * self.signs[:, None, None] * self.roots[rows]
-        H = np.empty((count, axes, 2, 2))
-        for k, scales in enumerate(nodes.scales.T[..., None]):
-            steps = (images[:, None, :, k] - nodes.points[:, k, None]) * scales
+
+        def curvature(k: int) -> Array:
+            scales = centers.scales[:, k, None]
+            steps = (images[:, None, :, k] - centers.points[:, k, None]) * scales
             pulls = slopes * steps
             J = np.stack([pulls.sum(axis=0) * scales, (pulls * steps).sum(axis=0)], axis=1)
             followed = (J.reshape(-1, len(P)) @ Q).reshape(count, 2, -1)
-            H[:, k] = J @ J.mT - followed @ followed.mT
+            return np.subtract(J @ J.mT, followed @ followed.mT)
+
+        H = np.stack(each(curvature, range(axes), 10 * slopes.size), axis=1)
         H *= np.square(found.weights[:count]).sum(axis=1)[:, None, None, None] / len(P)
         sizes, vectors = np.linalg.eigh(H)
         sizes = np.maximum(sizes, 0) + _DAMPING * found.error + self.stiffness + 1e-300
@@ -214,15 +154,16 @@ class Approximation:
     def moved(self, start: Layout, steps: int, enough: float) -> Solution:
         """After this many steps of L-BFGS. While an error of `enough` is within reach but not yet
         reached, it takes up to three times as many."""
-        first, origin = self.solved(start), np.array(start)
-        whitening = self._whitening(first)
-        least, best, taken = math.inf, first, itertools.count(1)
+        table, origin = self.table(len(start.centers)), np.array(start)
+        first = self.gradient(start, table)
+        whitening = _FIRST_STEP * self._whitening(first[0])
+        least, best, taken = math.inf, first[0], itertools.count(1)
 
         def objective(vector: Array) -> tuple[float, Array]:
             nonlocal least, best
             place = origin + np.einsum("cakm,mca->kca", whitening, vector.reshape(origin.shape))
             place[1] = np.clip(place[1], -_WIDTH_RANGE, _WIDTH_RANGE)
-            found, gradient = self.gradient(Layout(*place))
+            found, gradient = self.gradient(Layout(*place), table) if vector.any() else first
             away = place - [origin[0], np.zeros(origin.shape[1:])]
             loss = (
                 found.error
@@ -238,7 +179,7 @@ class Approximation:
             if next(taken) >= steps and not enough < best.error <= _REACH * enough:
                 raise StopIteration
 
-        limits = {"maxfun": 3 * steps, "ftol": 1e-5, "gtol": 0, "maxcor": _MEMORY}
+        limits = {"maxfun": 3 * steps, "ftol": 1e-5, "gtol": 0, "maxcor": _MEMORY, "maxls": 3}
         optimize.minimize(
             objective,
             np.zeros(origin.size),

@@ -2,7 +2,7 @@
 
 A summary costs `terms²` for each row, and a pass costs `terms`. A random sample has nearly the same
 normal equations as all the rows, so with those as the preconditioner, conjugate gradients take
-about three steps. This is FALKON (Rudi, Carratino and Rosasco 2017).
+about five steps. This is FALKON (Rudi, Carratino and Rosasco 2017).
 """
 
 import operator
@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve
 
 from .._runtime.blas import blas_threads
 from .._runtime.types import Array
 from ..data.sample import Sample
-from ..network.nodes import Nodes
-from .summary import Source
+from ..network.moments import residual_moments
+from .summary import Source, Summarizer
 
 _MOST_PASSES = 12  # which cost about as much as a summary of 1000 terms
 _UNSOLVED = 0.02  # of the variance that noise gives the fitted values, which is 1% in its root
@@ -36,45 +36,36 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
-    """Of the `nodes` with these `weights` (outputs, terms), over the targets' `units`."""
+    """For the `problem`'s nodes with the weights `theta` (terms, outputs)."""
 
-    nodes: Nodes
-    weights: Array
-    units: Array
+    problem: Summarizer
+    theta: Array
 
     def __call__(self, sample: Sample) -> Residuals:
         point, Y, weights = sample.values
-        X = sample.X[point]
-        residuals = (Y - self.nodes.combine(self.weights)(X)) / self.units
-        weighted = residuals * weights[:, None]
-        squares = (weighted * residuals).sum(axis=0)
-        return Residuals(self.nodes.at(X).products(weighted), squares, len(X))
+        X, problem = sample.X[point], self.problem
+        targets = (Y - problem.baseline(X)) / problem.units
+        residuals, moments = residual_moments(problem.nodes.at(X), self.theta, targets, weights)
+        return Residuals(moments, weights @ np.square(residuals), len(X))
 
 
 def conjugate_gradients(
-    nodes: Nodes,
-    level: Array,
-    units: Array,
-    start: Array,
-    roots: tuple[Array, Array],
-    source: Source,
+    problem: Summarizer, start: Array, penalty: Array, root: Array, source: Source
 ) -> Array | None:
-    """The θ (terms, outputs) that minimises `‖r‖²_W + ‖penalty θ‖²` over the `source`'s values, for
-    the residuals r of the weights `level + units θᵀ`. None if it takes too many passes.
+    """The θ (terms, outputs) that minimises `‖r‖²_W + θᵀ penalty θ` over the `source`'s values, for
+    the residuals r of the `problem`. None if it takes too many passes.
 
-    The `roots` are the triangles of that penalty and of the preconditioner M. For the gradient g,
-    `gᵀM⁻¹g` is about what is left to gain, and noise alone would give one squared residual for each
-    effective parameter.
+    The preconditioner is `M = rootᵀ root`. For the gradient g, `gᵀM⁻¹g` is about what is left to
+    gain, and noise alone would give one squared residual for each effective parameter.
     """
-    penalty, root = roots
 
     def descent(theta: Array) -> tuple[Array, Residuals]:
         with blas_threads(1):  # its idle threads would spin against those that sum the nodes
-            found = source(_Pass(nodes, level + (theta * units).T, units), Residuals.merged)
-        return found.moments - penalty.T @ (penalty @ theta), found
+            found = source(_Pass(problem, theta), Residuals.merged)
+            return found.moments - penalty @ theta, found
 
     theta, (gradient, found) = start, descent(start)
-    freedom = len(root) - np.square(solve_triangular(root, penalty.T, trans="T")).sum()
+    freedom = len(root) - np.trace(cho_solve((root, False), penalty, check_finite=False))
     squares = found.squares
     direction = cho_solve((root, False), gradient, check_finite=False)
     left = (gradient * direction).sum(axis=0)

@@ -65,14 +65,15 @@ def _affine_deviations(process: Process) -> Array:
 
 
 def weight_penalty(process: Process, centers: Array) -> Array:
-    """The triangle R for which `‖R θ‖²` is the prior's penalty, beside the squared error, on the
+    """The matrix Λ for which `θᵀΛθ` is the prior's penalty, beside the squared error, on the
     weights θ of `plain_nodes`."""
     deviations, scale = _affine_deviations(process), scale_of(process.spread)
-    affine, centers = len(deviations), process.space.symmetry.fold(centers, scale)[0]
-    penalty = np.asfortranarray(np.diag(np.append(1 / deviations, np.zeros(len(centers)))))
+    centers = process.space.symmetry.fold(centers, scale)[0]
     K = Centers(centers, scale, process.kernel or Gaussian).matrix(centers)
-    penalty[affine:, affine:] = upper_cholesky(K)
-    return math.sqrt(process.noise) * penalty
+    penalty = np.diag(np.append(deviations**-2, np.zeros(len(centers))))
+    penalty[len(deviations) :, len(deviations) :] = K
+    penalty *= process.noise
+    return penalty.T  # in Fortran's order
 
 
 def level_weights(process: Process, terms: int) -> Array:
@@ -164,22 +165,20 @@ def power(process: Process, centers: Array, X: Array) -> float:
     fold, scale = process.space.symmetry.fold, scale_of(process.spread)
     centers, X = fold(centers, scale)[0], fold(X, scale)[0]
     kernel = process.kernel or Gaussian
-    root = upper_cholesky(Centers(centers, scale, kernel).matrix(centers))
-    explained = quadratic_form(root, Centers(X, scale, kernel).matrix(centers))
+    root = upper_cholesky(Centers(centers, scale, kernel).matrix(centers).T)  # Fortran's order
+    explained = quadratic_form(root, Centers(centers, scale, kernel).matrix(X).T)
     return float(1 - explained.mean() - 10 * JITTER)
 
 
 def _solution(summary: Summary, penalty: Array) -> tuple[Array, Array]:
-    """The weights (terms, outputs) of least squares with the triangle `penalty`, and the root of
+    """The weights (terms, outputs) of least squares with the matrix `penalty`, and the root of
     their precision."""
     terms = len(penalty)
     if summary.is_gram:
-        root = upper_cholesky(
-            blas.dsyrk(1.0, penalty, 1.0, summary.matrix[:terms, :terms], trans=1)
-        )
+        root = upper_cholesky(summary.matrix[:terms, :terms] + penalty)
         return cho_solve((root, False), summary.matrix[:terms, terms:], check_finite=False), root
     padded = np.zeros(summary.matrix.shape, order="F")
-    padded[:terms, :terms] = penalty
+    padded[:terms, :terms] = upper_cholesky(penalty)
     R = stacked_factor(summary.triangle, padded)
     root = np.asfortranarray(R[:terms, :terms])
     return solve_triangular(root, R[:terms, terms:], check_finite=False), root
@@ -203,7 +202,7 @@ def _sparse_mean(
     if is_cheaper and summarizer.suits_gram(sample):
         own = summarizer(sample)
         start, root = _solution(own._replace(matrix=own.matrix / share), penalty)
-        theta = conjugate_gradients(nodes, level, units, start, (penalty, root), source)
+        theta = conjugate_gradients(summarizer, start, penalty, root, source)
     if theta is None:
         theta, root = _solution(source(summarizer, Summary.merged), penalty)
     return nodes, level + (theta * units).T, root
@@ -220,9 +219,10 @@ def _sparse_leave_one_out(
         design = np.hstack([design, nodes.slopes(slopes.X, slopes.directions)])
     roots = np.sqrt(np.append(sample.weights, slope_weight * slopes.weights))
     residuals = (np.vstack([sample.Y, slopes.Y]) - (weights @ design).T) * roots[:, None]
-    G = solve_triangular(root, design * roots, trans="T", check_finite=False)  # H is GᵀG
+    design *= roots
+    G = blas.dtrsm(1.0, root, design.T, side=1, overwrite_b=True).T  # H is GᵀG
     least = _LEAST_ETA * np.maximum(roots[:points], 1.0)
-    eta = np.maximum(1 - np.square(G[:, :points]).sum(axis=0), least)
+    eta = np.maximum(1 - np.einsum("ij,ij->j", G, G)[:points], least)
     errors = residuals[:points] / eta[:, None]
     for own in own_slopes(sample):
         sizes, vectors = np.linalg.eigh(np.eye(len(own)) - G[:, own].T @ G[:, own])

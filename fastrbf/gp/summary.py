@@ -18,7 +18,7 @@ from ..network.nodes import Nodes
 # the results in pairs.
 Source: TypeAlias = Callable[[Callable[[Sample], Any], Callable[[Any, Any], Any]], Any]
 
-_PIECE = 2**22  # entries of the design matrix held at once
+_PIECE = 2**20  # entries of the design held at once; the allocator would not reuse many more
 _GRAM_NOISE = 1e-4  # below this share of the signal, a Gram matrix's rounding would show in a fit
 
 

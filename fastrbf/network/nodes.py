@@ -47,16 +47,6 @@ class Columns:
             result[touched] += left[touched] @ self.right
         return result
 
-    def products(self, vectors: Array) -> Array:
-        """`self(all) @ vectors`, for `vectors` (rows, k), without the matrix. The nodes must share
-        their widths."""
-        assert self.scales is None
-        sums = np.zeros((len(self.centers), vectors.shape[1]))
-        for image, height in zip(self.images, self.heights, strict=True):
-            weights = doubles(vectors.T if height is None else vectors.T * height)
-            sums[self.first :] += image.evaluate(self.centers[self.first :], weights)
-        return np.add(sums, self.left @ (self.right @ vectors))
-
     def times(self, factor: Array) -> "Columns":
         """With each row scaled."""
         if (factor == 1).all():

@@ -8,17 +8,18 @@ from fastrbf.fitting.varpro import Approximation, Layout
 from tests import reference
 
 
-def test_the_gradient_by_centres_and_widths(rng):
+@pytest.mark.parametrize(("ridge", "dtype"), [(1e-3, np.float32), (1e-8, np.float64)])
+def test_the_gradient_by_centres_and_widths(ridge, dtype, rng):
     Z, roots = rng.normal(size=(50, 3)), rng.uniform(0.5, 1, 50)
     targets, affine = rng.normal(size=(50, 2)), roots[:, None]
     problem = Approximation(
-        np.array([Z, -Z]),
+        np.stack([Z, -Z], axis=1),
         np.array([1.0, -1]),
         roots,
         affine,
         targets,
         kernel_named("matern52"),
-        1e-3,
+        ridge,
         0,
     )
 
@@ -29,27 +30,28 @@ def test_the_gradient_by_centres_and_widths(rng):
             for c, w in zip(centers, np.exp(logs), strict=True)
         ]
         P = np.hstack([*nodes, np.ones((50, 1))]) * roots[:, None]
-        weights = np.linalg.solve(P.T @ P + 50e-3 * np.eye(5), P.T @ targets)
+        weights = np.linalg.solve(P.T @ P + 50 * ridge * np.eye(5), P.T @ targets)
         return np.array(
-            [np.square(targets - P @ weights).sum() / 50 + 1e-3 * np.square(weights).sum()]
+            [np.square(targets - P @ weights).sum() / 50 + ridge * np.square(weights).sum()]
         )
 
     at = rng.normal(size=(2, 4, 3)) / 2
+    assert problem.table(4).dtype == dtype
     assert_allclose(
-        problem.gradient(Layout(*at))[1].ravel(),
+        problem.gradient(Layout(*at), problem.table(4))[1].ravel(),
         reference.gradient(loss, at.reshape(1, -1))[0],
-        atol=1e-8,
+        atol=1e-8 + 10 * np.finfo(dtype).eps,
     )
 
 
 @pytest.mark.parametrize("signs", [[1.0], [1.0, -1.0]])
 def test_the_preconditioner_whitens_the_curvature_of_each_centre_and_width(signs, rng):
     Z, roots = rng.normal(size=(80, 2)), rng.uniform(0.5, 2, 80)
-    images, targets = np.multiply.outer(signs, Z), np.sin(Z[:, :1]) * roots[:, None]
+    images, targets = np.multiply.outer(signs, Z).swapaxes(0, 1), np.sin(Z[:, :1]) * roots[:, None]
     kernel = kernel_named("gaussian")
     problem = Approximation(images, np.array(signs), roots, roots[:, None], targets, kernel, 0, 0)
     place = np.array([rng.normal(size=(4, 2)), rng.uniform(-0.5, 0.5, (4, 2))])
-    found = problem.solved(Layout(*place))
+    found = problem.gradient(Layout(*place), problem.table(4))[0]
 
     def design(place):
         return problem.design(problem.nodes(Layout(*place)), slice(None))
