@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, require_shapes
-from .._runtime.simd import WIDE, aligned_zeros, load_wide, splat_wide, store, to_single
+from .._runtime.simd import WIDE, aligned, aligned_zeros, load_wide, splat_wide, store, to_single
 from .._runtime.types import Array, In1, In2, In3, Out1, Out2, Out3, Single2
 from .centers import Centers, squared_distances
 from .kernels import radial, slope
@@ -98,7 +98,7 @@ class MovingNodes:
         """Put the nodes, times each row's entry of `roots`, in the first columns of `out`. That may
         be in single or double precision."""
         require_shapes(len(images) == len(roots) == len(out))
-        run = aligned_zeros((max(_RUN, len(self.signs)) * WIDE,))
+        run = aligned(np.empty, (max(_RUN, len(self.signs)) * WIDE,))
         outs = (out, _NO_DOUBLES) if out.dtype == np.float32 else (_NO_SINGLES, out)
         rows = doubles(images), self.signs, doubles(roots)
         _fill(*rows, *self._basis(images), len(self), run, *outs)
@@ -110,7 +110,7 @@ class MovingNodes:
         `residuals` (rows, outputs) and `weights` (outputs, nodes).
         """
         require_shapes(residuals.shape == (len(images), len(weights)))
-        sums, run = aligned_zeros(self.centers.tiles.shape), aligned_zeros((_RUN * WIDE,))
+        sums, run = aligned_zeros(self.centers.tiles.shape), aligned(np.empty, (_RUN * WIDE,))
         Z = doubles(images).reshape(-1, images.shape[2])
         signed = (residuals[:, None] * self.signs[:, None]).reshape(len(Z), -1)
         _pull(Z, *self._basis(images), doubles(signed), weights, run, sums)

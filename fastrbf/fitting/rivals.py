@@ -35,6 +35,7 @@ _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism tha
 # nats, and at least a nat for each of so many rows.
 _LEAST_DOUBT, _DOUBTFUL_ROWS = 0.02, 3
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
+_ROWS_PER_WIDTH = 200  # with more, tying could save under 0.005 nats, and the blocks could mislead
 _ROWS_PER_ANGLE = 7  # with fewer, the angles alone could fit the rows that are held out
 
 
@@ -121,7 +122,8 @@ def with_one_width(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     Slopes measure each width directly, so with those there is no such rival.
     """
     old, space = best.process, best.process.space
-    if len(set(space.ties[space.varying])) > 1 and not best.transforms.has_slopes:
+    widths = len(set(space.ties[space.varying]))
+    if widths > max(1, len(cv.sample) / _ROWS_PER_WIDTH) and not best.transforms.has_slopes:
         space = replace(space, ties=0 * space.ties)
         rival = replace(best, process=replace(old, space=space))
         yield cv.tuned(rival, [_fresh(cv, space, old)])

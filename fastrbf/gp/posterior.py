@@ -218,7 +218,8 @@ def _sparse_leave_one_out(
     if len(slopes.point):
         design = np.hstack([design, nodes.slopes(slopes.X, slopes.directions)])
     roots = np.sqrt(np.append(sample.weights, slope_weight * slopes.weights))
-    residuals = (np.vstack([sample.Y, slopes.Y]) - (weights @ design).T) * roots[:, None]
+    fitted = blas.dgemm(1.0, design.T, weights.T)  # NumPy's BLAS would spin against SciPy's
+    residuals = (np.vstack([sample.Y, slopes.Y]) - fitted) * roots[:, None]
     design *= roots
     G = blas.dtrsm(1.0, root, design.T, side=1, overwrite_b=True).T  # H is GᵀG
     least = _LEAST_ETA * np.maximum(roots[:points], 1.0)
