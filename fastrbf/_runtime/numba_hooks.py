@@ -25,11 +25,11 @@ def numba_thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def inlining_options() -> dict[str, Any]:
-    """For `numba.njit`, on a function that is only ever inlined.
+def pipeline_options(is_inlined: bool) -> dict[str, Any]:
+    """For `numba.njit`, so that each function is optimised once.
 
-    Numba would optimise it and make machine code of it, and do both again in each caller. That is
-    an eighth of the time that a first fit takes.
+    Numba would optimise every function alone and then again in its module. If it `is_inlined`, it
+    would also make machine code of it, and do all three again in each caller.
     """
     with suppress(Exception):
         from numba.core.codegen import JITCodeLibrary
@@ -40,6 +40,9 @@ def inlining_options() -> dict[str, Any]:
                 module.data_layout = self._final_module.data_layout
 
             def _optimize_final_module(self) -> None:
+                if not is_inlined:
+                    super()._optimize_final_module()
+                    return
                 self._shared_module = self._final_module.clone()  # the one that callers link to
                 linkages = {"linkonce_odr": self._shared_module}
                 linkages["available_externally"] = self._final_module  # which emits no code
@@ -48,20 +51,25 @@ def inlining_options() -> dict[str, Any]:
                         if not function.is_declaration:
                             function.linkage = linkage
 
-        class Unoptimized(Compiler):
+        class Pipeline(Compiler):
             def compile_extra(self, function: Any) -> Any:
                 with suppress(Exception):
-                    self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
+                    library = Library(self.state.targetctx.codegen(), function.__name__)
+                    library.enable_object_caching()
+                    self.state.library = library
                 return super().compile_extra(function)
 
-        return {"pipeline_class": Unoptimized}
+        return {"pipeline_class": Pipeline}
     return {}
 
 
-def attach_cache(dispatcher: Any, function: Callable[..., Any], open_file: Callable) -> None:
+def attach_cache(
+    dispatcher: Any, function: Callable[..., Any], variant: object, open_file: Callable
+) -> None:
     """Make `dispatcher` keep its machine code in `open_file(path)`, in Numba's cache folder.
 
-    The file object has `read()`, which gives bytes or None, and `write(bytes)`.
+    Each `variant` of a function has its own file. The file object has `read()`, which gives bytes
+    or None, and `write(bytes)`.
     """
     with suppress(Exception):  # no folder is writable, or Numba has changed
         from numba.core import caching, serialize
@@ -69,7 +77,7 @@ def attach_cache(dispatcher: Any, function: Callable[..., Any], open_file: Calla
         packer = caching.CompileResultCacheImpl(function)
 
         def file_for(codegen: Any) -> Any:
-            target = repr((codegen.magic_tuple(), numba.config.BOUNDSCHECK)).encode()
+            target = repr((codegen.magic_tuple(), numba.config.BOUNDSCHECK, variant)).encode()
             name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
             suffix = hashlib.sha256(target).hexdigest()[:12]
             return open_file(Path(packer.locator.get_cache_path(), f"{name}.{suffix}.nbc"))

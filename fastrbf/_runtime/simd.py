@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from .types import Array
+from .types import COMMON_CASES, COMMON_INDEX, Array
 
 Vec: TypeAlias = Any
 
@@ -297,7 +297,9 @@ def switch(cases: list[Any]) -> Any:
 
     @intrinsic
     def choose(typing: Any, index: Any, vec: Any) -> Any:
-        kinds = [typing.resolve_value_type(case) for case in cases]
+        index = index if index == COMMON_INDEX else types.intp
+        needed = cases[:COMMON_CASES] if index == COMMON_INDEX else cases
+        kinds = [typing.resolve_value_type(case) for case in needed]
         signatures = [typing.resolve_function_type(kind, (vec,), {}) for kind in kinds]
 
         def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
@@ -312,7 +314,7 @@ def switch(cases: list[Any]) -> Any:
             builder.position_at_end(end)
             return builder.load(result)
 
-        return vec(types.intp, vec), lower
+        return vec(index, vec), lower
 
     return choose
 

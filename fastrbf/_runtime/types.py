@@ -29,6 +29,11 @@ InIndex2: TypeAlias = Annotated[Array, _array(types.intp, 2, readonly=True)]
 Narrow2: TypeAlias = Annotated[Array, _array(types.int32, 2)]
 Complex1: TypeAlias = Annotated[Array, _array(types.complex128, 1)]
 
+# The index of a `switch`. A kernel that takes one is compiled twice: with the `COMMON_CASES` alone,
+# which is much sooner done, and with all of them. The index's type tells the two apart.
+Case: TypeAlias = Annotated[int, types.intp, "case"]
+COMMON_CASES, COMMON_INDEX = 4, types.uint8
+
 
 def tuple_of(*arrays: Any) -> Any:
     """The signature of a tuple of these array types. Its `In` arrays must be read-only."""

@@ -17,7 +17,7 @@ from .._runtime.simd import (
     total,
 )
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, In3, Out1, Out2, Out3
+from .._runtime.types import Array, Case, In1, In2, In3, Out1, Out2, Out3
 from .kernels import KernelType, radial, slope
 
 _L1_DOUBLES = 3072  # three quarters of a 32 KB cache
@@ -97,7 +97,7 @@ def differentiate(
 
 
 @compiled
-def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2) -> None:
+def _fill(X: In2, tiles: In3, scale: In1, code: Case, derivative: bool, out: Out2) -> None:
     block = max(1, _L1_DOUBLES // (WIDE * tiles.shape[1])) if len(scale) > 8 else len(tiles)
     isotropic = tiles.shape[1] == len(scale) > 16 and 1e-100 < scale[0] < 1e100
     for k in range(len(scale)):
@@ -113,7 +113,7 @@ def _fill(X: In2, tiles: In3, scale: In1, code: int, derivative: bool, out: Out2
 
 
 @compiled
-def _fill_slopes(X: In2, directions: In2, tiles: In3, scale: In1, code: int, out: Out2) -> None:
+def _fill_slopes(X: In2, directions: In2, tiles: In3, scale: In1, code: Case, out: Out2) -> None:
     for i in range(len(X)):
         for t in range(len(tiles)):
             along = splat_wide(0.0)
@@ -128,7 +128,7 @@ def _fill_slopes(X: In2, directions: In2, tiles: In3, scale: In1, code: int, out
 
 @compiled
 def _evaluate(
-    X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out2
+    X: In2, tiles: In3, scale: In1, code: Case, weights: In2, row: Out1, out: Out2
 ) -> None:
     for i in range(len(X)):
         expand(X[i], tiles, scale, code, weights, 0, row, out[i])
@@ -136,7 +136,7 @@ def _evaluate(
 
 @compiled
 def _differentiate(
-    X: In2, tiles: In3, scale: In1, code: int, weights: In2, row: Out1, out: Out3
+    X: In2, tiles: In3, scale: In1, code: Case, weights: In2, row: Out1, out: Out3
 ) -> None:
     for i in range(len(X)):
         differentiate(X[i], tiles, scale, code, weights, row, out[i])

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 from .._inputs.options import choice
 from .._runtime.compiling import inline
 from .._runtime.simd import Vec, sqrt, switch, where
+from .._runtime.types import COMMON_CASES
 from .elementary import exp_minus, log
 
 Formula: TypeAlias = Callable[[Vec], Vec]
@@ -244,6 +245,9 @@ class SquaredDistance(Kernel):
     def slope(u: Vec) -> Vec:
         return 0.0 * u + 1.0
 
+    def curvature(u: Vec) -> Vec:
+        return 0.0 * u
+
 
 class Distance(Kernel):
     name, public = "distance", False
@@ -265,10 +269,12 @@ class LogDistance(Kernel):
         return where(u > _COINCIDENT, 0.5 / u, 0.0)
 
 
-TABLE = tuple(sorted(Kernel.__subclasses__(), key=lambda entry: not entry.public))
+_COMMON = Gaussian, Matern52, Matern32, SquaredDistance  # all that a default fit needs
+assert len(_COMMON) == COMMON_CASES
+TABLE = _COMMON + tuple(entry for entry in Kernel.__subclasses__() if entry not in _COMMON)
 for _code, _entry in enumerate(TABLE):
     _entry.code = _code
-KERNELS = {entry.name: entry for entry in TABLE if entry.public}
+KERNELS = {entry.name: entry for entry in Kernel.__subclasses__() if entry.public}
 
 
 def kernel_named(name: Any) -> KernelType:
@@ -283,4 +289,4 @@ def covariance_of(kernel: KernelType) -> KernelType:
 # For compiled code: `radial(code, u)`, `slope(code, u)` and, for a public kernel, `curvature`.
 radial = switch([inline(entry.value) for entry in TABLE])
 slope = switch([inline(entry.slope) for entry in TABLE])
-curvature = switch([inline(entry.curvature) for entry in KERNELS.values()])
+curvature = switch([inline(entry.curvature) for entry in TABLE if entry in _COMMON or entry.public])

@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, require_shapes
 from .._runtime.simd import WIDE, aligned, aligned_zeros, load_wide, splat_wide, store, to_single
-from .._runtime.types import Array, In1, In2, In3, Out1, Out2, Out3, Single2
+from .._runtime.types import Array, Case, In1, In2, In3, Out1, Out2, Out3, Single2
 from .centers import Centers, squared_distances
 from .kernels import radial, slope
 
@@ -24,7 +24,7 @@ def _fill(
     roots: In1,
     tiles: In3,
     ones: In1,
-    code: int,
+    code: Case,
     count: int,
     run: Out1,
     singles: Single2,
@@ -54,7 +54,7 @@ def _fill(
 
 @compiled
 def _pull(
-    Z: In2, tiles: In3, ones: In1, code: int, residuals: In2, weights: In2, run: Out1, sums: Out3
+    Z: In2, tiles: In3, ones: In1, code: Case, residuals: In2, weights: In2, run: Out1, sums: Out3
 ) -> None:
     """Adds to `sums`, which is laid out as `tiles` is. `run` is scratch."""
     axes, step = len(ones), len(run) // WIDE

@@ -16,7 +16,7 @@ from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, inline
 from .._runtime.simd import LANES, WIDE, Vec, load_wide, splat_wide, store, total, where
 from .._runtime.threads import parallel
-from .._runtime.types import Array, In1, In2, Out1, Out2, Out3
+from .._runtime.types import Array, Case, In1, In2, Out1, Out2, Out3
 from .._runtime.vectors import wide_dot
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import KernelType, curvature, radial, slope
@@ -39,7 +39,7 @@ def _products(z: Array, u: Array, Z: Array, U: Array, j: int) -> tuple[Vec, Vec,
 
 
 @compiled
-def _fill(z: In2, u: In2, v: In1, Z: In2, U: In2, V: In1, code: int, C: Out2) -> None:
+def _fill(z: In2, u: In2, v: In1, Z: In2, U: In2, V: In1, code: Case, C: Out2) -> None:
     """Between the observations `z`, `u` (m, axes) and `Z`, `U` (axes, n)."""
     for i in range(len(z)):
         for j in range(0, len(V), WIDE):
@@ -81,7 +81,7 @@ def _squared_distances(Z: Array, scale: Array, i: int, j: int) -> Vec:
 
 
 @compiled
-def _fill_upper(Z: In2, scale: In1, code: int, first: int, rows: Out2) -> None:
+def _fill_upper(Z: In2, scale: In1, code: Case, first: int, rows: Out2) -> None:
     """The `rows` from `first` on of the covariance between values, from about the diagonal."""
     for r in range(len(rows)):
         i = first + r
@@ -137,7 +137,7 @@ def symmetric_covariance(
 
 @compiled
 def _contract_values(
-    Z: In2, scale: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
+    Z: In2, scale: In1, code: Case, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
 ) -> None:
     """`width_derivatives`, where `∂C = −2 φ′ Δₖ²`. Each entry below the diagonal serves its mirror
     image too. The first of the scratch `rows` takes φ′, and the second a row of ∂C."""
@@ -166,7 +166,7 @@ def _contract_values(
 
 @compiled
 def _contract(
-    Z: In2, U: In2, V: In1, code: int, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
+    Z: In2, U: In2, V: In1, code: Case, W: In2, A: In2, rows: Out2, traces: Out1, products: Out3
 ) -> None:
     """`width_derivatives`, by the chain rule through the four `_products`.
 

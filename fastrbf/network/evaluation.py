@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 from .._runtime.compiling import compiled, inline
 from .._runtime.simd import WIDE
-from .._runtime.types import Array, In1, In2, In3, Index1, InIndex2, Out1, Out2, tuple_of
+from .._runtime.types import Array, Case, In1, In2, In3, Index1, InIndex2, Out1, Out2, tuple_of
 from ..basis.centers import expand
 from .bounds import clamp
 from .circles import map_circles
@@ -18,14 +18,15 @@ _MAPPED, _IMAGE, _RADIAL, _CIRCLES = 3, 4, 5, 6  # and of `scratch`
 SCRATCH_ROWS = 7
 
 # A network in the order of `_point`'s first lines. `parts` holds each expansion's first tile, last
-# tile and kernel.
+# tile and kernel. It comes with the `last_code` among those kernels, which says how many are
+# compiled.
 Packed: TypeAlias = Annotated[
     tuple, tuple_of(In3, In2, InIndex2, In2, In2, In3, In1, In1, In2, In2, In2, In2, In2)
 ]
 
 
 @inline
-def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
+def _point(x: Array, network: tuple, last_code: int, scratch: Array, out: Array) -> None:
     tiles, weights, parts, vectors, affine, transforms, signs, gain = network[:8]
     circles, bends, turn, outputs, bounds = network[8:]
     mapped, z, sums, axes = scratch[_MAPPED], scratch[_IMAGE], scratch[:_MAPPED], vectors.shape[1]
@@ -42,7 +43,7 @@ def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
                     moved += transforms[g, k, j] * (mapped[j] - vectors[_ORIGIN, j])
                 z[k] += moved
         for p in range(3):
-            first, last, code = parts[p, 0], parts[p, 1], parts[p, 2]
+            first, last, code = parts[p, 0], parts[p, 1], type(last_code)(parts[p, 2])
             expand(
                 z,
                 tiles[first:last],
@@ -65,28 +66,36 @@ def _point(x: Array, network: tuple, scratch: Array, out: Array) -> None:
 
 
 @compiled
-def predict(X: In2, network: Packed, scratch: Out2, out: Out2) -> None:
+def predict(X: In2, network: Packed, last_code: Case, scratch: Out2, out: Out2) -> None:
     for i in range(len(X)):
-        _point(X[i], network, scratch, out[i])
+        _point(X[i], network, last_code, scratch, out[i])
 
 
 @compiled
 def free_run(
-    X: Out2, network: Packed, scratch: Out2, Y: Out2, ages: Index1, feedback: InIndex2
+    X: Out2,
+    network: Packed,
+    last_code: Case,
+    scratch: Out2,
+    Y: Out2,
+    ages: Index1,
+    feedback: InIndex2,
 ) -> None:
     for t in range(len(X)):
         if ages[t] >= 0:
             for k in range(len(feedback)):
                 if feedback[k, 0] <= min(ages[t], t):
                     X[t, k] = Y[t - feedback[k, 0], feedback[k, 1]]
-            _point(X[t], network, scratch, Y[t])
+            _point(X[t], network, last_code, scratch, Y[t])
 
 
 @compiled
-def advance(past: Out2, sources: InIndex2, x: Out1, network: Packed, scratch: Out2) -> None:
+def advance(
+    past: Out2, sources: InIndex2, x: Out1, network: Packed, last_code: Case, scratch: Out2
+) -> None:
     for k in range(len(x)):
         x[k] = past[sources[k, 0], sources[k, 1]]
-    _point(x, network, scratch, past[0, : len(network[1])])
+    _point(x, network, last_code, scratch, past[0, : len(network[1])])
     for lag in range(len(past) - 1, 0, -1):
         for channel in range(past.shape[1]):
             past[lag, channel] = past[lag - 1, channel]

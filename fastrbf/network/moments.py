@@ -7,7 +7,7 @@ from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, require_shapes
 from .._runtime.simd import WIDE, aligned_zeros, load_wide, round_up, store
 from .._runtime.threads import each
-from .._runtime.types import Array, In1, In2, In3, Out1, Out2
+from .._runtime.types import Array, Case, In1, In2, In3, Out1, Out2
 from .._runtime.vectors import subtract, wide_dot
 from ..basis.centers import Centers, squared_distances
 from ..basis.kernels import radial
@@ -23,7 +23,7 @@ def _accumulate(
     heights: In2,
     tiles: In3,
     scale: In1,
-    code: int,
+    code: Case,
     theta: In2,
     weights: In1,
     run: Out1,
