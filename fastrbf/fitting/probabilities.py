@@ -10,7 +10,9 @@ from .._runtime.types import Array
 # Of scores with a deviation of 1: from those that say nothing to probabilities of 0 and 1.
 _LOG_SHARPNESS = -5.0, 5.0
 _LOGIT_PRECISION = 0.1  # of a normal prior on each class's logit, whose deviation is then about 3
-_SCALE_PRECISION = 10.0  # likewise for the log of its scale: a deviation of 30% about their mean
+# The logs of the classes' scales scatter about their mean as Student's t does, by about 30%. Its
+# tails let a rare, clear class go, whose scores from a smooth model are tiny.
+_SCALE_PRECISION, _DEGREES = 10.0, 4.0
 
 
 def as_logits(Y: Array) -> Array:
@@ -54,13 +56,18 @@ def fitted_softmax(Y: Array, scores: Array, weights: Array, count: float, is_fre
         scaled, apart = margins * np.exp(logs), logs - logs.mean()
         found = special.log_softmax((scaled + biases) @ to_logits, axis=1)
         pulls = count * shares[:, None] * (np.exp(found) - labels) @ to_logits.T
-        by_logs = (pulls * scaled).sum(axis=0) + _SCALE_PRECISION * apart
+        excess = _SCALE_PRECISION / (_DEGREES + 1) * apart**2
+        back = _SCALE_PRECISION * apart / (1 + excess)
+        by_logs = (pulls * scaled).sum(axis=0) + back - back.mean()
         gradient = np.append(by_logs @ ties, pulls.sum(axis=0) + _LOGIT_PRECISION * biases)
-        prior = (_LOGIT_PRECISION * biases @ biases + _SCALE_PRECISION * apart @ apart) / 2
+        prior = (_LOGIT_PRECISION * biases @ biases + (_DEGREES + 1) * np.log1p(excess).sum()) / 2
         return float(prior - count * shares @ (labels * found).sum(axis=1)), gradient
 
     bounds = [_LOG_SHARPNESS] * first + [(None, None) if is_free else (0, 0)] * outputs
-    found = optimize.minimize(loss, np.zeros(first + outputs), jac=True, bounds=bounds, tol=1e-6)
+    # Each class starts with scores of deviation 1. Tiny ones would lie on a plateau of the loss.
+    deviations = np.sqrt(shares @ np.square(margins) @ ties / ties.sum(axis=0))
+    start = np.append(-np.log(np.maximum(deviations, 1e-100)), np.zeros(outputs))
+    found = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
     logs = ties @ found.x[:first]
     sharpness, scales = float(np.exp(logs.mean())) / unit, np.exp(logs - logs.mean())
     offsets = found.x[first:] / sharpness - scales * level

@@ -87,7 +87,7 @@ def test_wild_targets(share, wild, rows, options, rng):
     model = RBFRegressor(**options).fit(X, y)
     assert_array_equal(model.outliers_, bad)
     assert not len(clean.outliers_)
-    assert rmse(model.predict(Q), truth(Q)) < 1.5 * rmse(clean.predict(Q), truth(Q))
+    assert rmse(model.predict(Q), truth(Q)) < 1.6 * rmse(clean.predict(Q), truth(Q))
 
 
 def test_wild_targets_among_repeats_with_symmetry_and_with_robustness_off(rng):

@@ -71,7 +71,7 @@ def test_the_pool_grows_only_if_it_cannot_express_the_process(
 ):
     factory, found = searched, searched.found
     monkeypatch.setattr(teacher, "MOST_EXACT", most)
-    monkeypatch.setattr(teacher, "_FIRST_POOL", 20)
+    monkeypatch.setattr(teacher, "_POOLS", {20: 1.0, 25: 5.0})
     process = replace(found.plain.process, spread=np.full(2, width), noise=0.01)
     assert len(factory.of_process(replace(found.plain, process=process)).pool) == size
 

@@ -339,7 +339,9 @@ def test_a_weight_is_no_evidence_that_there_is_no_noise(weight):
 
 
 @pytest.mark.parametrize("rows", [1000, 6000, pytest.param(40_000, marks=pytest.mark.slow)])
-def test_a_small_clear_class_beside_noisy_ones_is_predicted(rows, rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_clear_class_beside_noisy_ones_is_predicted(rows, seed):
+    rng = np.random.default_rng(seed)
     X, blob = rng.normal(size=(rows, 2)), rng.normal(6, 0.5, (220, 2))
     labels = (X[:, 0] + rng.normal(size=rows) > 0).astype(int)
     X[:20], labels[:20] = blob[:20], 2
