@@ -36,7 +36,7 @@ _STEPS, _SIZED_STEPS = 15, 150  # in a round; and in the last, if the size is li
 _PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
 _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
-_MOST_GAP = 0.12  # of the teacher's whole squared error, which is 6% in its root
+_MOST_GAP = 0.06  # of the teacher's whole squared error, which is 3% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
 _FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
