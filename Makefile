@@ -23,7 +23,7 @@ test-quick: $(READY)
 # Every index is checked, on the four-lane vectors of processors without AVX-512.
 test-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q \
-		tests/basis tests/selection tests/priors tests/toeplitz tests/interpolate tests/summation \
+		tests/basis tests/selection tests/gp tests/fitting/test_varpro.py tests/priors tests/toeplitz tests/interpolate tests/summation \
 		tests/dynamics/test_narx.py tests/dynamics/test_using.py tests/io tests/test_sequences.py
 
 test-arm: $(READY)

@@ -59,7 +59,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         True makes the inputs themselves candidate terms. "auto" adds a trend if the data have one.
     max_candidates : "auto" or int
         With more distinct points than this, a pool of this many are the candidates, and the rows
-        are streamed. "auto" takes every point up to 4096, and a pool of 1400 or more above that.
+        are streamed. "auto" takes every point up to 4096, and a pool of 500 or more above that.
     device : "cpu" or "cuda"
     random_state : int, RandomState, Generator or None
         Draws the rows for tuning and the pool.

@@ -11,6 +11,7 @@ from fastrbf import RBFClassifier, RBFRegressor
 from fastrbf.data.rows import Rows
 from fastrbf.data.sample import Sample, Slopes
 from fastrbf.fitting import student
+from fastrbf.fitting.candidates import CrossValidation
 from fastrbf.gp import posterior
 from fastrbf.model.stack import Stack
 from tests.gp.oracle import process_of
@@ -110,3 +111,24 @@ def test_far_queries_of_a_positive_power_law_are_not_hugely_negative(seed):
     model = RBFRegressor().fit(X, np.exp(30 * (X[:, 0] - 1) + np.sin(3 * X[:, 1])))
     assert "asinh targets" in model.choices_["warp"]
     assert model.predict([[-2.0, 0.5], [-5.0, 0.5]]) == pytest.approx(0, abs=0.25)
+
+
+def test_widths_are_tied_only_where_the_rows_are_few_for_them(monkeypatch, rng):
+    scored, has_ties = CrossValidation.scored, []
+
+    def recorded(cv, candidate):
+        has_ties.append(not candidate.process.space.ties.any())
+        return scored(cv, candidate)
+
+    monkeypatch.setattr(CrossValidation, "scored", recorded)
+    for rows in 700, 500:
+        X = rng.normal(size=(rows, 3))
+        RBFRegressor().fit(X, np.sin(X).sum(axis=1) + 0.1 * rng.normal(size=rows))
+        assert any(has_ties) == (rows == 500)
+
+
+@pytest.mark.parametrize(("frequency", "least", "most"), [(1, 500, 500), (25, 1000, 2000)])
+def test_the_pool_is_no_larger_than_the_function_needs(frequency, least, most, rng):
+    X = rng.uniform(-1, 1, (9000, 2))
+    y = np.sin(frequency * X[:, 0]) * np.cos(frequency * X[:, 1]) + 0.1 * rng.normal(size=9000)
+    assert least <= RBFRegressor().fit(X, y).choices_["max_candidates"] <= most

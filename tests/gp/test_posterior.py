@@ -83,6 +83,13 @@ def test_inducing_points_reach_a_small_remote_cluster(rng):
     assert len(set(pool)) == 50 and pool.max() >= 5000
 
 
+def test_the_first_inducing_points_are_a_covering_too(rng):
+    X = np.sort(rng.uniform(0, 1, (3000, 1)), axis=0)
+    drawn = covering(X, np.ones(1), 1000, rng)
+    assert len(set(drawn)) == 1000
+    assert np.diff(np.sort(X[drawn[:100], 0]), prepend=0, append=1).max() < 0.04
+
+
 def test_neighbours(rng):
     X, scale = rng.normal(size=(200, 2)) * [9, 1], np.array([0.5, 2])
     distances = np.linalg.norm((X[:7, None] - X) * scale, axis=2)

@@ -34,6 +34,23 @@ def test_the_cache_serves_until_any_callee_changes(package_copy, run_python):
     assert run() == "2.0 True"
 
 
+def test_common_and_other_kernels_are_cached_apart_and_leave_the_collector_as_it_was(
+    tmp_path, run_python
+):
+    code = """
+        import gc, fastrbf
+        for kernel in "gaussian", "cubic", "matern32":
+            value = fastrbf.basis_matrix([[0], [2]], spread=2**0.5, kernel=kernel)[0, 1]
+            print(f"{value:.3f}", gc.isenabled(), end=" ")
+            gc.disable()
+    """
+    for _ in range(2):
+        assert (
+            run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "0.368 True 1.000 False 0.298 False"
+        )
+    assert len(list(tmp_path.rglob("*._fill.*"))) == 2
+
+
 def test_nowhere_to_write_a_cache(package_copy, run_python):
     blocked = package_copy / "basis" / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even root
