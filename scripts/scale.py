@@ -18,11 +18,11 @@ from scripts.report import best_time, print_table
 SPREAD, CANDIDATES = 1.0, 1000
 
 
-def data(n, seed):
+def data(n, seed, noise=0.1):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-1, 1, (n, 6))
     a, b, c, d, e, f = X.T
-    return X, np.sin(3 * a) * b + np.exp(-2 * (c**2 + d**2)) + e * f**2 + 0.1 * rng.normal(size=n)
+    return X, np.sin(3 * a) * b + np.exp(-2 * (c**2 + d**2)) + e * f**2 + noise * rng.normal(size=n)
 
 
 class Nystrom:

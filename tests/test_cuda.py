@@ -150,7 +150,7 @@ def test_candidates_that_do_not_fit_on_device_are_refused(rng, monkeypatch):
     from fastrbf.cuda.kernels import cuda
 
     X, context = rng.normal(size=(20, 2)), cuda.current_context()
-    full = context.get_memory_info()._replace(free=1000)
+    full = context.get_memory_info()._replace(free=5000)  # 20 rows of 35 doubles need 5600
     monkeypatch.setattr(type(context), "get_memory_info", lambda _: full)
     with pytest.raises(MemoryError, match=r"GPU's memory.*`max_candidates`"):
         RBFRegressor(device="cuda", n_terms=3).fit(X, X[:, 0])

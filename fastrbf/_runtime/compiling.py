@@ -35,13 +35,14 @@ R = TypeVar("R")
 def _without_collections() -> Iterator[None]:
     """The compiler makes so many objects that the garbage collector would take a tenth of its time.
     Of several threads, only the one that turned it off turns it on."""
-    was_on = gc.isenabled()
+    if not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
 
 
 def _compile(function: Callable[..., Any], digest: bytes | None, is_common: bool) -> Any:

@@ -75,7 +75,7 @@ def solve(U: Array, b: Array) -> None:
 
 
 @inline
-def invert(U: Array, M: Array) -> None:
+def invert_transposed(U: Array, M: Array) -> None:
     """Put the lower triangle `U⁻ᵀ` in `M`, which must hold zeros."""
     n = len(U)
     for i in range(0, n, PANEL):

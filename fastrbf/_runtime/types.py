@@ -29,8 +29,9 @@ InIndex2: TypeAlias = Annotated[Array, _array(types.intp, 2, readonly=True)]
 Narrow2: TypeAlias = Annotated[Array, _array(types.int32, 2)]
 Complex1: TypeAlias = Annotated[Array, _array(types.complex128, 1)]
 
-# The index of a `switch`. A kernel that takes one is compiled twice: with the `COMMON_CASES` alone,
-# which is much sooner done, and with all of them. The index's type tells the two apart.
+# The index of a `switch`. A kernel that takes one is compiled twice: with only the first
+# `COMMON_CASES` cases, which is much sooner done, and with all of them. The index's type tells the
+# two apart.
 Case: TypeAlias = Annotated[int, types.intp, "case"]
 COMMON_CASES, COMMON_INDEX = 4, types.uint8
 

@@ -246,7 +246,7 @@ class SquaredDistance(Kernel):
         return 0.0 * u + 1.0
 
     def curvature(u: Vec) -> Vec:
-        return 0.0 * u
+        return 0.0 * u  # unused, but every common kernel has a case in each switch
 
 
 class Distance(Kernel):
@@ -271,7 +271,9 @@ class LogDistance(Kernel):
 
 _COMMON = Gaussian, Matern52, Matern32, SquaredDistance  # all that a default fit needs
 assert len(_COMMON) == COMMON_CASES
-TABLE = _COMMON + tuple(entry for entry in Kernel.__subclasses__() if entry not in _COMMON)
+# Those with a `curvature` come first, so that its switch can end with them.
+_OTHERS = (entry for entry in Kernel.__subclasses__() if entry not in _COMMON)
+TABLE: tuple[KernelType, ...] = (*_COMMON, *sorted(_OTHERS, key=lambda entry: not entry.public))
 for _code, _entry in enumerate(TABLE):
     _entry.code = _code
 KERNELS = {entry.name: entry for entry in Kernel.__subclasses__() if entry.public}

@@ -91,6 +91,7 @@ class MovingNodes:
         return len(self.centers)
 
     def _basis(self, images: Array) -> tuple[Array, Array, int]:
+        require_shapes(self.centers.scales.ndim == 2)
         require_shapes(images.shape[1:] == (len(self.signs), len(self.centers.scale)))
         return self.centers.tiles, self.centers.scale, self.centers.kernel.code
 

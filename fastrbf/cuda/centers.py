@@ -9,8 +9,8 @@ from ..network.network import Network
 from .kernels import THREADS, cuda, evaluate, launch
 
 _PIECE = 2**22  # numbers sent to the card at a time
-# Nothing can stop a launch, so its threads and the centres that each sums are both bounded. That
-# is a few hundredths of a second on a card for computing, and about one on a card for graphics.
+# Nothing can stop a launch, so its threads and the centres that each sums are both bounded. By its
+# count of operations, a launch should then take under a second even on a card for graphics.
 _MOST_THREADS, _MOST_CENTERS = 2**18, 2**14
 
 
@@ -22,6 +22,8 @@ class DeviceCenters:
 
     def evaluate(self, X: Array, weights: Array) -> Array:
         out = np.zeros((len(X), len(weights)))
+        if not len(self.centers):
+            return out
         centers, pieces = self.centers, []
         for first in range(0, len(centers), _MOST_CENTERS):
             some = slice(first, first + _MOST_CENTERS)
@@ -29,7 +31,7 @@ class DeviceCenters:
             arrays = centers.points[some], scales, weights[:, some]
             pieces.append([cuda.to_device(np.array(array, order="C")) for array in arrays])
         step = max(1, min(_PIECE // X.shape[1], _MOST_THREADS // len(weights)))
-        for start in range(0, len(X) if pieces else 0, step):
+        for start in range(0, len(X), step):
             part = out[start : start + step]
             rows = cuda.to_device(np.array(X[start : start + step].T, float, order="C"))
             result, blocks = cuda.device_array(part.shape), -(-part.size // THREADS)

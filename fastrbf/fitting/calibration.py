@@ -170,7 +170,7 @@ def calibrated(
     if len(Y) == 1:  # the prior is all that there is
         scale = np.ones(len(scale))
     variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
-    far = np.maximum(variance - scale * factors.min(axis=0), 0)
+    far = np.maximum(variance - scale * factors.min(axis=0) * (new_noise + 1), 0)
     return replace(
         bars,
         profile=profile,

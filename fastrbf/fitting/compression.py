@@ -38,7 +38,7 @@ _LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
 _MOST_GAP = 0.06  # of the teacher's whole squared error, which is 3% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
-_FINEST = 1e-5  # of the variance: a smaller gap is one that unmoved nodes close sooner
+_FINEST = 4e-7  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
 
 def _emphasis(values: Array, teacher: Teacher) -> Array:
@@ -81,7 +81,7 @@ class Match:
     @property
     def error(self) -> float:
         """The teacher's mean squared error on new values, summed over the outputs."""
-        return float((self.teacher.noise + self.teacher.excess).sum())
+        return float((self.teacher.noise + self.teacher.usual_excess).sum())
 
     @cached_property
     def widths(self) -> Array:
@@ -95,7 +95,7 @@ class Match:
         own error, or the price of those nodes if that is more. That is half of Akaike's, and it
         grows from 100 nodes on, whose moves are slow."""
         price = min(max(1, nodes / 100) * nodes / (self.count * len(self.units)), _MOST_GAP)
-        return max(_FREE_GAP * float(self.teacher.excess.sum()), price * self.error)
+        return max(_FREE_GAP * float(self.teacher.usual_excess.sum()), price * self.error)
 
     def start(self, with_trend: bool) -> Array:
         """Weights of the affine terms: the targets' level and, if asked for, the teacher's
@@ -168,7 +168,7 @@ def _approximation(match: Match, start: Array) -> Approximation:
     dictionary, symmetry = match.dictionary, match.teacher.posterior.process.space.symmetry
     plain, Z, roots = dictionary.nodes.plain, match.target.X, np.sqrt(match.shares)
     affine = dictionary.nodes.take(np.arange(dictionary.affine)).at(Z).times(roots)
-    noise = min(match.error, 3 * float(match.teacher.excess.sum())) / len(match.units)
+    noise = min(match.error, 3 * float(match.teacher.usual_excess.sum())) / len(match.units)
     images = [symmetry.image(Z, g) for g in range(symmetry.order)]
     return Approximation(
         images=(np.stack(images, axis=1) - plain.middle) / match.widths,
@@ -253,7 +253,8 @@ def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Ter
         yield itself
         return
 
-    if moves := may_move and bool(must_move or options.limit or teacher.excess.min() >= _FINEST):
+    is_coarse = match.tolerance(_SMALL_ALREADY) >= _FINEST
+    if moves := may_move and bool(must_move or options.limit or is_coarse):
         few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
         few = options.n_terms or min(few, options.max_terms or few)
         choices = match.dictionary if options.limit else match.dictionary.thinned(_CHOICES * few)

@@ -32,9 +32,9 @@ _CLEAR, _GROSS = 2.0, 10.0
 _SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 _NEIGHBORS = 10
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
-# An absent value keeps this share of its weight, which leaves its variance four digits. Its noise
-# is
-# at least so many times the signal's variance.
+# An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
+# It
+# is at least 1e3 times the signal's variance.
 _FAINT, _LEAST_MUTING = 1e-12, 1e3
 _ROUNDS = 3  # of setting suspects aside and tuning again
 
@@ -67,6 +67,7 @@ def held_out_errors(process: Process, sample: Sample, is_absent: Array | bool = 
 
     each(predict, neighborhoods(sample.X / process.spread, BLOCK), BLOCK**3 / 50)
     errors, eta = HeldOut.of_values(muted, errors, noise / variances)
+    # The variance of each held-out error, less that value's own muted noise.
     unexplained = noise[point] * muted.weights[point] / faint * np.maximum(1 / eta - 1, 0)
     return Errors(errors + (Y - targets), np.sqrt(unexplained + process.noise / weights + JITTER))
 

@@ -14,6 +14,7 @@ from ..model.model import Model
 from ..model.stack import Stack
 from .finishing import finish
 from .graded import graded_students
+from .logistic import best_linear_student
 from .outputs import MOST_ALONE, output_sets
 from .plan import Plan, candidate_limit, make_plan
 from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
@@ -38,7 +39,8 @@ def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Mo
         if teacher.risk < min(student.risk for student in students):
             students.append(student_of(teacher, training, plan, rng))
     students += graded_students(factory)
-    model = finish(min(students, key=lambda student: student.risk), training, plan)
+    best = min(students, key=lambda student: student.risk)
+    model = finish(best_linear_student(best, plan), training, plan)
     refuse_contradiction(model, training.drawn, training.reader.outputs, training.reader.steps)
     return model
 

@@ -6,13 +6,12 @@ import numpy as np
 from scipy import optimize, special
 
 from .._runtime.types import Array
+from ..gp.tying import tying_prior
 
 # Of scores with a deviation of 1: from those that say nothing to probabilities of 0 and 1.
 _LOG_SHARPNESS = -5.0, 5.0
 _LOGIT_PRECISION = 0.1  # of a normal prior on each class's logit, whose deviation is then about 3
-# The logs of the classes' scales scatter about their mean as Student's t does, by about 30%. Its
-# tails let a rare, clear class go, whose scores from a smooth model are tiny.
-_SCALE_PRECISION, _DEGREES = 10.0, 4.0
+_SCATTER = 0.35  # of the logs of the classes' scales; a rare, clear class may lie far beyond
 
 
 def as_logits(Y: Array) -> Array:
@@ -53,14 +52,12 @@ def fitted_softmax(Y: Array, scores: Array, weights: Array, count: float, is_fre
     def loss(vector: Array) -> tuple[float, Array]:
         """Summed over the values."""
         logs, biases = ties @ vector[:first], vector[first:]
-        scaled, apart = margins * np.exp(logs), logs - logs.mean()
+        scaled, (tying, by_tying, _) = margins * np.exp(logs), tying_prior(logs, _SCATTER)
         found = special.log_softmax((scaled + biases) @ to_logits, axis=1)
         pulls = count * shares[:, None] * (np.exp(found) - labels) @ to_logits.T
-        excess = _SCALE_PRECISION / (_DEGREES + 1) * apart**2
-        back = _SCALE_PRECISION * apart / (1 + excess)
-        by_logs = (pulls * scaled).sum(axis=0) + back - back.mean()
+        by_logs = (pulls * scaled).sum(axis=0) + by_tying
         gradient = np.append(by_logs @ ties, pulls.sum(axis=0) + _LOGIT_PRECISION * biases)
-        prior = (_LOGIT_PRECISION * biases @ biases + (_DEGREES + 1) * np.log1p(excess).sum()) / 2
+        prior = _LOGIT_PRECISION * biases @ biases / 2 + tying
         return float(prior - count * shares @ (labels * found).sum(axis=1)), gradient
 
     bounds = [_LOG_SHARPNESS] * first + [(None, None) if is_free else (0, 0)] * outputs

@@ -35,7 +35,9 @@ _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism tha
 # nats, and at least a nat for each of so many rows.
 _LEAST_DOUBT, _DOUBTFUL_ROWS = 0.02, 3
 _MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
-_ROWS_PER_WIDTH = 200  # with more, tying could save under 0.005 nats, and the blocks could mislead
+# With more rows for each width, tying could save under 0.005 nats. The blocks hold only some of the
+# rows, so they would show less of what free widths gain than the teacher does.
+_ROWS_PER_WIDTH = 200
 _ROWS_PER_ANGLE = 7  # with fewer, the angles alone could fit the rows that are held out
 
 
@@ -101,7 +103,7 @@ def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     if "warp targets" in steps and (targets := asinh_targets(cv.overview.values.Y)):
         # With both mapped a trend is a power law, which can be followed further than an
         # exponential.
-        further = targets.reaching(_POWER_LAW_REACH)
+        further = targets.widened(_POWER_LAW_REACH)
         pairs = zip(choices, (targets, further), strict=False)
         choices += [(replace(inner, targets=mapping), ties) for (inner, ties), mapping in pairs]
     for transforms, ties in choices[1:]:

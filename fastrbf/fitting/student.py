@@ -36,12 +36,14 @@ class Student:
     """`terms` between the `teacher`'s transforms, for `count` values.
 
     If it `is_on_targets`, they were selected on the noisy targets and not matched to the teacher.
+    `held_out` is their predictions of the `judged` values, if real refits have given those.
     """
 
     teacher: Teacher
     terms: Terms
     count: int
     is_on_targets: bool
+    held_out: Array | None = None
 
     @cached_property
     def judged(self) -> Sample:
@@ -63,6 +65,8 @@ class Student:
     def errors(self) -> Array:
         """Of the `judged` values between the transforms, were each left out of the fit."""
         _, Y, weights = self.judged.values
+        if self.held_out is not None:
+            return Y - self.held_out
         posterior, residuals = self.teacher.posterior, Y - self.fitted
         if not self.is_on_targets:
             return student_errors(posterior.held_out, residuals, posterior.process.space.units)

@@ -29,10 +29,10 @@ from .yardstick import Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
-# Counts of inducing points, and for each the power that is allowed, in units of `noise · nodes /
+# Counts of inducing points, each with a factor c. A pool serves if `power <= c · noise · nodes /
 # rows`.
-# That is the variance that noise gives the mean, which misses by about a fifth of the power. A
-# streamed row costs the square of the count, so a large pool may miss by more.
+# The last three factors are the variance that noise gives the mean, and the pool adds about a fifth
+# of its power to that. A streamed row costs the square of the count, so a large pool may add more.
 _POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}
 _JUDGED = 2048  # points whose held-out errors are computed
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
@@ -76,13 +76,17 @@ class Teacher:
     def against(self, linear: "Teacher") -> "Teacher":
         """With the `margin` by which it must beat a linear model.
 
-        Nodes narrower than the rows' spacing can take noise for signal, and a search among them can
-        win by chance. So the more of its error a process calls signal, the more clearly it must
-        win.
+        A kernel can take noise for signal, and a search can then win by chance. So the more of its
+        error a process calls signal, the more clearly it must win. Where it is nearly all trend,
+        free widths can bend its kernel to the noise, by about a nat each.
         """
-        signal = float(np.square(1 - self.noise_share).mean())
+        process, signal = self.posterior.process, float(np.square(1 - self.noise_share).mean())
         standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
-        return replace(self, margin=standard_errors * self.score.standard_error(linear.score))
+        widths = len(set(process.space.ties[process.space.varying])) - 1
+        rows = len(self.sample) + len(self.sample.slopes.Y)
+        bending = signal * process.trend / (1 + process.trend) * widths / rows
+        doubt = standard_errors * self.score.standard_error(linear.score)
+        return replace(self, margin=doubt + bending)
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -97,12 +101,20 @@ class Teacher:
         squares, eta, weights = self._squares
         return (limited(weights) * self.yardstick.factors * eta) @ squares / len(eta)
 
+    def _mean_excess(self, limit: Callable[[Array], Array]) -> Array:
+        squares, eta, weights = self._squares
+        excesses = np.apply_along_axis(limit, 0, squares * np.maximum(1 - eta, 0)[:, None])
+        return np.average(excesses, 0, np.minimum(weights, 1.0) * self.yardstick.factors)
+
     @cached_property
     def excess(self) -> Array:
         """The rest of the mean squared error on a new value, (outputs,), in the same units."""
-        squares, eta, weights = self._squares
-        shares = np.minimum(weights, 1.0) * self.yardstick.factors
-        return np.average(squares * np.maximum(1 - eta, 0)[:, None], axis=0, weights=shares)
+        return self._mean_excess(np.asarray)
+
+    @cached_property
+    def usual_excess(self) -> Array:
+        """The same, without the say of one far input, which any trend would miss."""
+        return self._mean_excess(limited)
 
     @property
     def noise_share(self) -> Array:
@@ -225,6 +237,7 @@ class TeacherFactory:
             return self.teacher(candidate, self.pool(process, sample, limit), source)
         pool = self.pool(process, sample, max(_POOLS))
         for size, allowed in _POOLS.items():
+            size = size if len(pool) == max(_POOLS) else len(pool)  # else they are all the points
             with blas_threads(cpu_quota()):
                 left = power(process, pool[:size], sample.X[self.judged[::8]])
             if left <= allowed * process.noise * size / training.count:
@@ -255,12 +268,12 @@ class TeacherFactory:
     def teachers(self) -> list[Teacher]:
         """The best process and the linear models, the least risk first.
 
-        If all the rows judge the best process quite otherwise than the search's blocks did, those
+        If all the rows judge the best process far worse than the search's blocks did, those
         may have misled the search, so the plain process is a teacher too.
         """
         plain, best = self.found.plain, self.found.best
         processes = [self.of_process(best.candidate)]
-        was_misjudged = abs(processes[0].score.loss - best.score.loss) > _MISJUDGED
+        was_misjudged = processes[0].score.loss > best.score.loss + _MISJUDGED
         if was_misjudged and best.candidate is not plain:
             processes.append(self.of_process(plain))
         if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):

@@ -112,6 +112,6 @@ class Yardstick:
             return Y - errors, None
         # The more exactly the map suits the targets, the further beyond them it can be trusted.
         typical = np.sqrt(np.mean(np.square(errors), axis=0))
-        mapping = mapping.reaching(_TRUSTED_ERROR / np.fmax(typical, _TRUSTED_ERROR / 3))
+        mapping = mapping.widened(_TRUSTED_ERROR / np.fmax(typical, _TRUSTED_ERROR / 3))
         mapping = mapping.unbiased(mapping(Y) - errors * eta[:, None], Y, self.votes)
         return mapping.back(mapping(Y) - errors), mapping

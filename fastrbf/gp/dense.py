@@ -1,4 +1,4 @@
-"""The dense algebra of a covariance. Small ones are compiled, and large ones go to LAPACK.
+"""The dense algebra of a covariance. Small ones are factorised in compiled loops, others by LAPACK.
 
 Arrays are C-ordered, with a column for each observation. A factor is U, where `C = UᵀU`, and what
 lies below its diagonal is undefined.
@@ -9,10 +9,10 @@ import math
 import numpy as np
 from scipy.linalg import blas
 
-from .._runtime import lapack
+from .._runtime import lapack, triangles
 from .._runtime.compiling import compiled, require_shapes
 from .._runtime.simd import LANES, WIDE
-from .._runtime.triangles import PANEL, add_products, factorize, invert, solve
+from .._runtime.triangles import PANEL, add_products
 from .._runtime.types import Array, In2, Out1, Out2
 
 # Up to so many observations and outputs, the compiled loops are faster than LAPACK.
@@ -27,10 +27,10 @@ def _factorize_small(C: Out2, T: In2, noise: Out1, jitter: float, A: Out2) -> fl
     for i in range(len(C)):
         noise[i] += jitter * C[i, i]
         C[i, i] += noise[i]
-    if not factorize(C):
+    if not triangles.factorize(C):
         return math.inf
     for o in range(len(A)):
-        solve(C, A[o])
+        triangles.solve(C, A[o])
     logdet = 0.0
     for i in range(len(C)):
         logdet += 2 * math.log(C[i, i])
@@ -57,7 +57,7 @@ def factorized(K: Array, T: Array, noise: Array, jitter: float, Y: Array) -> tup
 
 @compiled
 def _invert_small(U: In2, M: Out2) -> None:
-    invert(U, M)
+    triangles.invert_transposed(U, M)
 
 
 def inverse_root(U: Array) -> Array:

@@ -5,6 +5,7 @@ normal equations as all the rows, so with those as the preconditioner, conjugate
 about five steps. This is FALKON (Rudi, Carratino and Rosasco 2017).
 """
 
+import itertools
 import operator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,8 +56,9 @@ def conjugate_gradients(
     """The θ (terms, outputs) that minimises `‖r‖²_W + θᵀ penalty θ` over the `source`'s values, for
     the residuals r of the `problem`. None if it takes too many passes.
 
-    The preconditioner is `M = rootᵀ root`. For the gradient g, `gᵀM⁻¹g` is about what is left to
-    gain, and noise alone would give one squared residual for each effective parameter.
+    The preconditioner is `M = rootᵀ root`. For the residual g of the normal equations, `gᵀM⁻¹g` is
+    about what is left to gain, and noise alone would give one squared residual for each effective
+    parameter.
     """
 
     def descent(theta: Array) -> tuple[Array, Residuals]:
@@ -64,19 +66,19 @@ def conjugate_gradients(
             found = source(_Pass(problem, theta), Residuals.merged)
             return found.moments - penalty @ theta, found
 
-    theta, (gradient, found) = start, descent(start)
+    theta, (residual, found) = start, descent(start)
     freedom = len(root) - np.trace(cho_solve((root, False), penalty, check_finite=False))
-    squares = found.squares
-    direction = cho_solve((root, False), gradient, check_finite=False)
-    left = (gradient * direction).sum(axis=0)
-    for _ in range(_MOST_PASSES):
-        if (left <= _UNSOLVED * freedom * squares / found.values).all():
+    squares, direction, remaining_gain = found.squares, 0 * start, np.ones(start.shape[1])
+    for passes in itertools.count():
+        preconditioned = cho_solve((root, False), residual, check_finite=False)
+        before, remaining_gain = remaining_gain, (residual * preconditioned).sum(axis=0)
+        if (remaining_gain <= _UNSOLVED * freedom * squares / found.values).all():
             return theta
-        curvature = gradient - descent(theta + direction)[0]
-        step = left / ((direction * curvature).sum(axis=0) + 1e-300)
-        theta, gradient = theta + step * direction, gradient - step * curvature
-        squares = squares - step * left
-        preconditioned = cho_solve((root, False), gradient, check_finite=False)
-        before, left = left, (gradient * preconditioned).sum(axis=0)
-        direction = preconditioned + left / (before + 1e-300) * direction
+        if passes == _MOST_PASSES:
+            break
+        direction = preconditioned + remaining_gain / (before + 1e-300) * direction
+        image = residual - descent(theta + direction)[0]
+        step = remaining_gain / ((direction * image).sum(axis=0) + 1e-300)
+        theta, residual = theta + step * direction, residual - step * image
+        squares = squares - step * remaining_gain
     return None

@@ -56,18 +56,18 @@ def plain_nodes(process: Process, centers: Array) -> PlainNodes:
     return PlainNodes(affine / space.symmetry.order, space.middle, centers, process.spread, kernel)
 
 
-def _affine_deviations(process: Process) -> Array:
-    """The prior's, for the weight of each affine term of `plain_nodes`."""
-    space = process.space
-    count = len(space.varying) * (process.trend > 0)
-    slopes = np.full(count, math.sqrt(process.trend / max(count, 1)))
-    return np.append(np.full(int(space.has_constant), math.sqrt(1 + process.trend)), slopes)
+def _weight_deviations(process: Process) -> Array:
+    """The prior's, for the weight of each affine term of `plain_nodes`. Those terms lack the factor
+    `1 / √axes` of `Space.standardized`."""
+    deviations = process.affine_deviations[:, 0].copy()
+    deviations[1:] /= math.sqrt(len(process.space.varying))
+    return deviations[deviations > 0]
 
 
 def weight_penalty(process: Process, centers: Array) -> Array:
     """The matrix Λ for which `θᵀΛθ` is the prior's penalty, beside the squared error, on the
     weights θ of `plain_nodes`."""
-    deviations, scale = _affine_deviations(process), scale_of(process.spread)
+    deviations, scale = _weight_deviations(process), scale_of(process.spread)
     centers = process.space.symmetry.fold(centers, scale)[0]
     K = Centers(centers, scale, process.kernel or Gaussian).matrix(centers)
     penalty = np.diag(np.append(deviations**-2, np.zeros(len(centers))))
@@ -122,10 +122,7 @@ def exact_posterior(
         return Posterior(process, nodes, weights, held_out)
     sides = covariance_sides(process.spread, symmetry) * (process.kernel is not None)
     centers = np.vstack([sample.X[:0], *(symmetry.image(sample.X, g) for g in range(sides))])
-    slopes = np.full(len(process.space.varying), process.trend > 0)
-    affine = (
-        a @ system.T[np.append(process.space.has_constant, slopes)].T * _affine_deviations(process)
-    )
+    affine = a @ system.T[process.affine_deviations[:, 0] > 0].T * _weight_deviations(process)
     weights = np.hstack([affine, *(a * sign / sides for sign in symmetry.element_signs[:sides])])
     nodes = symmetric(plain_nodes(process, centers), process.space.symmetry)
     weights = weights * process.space.units[:, None] + level_weights(process, len(nodes.plain))

@@ -18,7 +18,7 @@ _SKEWED = 0.5  # a skewness; the exponential distribution's is 2
 _HEAVY_TAILED = 10.0  # a kurtosis; the normal distribution's is 3
 _BENDS = np.exp(np.linspace(-4.0, 2.0, 13))  # in standard deviations
 _MARGIN = 0.5  # past the mapped targets, the way back is straight: a factor of 1.6
-_MOST_TIED = 0.25  # share of the targets that may equal the least
+_MOST_TIED = 0.25  # share of the targets that may equal the least or the greatest
 _COLLINEAR = 0.06  # of the largest component: a quarter of them must be smaller than this
 _MOST_COMPONENTS = 20
 _FEW = 500  # rows that show the shape of a column's distribution
@@ -116,14 +116,15 @@ def asinh_inputs(X: Array) -> InputMap | None:
 def asinh_targets(Y: Array) -> OutputMap | None:
     """None if no column is skewed. No map can spread out a heap of ties, such as zero claims."""
     anchors, bends = _normalizing_asinh(Y)
-    bends[np.mean(Y.min(axis=0) == Y, axis=0) > _MOST_TIED] = np.inf
+    is_at_an_end = (Y.min(axis=0) == Y) | (Y.max(axis=0) == Y)
+    bends[is_at_an_end.sum(axis=0) - 1 > _MOST_TIED * len(Y)] = np.inf
     if not (is_bent := np.isfinite(bends)).any():
         return None
     mapping = replace(OutputMap.shift(anchors * is_bent), bend=bends)
     F = mapping(Y) * is_bent
     low, high = F.min(axis=0, initial=0), F.max(axis=0, initial=0)
     gain = np.where(is_bent, bends, 1.0)
-    return replace(mapping, gain=gain, low_limit=low, limit=high).reaching(_MARGIN)
+    return replace(mapping, gain=gain, low_limit=low, limit=high).widened(_MARGIN)
 
 
 def turned(mapping: InputMap | None, middle: Array, turn: Array) -> InputMap:

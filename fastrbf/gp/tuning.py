@@ -14,15 +14,14 @@ from ..data.scales import IGNORED
 from .likelihood import Block, Likelihood
 from .newton import Evaluation, minimize
 from .process import Process, Space
+from .tying import tying_prior
 
 NO_NOISE = 1e-14  # as a share of the signal's variance; it is below the jitter
 _NOISES = NO_NOISE, 1e6
 _WIDTHS = 1e-7, 1e4  # in scales of the input
 _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
-# Log widths scatter about their mean as Student's t does. Its peak ties widths that few rows
-# cannot tell apart, and its tails let an irrelevant input go.
-_DEGREES, _SCATTER = 4.0, 0.8
+_SCATTER = 0.8  # of the log widths about their mean
 _GAP = 50  # times the median gap: more than any among 1e15 uniform values
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
 
@@ -118,11 +117,10 @@ class Objective:
         weak = np.append(np.full(len(vector) - 2, _WEAK), [0.0, 0.0])  # none on the noises
         loss, gradient, hessian = weak @ vector**2 / 2, weak * vector, np.diag(weak)
         if count := len(vector) - 3:
-            apart, base = vector[:count] - vector[:count].mean(), _DEGREES * _SCATTER**2
-            loss += (_DEGREES + 1) / 2 * np.log1p(apart**2 / base).sum()
-            pull = (_DEGREES + 1) / (base + apart**2)
-            gradient[:count] += pull * apart - np.mean(pull * apart)
-            hessian[:count, :count] += np.diag(pull) + (pull.mean() - pull - pull[:, None]) / count
+            tying, first, second = tying_prior(vector[:count], _SCATTER)
+            loss += tying
+            gradient[:count] += first
+            hessian[:count, :count] += second
         return float(loss), gradient, hessian
 
     def at(self, vector: Array) -> Evaluation:

@@ -8,20 +8,19 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import svd
 
 from .._inputs.arrays import doubles
 from .._runtime.compiling import compiled, inline, require_shapes
 from .._runtime.simd import LANES, load, splat, store
 from .._runtime.threads import parallel
 from .._runtime.types import Array, In2, In3, InIndex2, Out2, Out3
-from .._runtime.vectors import dot, subtract
 from .system import System, rank_error
 
 # Points thinner than their own rounding lie on a line, unless they are this thick, as a share of
 # their extent. Then they are a coarse lattice, far from the origin.
 _MOST_RANK_NOISE = 0.05
-_DEPENDENT = 1e-12  # a monomial this near to the others differs by their magnified rounding
+_SVD_ROUNDING = 1e-14  # of the largest singular value
 
 
 @inline
@@ -117,29 +116,20 @@ def polynomial_at(
 
 
 @inline
-def zero_dependent(rows: Array, count: int, frame: Array, precision: float, floor: float) -> int:
-    """Make the monomials in `rows` orthogonal, and zero each that depends on those before it: what
-    is left of it is under the `floor` plus the points' rounding. Returns the rank."""
-    inputs, least, rank = len(frame) - 1, floor, 0
+def rank_noise(frame: Array, precision: float, floor: float) -> float:
+    """The share of a monomial's size that the points' rounding can change, plus a `floor`."""
+    inputs, noise = len(frame) - 1, floor
     for k in range(inputs):
         for axis in range(inputs):
-            least += precision * (1 / inputs + abs(frame[inputs, k] * frame[k, axis]))
-    least = min(least, _MOST_RANK_NOISE)
-    for t in range(len(rows)):
-        size = dot(rows[t], rows[t])
-        if size > least * least * count:
-            rank += 1
-            for later in range(t + 1, len(rows)):
-                subtract(rows[later], dot(rows[later], rows[t]) / size, rows[t])
-        else:
-            for i in range(count):
-                rows[t, i] = 0.0
-    return rank
+            noise += precision * (1 / inputs + abs(frame[inputs, k] * frame[k, axis]))
+    return min(noise, _MOST_RANK_NOISE)
 
 
 @compiled
-def _fill_frame(block: In2, thinnest: float, precision: float, rest: Out2, frame: Out2) -> None:
-    if len(rest):
+def _fill_frame(
+    block: In2, is_principal: bool, thinnest: float, precision: float, rest: Out2, frame: Out2
+) -> None:
+    if is_principal:
         principal_frame(block, block.shape[1], thinnest, precision, rest, frame)
     else:
         box_frame(block, block.shape[1], frame)
@@ -151,8 +141,8 @@ def _fill_monomials(block: In2, powers: InIndex2, frame: In2, rows: Out2) -> Non
 
 
 @compiled
-def _zero_dependent(rows: Out2, frame: In2, precision: float) -> int:
-    return zero_dependent(rows, rows.shape[1], frame, precision, _DEPENDENT)
+def _rank_noise(frame: In2, precision: float) -> float:
+    return rank_noise(frame, precision, _SVD_ROUNDING)
 
 
 @compiled
@@ -174,8 +164,10 @@ class Polynomials:
         self.system, self.powers, self.thinnest = system, system.powers, thinnest
         block = doubles(system.points.T)
         self.frame = np.empty((len(block) + 1, len(block)))
-        rest = np.empty((0, 0) if thinnest is None else block.shape)
-        _fill_frame(block, thinnest or 0.0, system.precision, rest, self.frame)
+        rest = np.empty(block.shape)
+        _fill_frame(
+            block, thinnest is not None, thinnest or 0.0, system.precision, rest, self.frame
+        )
 
     def monomials(self) -> Array:
         """At the points, (monomials, points)."""
@@ -190,15 +182,17 @@ class Polynomials:
         Points on a curve or a curved surface, such as a sphere, leave a polynomial undetermined,
         and it is left out. Points on a line or a plane are refused, unless `thinnest` was given.
         """
-        P = self.monomials()
+        P = self.monomials().T
         if not P.size:
-            return P.T, np.empty((0, 0))
-        rank = _zero_dependent(rest := P.copy(), self.frame, 2 * self.system.precision)
-        is_kept = np.count_nonzero(rest, axis=1) > 0
-        if self.thinnest is None and not is_kept[: len(self.frame)].all():
-            raise rank_error(rank, len(P))
-        Q, R = qr(P[is_kept].T, mode="economic", check_finite=False)
-        return Q, solve_triangular(R, np.eye(len(P))[is_kept], trans="T").T
+            return P, np.empty((0, 0))
+        Q, sizes, turn = svd(P, full_matrices=False, check_finite=False)
+        least = _rank_noise(self.frame, 2 * self.system.precision) * sizes[0]
+        rank = int(np.count_nonzero(sizes > least))
+        if rank < len(sizes) and self.thinnest is None:
+            linear = (sizes[:, None] * turn)[:, : len(self.frame)]
+            if svd(linear, compute_uv=False).min() <= least:
+                raise rank_error(rank, len(sizes))
+        return Q[:, :rank], turn[:rank].T / sizes[:rank]
 
     def add(self, X: Array, coefficients: Array, derivatives: Array, out: Array) -> None:
         """Add to `out` (rows, outputs, derivatives), for `coefficients` (outputs, monomials)."""

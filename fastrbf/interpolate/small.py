@@ -24,14 +24,31 @@ from .._runtime.simd import (
     store_whole,
 )
 from .._runtime.types import Array, In1, In2, In3, InIndex1, InIndex2, Out2, Out3
-from .._runtime.vectors import dot
+from .._runtime.vectors import dot, subtract
 from ..basis.kernels import radial
 from ..summation.direct import add_block, fill_distances
-from .polynomials import box_frame, fill_monomials, polynomial_at, zero_dependent
+from .polynomials import box_frame, fill_monomials, polynomial_at, rank_noise
 from .system import System
 
 _DEPENDENT = 1e-9  # a monomial this near to the others would spoil Gaussian elimination
 MOST_POINTS = 100  # beyond this, LAPACK's speed repays the calls around it
+
+
+@inline
+def _zero_dependent(rows: Array, count: int, least: float) -> int:
+    """Make the monomials in `rows` orthogonal, and zero each of which less than `least` is left at
+    a typical point. Returns how many remain."""
+    rank = 0
+    for t in range(len(rows)):
+        size = dot(rows[t], rows[t])
+        if size > least * least * count:
+            rank += 1
+            for later in range(t + 1, len(rows)):
+                subtract(rows[later], dot(rows[later], rows[t]) / size, rows[t])
+        else:
+            for i in range(count):
+                rows[t, i] = 0.0
+    return rank
 
 
 @inline
@@ -119,7 +136,7 @@ def solve_small(
     size, row = count + terms, block[len(block) - 1]
     fill_monomials(block, count, powers, frame, A[count:])
     _copy(A[count:], M[count:])
-    rank = zero_dependent(M[count:], count, frame, precision, _DEPENDENT)
+    rank = _zero_dependent(M[count:], count, rank_noise(frame, precision, _DEPENDENT))
     for t in range(count, size if rank < terms else 0):
         if dot(M[t], M[t]) == 0.0:  # its equation becomes that its weight is zero
             _copy(M[t : t + 1], A[t : t + 1])

@@ -18,7 +18,7 @@ _MAPPED, _IMAGE, _RADIAL, _CIRCLES = 3, 4, 5, 6  # and of `scratch`
 SCRATCH_ROWS = 7
 
 # A network in the order of `_point`'s first lines. `parts` holds each expansion's first tile, last
-# tile and kernel. It comes with the `last_code` among those kernels, which says how many are
+# tile and kernel. It comes with the `largest_code` among those kernels, which says how many are
 # compiled.
 Packed: TypeAlias = Annotated[
     tuple, tuple_of(In3, In2, InIndex2, In2, In2, In3, In1, In1, In2, In2, In2, In2, In2)
@@ -26,7 +26,7 @@ Packed: TypeAlias = Annotated[
 
 
 @inline
-def _point(x: Array, network: tuple, last_code: int, scratch: Array, out: Array) -> None:
+def _point(x: Array, network: tuple, largest_code: int, scratch: Array, out: Array) -> None:
     tiles, weights, parts, vectors, affine, transforms, signs, gain = network[:8]
     circles, bends, turn, outputs, bounds = network[8:]
     mapped, z, sums, axes = scratch[_MAPPED], scratch[_IMAGE], scratch[:_MAPPED], vectors.shape[1]
@@ -43,7 +43,8 @@ def _point(x: Array, network: tuple, last_code: int, scratch: Array, out: Array)
                     moved += transforms[g, k, j] * (mapped[j] - vectors[_ORIGIN, j])
                 z[k] += moved
         for p in range(3):
-            first, last, code = parts[p, 0], parts[p, 1], type(last_code)(parts[p, 2])
+            # The cast gives each code the type that says which version of the switch is compiled.
+            first, last, code = parts[p, 0], parts[p, 1], type(largest_code)(parts[p, 2])
             expand(
                 z,
                 tiles[first:last],
@@ -66,16 +67,16 @@ def _point(x: Array, network: tuple, last_code: int, scratch: Array, out: Array)
 
 
 @compiled
-def predict(X: In2, network: Packed, last_code: Case, scratch: Out2, out: Out2) -> None:
+def predict(X: In2, network: Packed, largest_code: Case, scratch: Out2, out: Out2) -> None:
     for i in range(len(X)):
-        _point(X[i], network, last_code, scratch, out[i])
+        _point(X[i], network, largest_code, scratch, out[i])
 
 
 @compiled
 def free_run(
     X: Out2,
     network: Packed,
-    last_code: Case,
+    largest_code: Case,
     scratch: Out2,
     Y: Out2,
     ages: Index1,
@@ -86,16 +87,16 @@ def free_run(
             for k in range(len(feedback)):
                 if feedback[k, 0] <= min(ages[t], t):
                     X[t, k] = Y[t - feedback[k, 0], feedback[k, 1]]
-            _point(X[t], network, last_code, scratch, Y[t])
+            _point(X[t], network, largest_code, scratch, Y[t])
 
 
 @compiled
 def advance(
-    past: Out2, sources: InIndex2, x: Out1, network: Packed, last_code: Case, scratch: Out2
+    past: Out2, sources: InIndex2, x: Out1, network: Packed, largest_code: Case, scratch: Out2
 ) -> None:
     for k in range(len(x)):
         x[k] = past[sources[k, 0], sources[k, 1]]
-    _point(x, network, last_code, scratch, past[0, : len(network[1])])
+    _point(x, network, largest_code, scratch, past[0, : len(network[1])])
     for lag in range(len(past) - 1, 0, -1):
         for channel in range(past.shape[1]):
             past[lag, channel] = past[lag - 1, channel]

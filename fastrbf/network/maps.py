@@ -85,7 +85,7 @@ class OutputMap:
         zeros = np.zeros(len(anchor))
         return cls(anchor, zeros + np.inf, zeros + 1, zeros, zeros)
 
-    def reaching(self, further: Array | float) -> "OutputMap":
+    def widened(self, further: Array | float) -> "OutputMap":
         """With the limits so much `further` out. One that is 0 stays: no target lay on that side of
         the anchor, so nothing says that they would grow exponentially there."""
         low, high = (limit + further * np.sign(limit) for limit in (self.low_limit, self.limit))

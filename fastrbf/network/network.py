@@ -165,7 +165,7 @@ class Network:
         return tuple(packed)
 
     @cached_property
-    def _last_code(self) -> int:
+    def _largest_code(self) -> int:
         return max(self.nodes.kernel.code, self.envelope.kernel.code, self.offset.kernel.code)
 
     @cached_property
@@ -180,11 +180,11 @@ class Network:
         require_shapes(X.shape[1:] == (self.inputs,))
         out = np.empty((len(X), self.outputs))
         if len(X) == 1:
-            predict(doubles(X), self._packed, self._last_code, self._scratch(), out)
+            predict(doubles(X), self._packed, self._largest_code, self._scratch(), out)
             return out
 
         def work(rows: slice) -> None:
-            predict(doubles(X[rows]), self._packed, self._last_code, self._scratch(), out[rows])
+            predict(doubles(X[rows]), self._packed, self._largest_code, self._scratch(), out[rows])
 
         parallel(work, len(X), len(self.signs) * (20 + 0.15 * self._packed[0].size))
         return out
@@ -197,7 +197,7 @@ class Network:
         """
         require_shapes(X.shape == (len(ages), self.inputs) and Y.shape == (len(X), self.outputs))
         require_shapes(len(feedback) <= self.inputs and bool((feedback[:, 1] < self.outputs).all()))
-        free_run(X, self._packed, self._last_code, self._scratch(), Y, ages, feedback)
+        free_run(X, self._packed, self._largest_code, self._scratch(), Y, ages, feedback)
 
     def stepper(self, past: Array, sources: Array) -> Callable[[], None]:
         """A function that fills in the outputs of `past[0]`, and then moves each row down by one.
@@ -212,7 +212,7 @@ class Network:
             sources,
             np.empty(self.inputs),
             self._packed,
-            self._last_code,
+            self._largest_code,
             self._scratch(),
         )
 

@@ -1,6 +1,7 @@
 """Compare with the peers, and rewrite the tables and the chart in the docs.
 
-With `-k PATTERN`, run only the matching cases and leave the docs alone.
+The docs are left alone with `-k PATTERN`, which runs only the matching cases, and without the
+folder of tables in `DATA`, whose cases are then missing.
 """
 
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from . import large
+from .cases import DATA
 
 DOCS = Path(__file__).parents[2] / "docs"
 PACKAGES = "numpy", "scipy", "numba", "scikit-learn", "fastcan", "ferreus_rbf"
@@ -85,7 +87,7 @@ def chart(results):
 if __name__ == "__main__":
     results = run(sys.argv[1:])
     print(text := table(results))
-    if len(sys.argv) == 1:
+    if len(sys.argv) == 1 and DATA:
         rewrite("peers", text)
         chart(results)
         print(text := "\n".join(large.lines()))

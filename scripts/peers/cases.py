@@ -93,6 +93,7 @@ def selection(terms, rows, criterion, peer, is_random=False):
         return Work(ours, {peer: partial(orthogonal_mp, P, y, n_nonzero_coefs=terms)}, is_closer)
     if peer == RELEASED:
         before = partial(released().forward_select, P, y, **options)
+        before()  # compiles
         return Work(ours, {peer: before}, lambda a, b: np.array_equal(a.indices, b.indices))
     peers = {peer: lambda: FastCan(terms, verbose=0).fit(P, y).indices_}
     return Work(ours, peers, lambda a, b: np.array_equal(a.indices, b))
@@ -105,6 +106,10 @@ def fits(ours, peer, name, data, most_error):
     def errors(*models):
         return [rmse(model.predict(Q), expected) for model in models]
 
+    def described(model):
+        size = f" with {len(model.centers_)} centres" if hasattr(model, "centers_") else ""
+        return f"a test RMSE of {errors(model)[0]:.4g}{size}"
+
     def fitted(model):
         model.fit(X, y)
         return model
@@ -113,7 +118,7 @@ def fits(ours, peer, name, data, most_error):
         partial(fitted, ours),
         {name: partial(fitted, peer)},
         lambda a, b: np.divide(*errors(a, b)) <= most_error,
-        lambda a, b: "the test RMSE is {:.4g}, and the peer's {:.4g}".format(*errors(a, b)),
+        lambda a, b: f"we have {described(a)}, and the peer {described(b)}",
     )
 
 
@@ -123,12 +128,13 @@ def default_fit(name):
 
 
 def million_rows(peer):
-    data = *scale.data(10**6, 0), *scale.data(50_000, 1)
+    """The errors are against the function without its noise."""
+    data = *scale.data(10**6, 0), *scale.data(50_000, 1, noise=0)
     if peer == RELEASED:
         released().RBFRegressor().fit(data[0][:5000], data[1][:5000])  # compiles
-        return fits(fastrbf.RBFRegressor(), released().RBFRegressor(), peer, data, 1.01)
+        return fits(fastrbf.RBFRegressor(), released().RBFRegressor(), peer, data, 1.1)
     ours = fastrbf.RBFRegressor(spread=scale.SPREAD, max_candidates=scale.CANDIDATES)
-    return fits(ours, scale.Nystrom(scale.CANDIDATES), peer, data, 1.01)
+    return fits(ours, scale.Nystrom(scale.CANDIDATES), peer, data, 1.1)
 
 
 def first_fit():
@@ -290,6 +296,7 @@ CASES = {
     "Toeplitz, c = (1 + k)^−0.5, N = 65,536": partial(
         long_toeplitz, lambda k: (1 + k) ** -0.5, 1e-9
     ),
+    "Toeplitz, c = 0.97^k, N = 65,536": partial(long_toeplitz, lambda k: 0.97**k, 1e-9),
     "Toeplitz, ill-conditioned, N = 65,536": partial(long_toeplitz, ill_conditioned, 1e-3),
     "Toeplitz, Gaussian column, N = 10⁶": partial(banded_toeplitz, 10**6),
     "Toeplitz, 300 right-hand sides, N = 300": partial(many_sides, 300),

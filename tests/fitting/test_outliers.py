@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,9 +10,10 @@ from tests.gp.oracle import Dense, process_of, random_sample
 from tests.reference import rmse
 
 
-def test_held_out_errors_are_real_refits_without_the_absent_rows(rng):
-    sample, absent = random_sample(rng), [1, 9]
-    process = process_of(sample)
+@pytest.mark.parametrize(("noise", "repeats"), [(0.1, 3), (1e-14, 0)])
+def test_held_out_errors_are_real_refits_without_the_absent_rows(noise, repeats, rng):
+    sample, absent = random_sample(rng, 17 - repeats, repeats), [1, 9]
+    process = replace(process_of(sample), noise=noise)
     dense, found = (
         Dense(process, sample),
         held_out_errors(process, sample, np.isin(range(17), absent)),
@@ -18,7 +21,9 @@ def test_held_out_errors_are_real_refits_without_the_absent_rows(rng):
     for i in range(17):
         rest = np.setdiff1d(range(17), [*absent, i])
         pulls = np.linalg.solve(dense.C[np.ix_(rest, rest)], dense.C[rest, i])
-        assert_allclose(found.errors[i], dense.Y[i] - pulls @ dense.Y[rest])
+        assert_allclose(
+            found.errors[i], dense.Y[i] - pulls @ dense.Y[rest], atol=1e-7 if repeats else 0.01
+        )
         assert_allclose(found.stds[i] ** 2, dense.C[i, i] - pulls @ dense.C[rest, i], 0.01)
 
 

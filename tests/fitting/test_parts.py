@@ -184,3 +184,11 @@ def test_a_slope_given_twice_has_twice_the_weight():
     slopes = Slopes(np.arange(3), X, np.ones((3, 1)), 1 + X, np.ones(3))
     sample = merged(replace(sample_of(X, X[:, 0]), slopes=slopes), X, np.ones(3))[0]
     assert_array_equal(sample.slopes.weights, [2, 1])
+
+
+def test_a_thinned_dictionary_spans_the_pool(searched):
+    process, X = searched.found.plain.process, np.linspace([-1, 0], [1, 0], 100)
+    dictionary = Dictionary.of(process, None, X, searched.plan.priors, searched.training.sample)
+    thinned = dictionary.thinned(10)
+    assert thinned.affine == dictionary.affine
+    assert_array_equal(thinned.nodes.plain.centers, X[::10])

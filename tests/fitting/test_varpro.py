@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,8 +12,8 @@ from tests import reference
 
 @pytest.mark.parametrize(("ridge", "dtype"), [(1e-3, np.float32), (1e-8, np.float64)])
 def test_the_gradient_by_centres_and_widths(ridge, dtype, rng):
-    Z, roots = rng.normal(size=(50, 3)), rng.uniform(0.5, 1, 50)
-    targets, affine = rng.normal(size=(50, 2)), roots[:, None]
+    Z, roots = rng.normal(size=(250, 3)), rng.uniform(0.5, 1, 250)
+    targets, affine = rng.normal(size=(250, 2)), roots[:, None]
     problem = Approximation(
         np.stack([Z, -Z], axis=1),
         np.array([1.0, -1]),
@@ -29,10 +31,10 @@ def test_the_gradient_by_centres_and_widths(ridge, dtype, rng):
             reference.basis(Z, c[None], w, "matern52") - reference.basis(-Z, c[None], w, "matern52")
             for c, w in zip(centers, np.exp(logs), strict=True)
         ]
-        P = np.hstack([*nodes, np.ones((50, 1))]) * roots[:, None]
-        weights = np.linalg.solve(P.T @ P + 50 * ridge * np.eye(5), P.T @ targets)
+        P = np.hstack([*nodes, np.ones((250, 1))]) * roots[:, None]
+        weights = np.linalg.solve(P.T @ P + 250 * ridge * np.eye(5), P.T @ targets)
         return np.array(
-            [np.square(targets - P @ weights).sum() / 50 + ridge * np.square(weights).sum()]
+            [np.square(targets - P @ weights).sum() / 250 + ridge * np.square(weights).sum()]
         )
 
     at = rng.normal(size=(2, 4, 3)) / 2
@@ -62,3 +64,16 @@ def test_the_preconditioner_whitens_the_curvature_of_each_centre_and_width(signs
     H = np.einsum("nkca,nmca->cakm", J, J) / 80 / found.error + varpro._DAMPING * np.eye(2)
     W = problem._whitening(found)
     assert_allclose(W.mT @ H @ W, np.broadcast_to(np.eye(2), H.shape), atol=1e-5)
+
+
+def test_stiff_nodes_stop_where_the_pull_of_the_error_balances_their_stiffness(rng):
+    Z, ones = rng.normal(size=(200, 1, 1)), np.ones(200)
+    problem = Approximation(
+        Z, ones[:1], ones, ones[:, None], np.sin(Z[:, 0]), kernel_named("gaussian"), 1e-9, 0.05
+    )
+    start = Layout(np.array([[0.5]]), np.zeros((1, 1)))
+    found = problem.moved(start, 50, 0.0).layout
+    pull = problem.gradient(found, problem.table(1))[1]
+    assert np.abs(pull).max() > 0.01
+    assert_allclose(pull, -0.1 * (np.array(found) - start), atol=1e-3)
+    assert replace(problem, kernel=kernel_named("cubic"), ridge=1.0).table(1).dtype == float

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from fastrbf.data.sample import Sample
 from fastrbf.gp.likelihood import Block, Likelihood
 from fastrbf.gp.tuning import Objective, finer_starts
+from fastrbf.gp.tying import tying_prior
 from tests import reference
 from tests.gp.oracle import Dense, prior, process_of, random_sample
 
@@ -76,3 +77,13 @@ def test_finer_starts_reach_detail_that_looks_like_noise(rng):
     objective = Objective(start, [Block.of(sample, start.space)])
     found = objective.minimum([start, *finer_starts(start, sample.X, sample.Y)]).process
     assert found.noise < 1e-3 and found.spread[1] > 10 * found.spread[0]
+
+
+def test_the_tying_prior_is_students_t_about_the_mean(rng):
+    def expected(logs):
+        return np.array([-stats.t(4, scale=0.3).logpdf(logs - logs.mean()).sum()])
+
+    logs = rng.normal(size=5)
+    loss, gradient, _ = tying_prior(logs, 0.3)
+    assert loss == pytest.approx((expected(logs) - expected(0 * logs))[0])
+    assert_allclose(gradient, reference.gradient(expected, logs[None])[0], atol=1e-6)

@@ -7,7 +7,11 @@ from numpy.testing import assert_allclose
 from fastrbf.data.neighbors import covering, nearest, neighborhoods
 from fastrbf.data.sample import Sample
 from fastrbf.gp import iterative, posterior
+from fastrbf.gp.covariance import symmetric_covariance
 from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
+from fastrbf.gp.process import Observations
+from fastrbf.gp.summary import Summarizer
+from fastrbf.priors.symmetry import Symmetry
 from tests import reference
 from tests.gp.oracle import Dense, process_of, random_sample
 
@@ -136,3 +140,35 @@ def test_rounding_never_blows_up_a_heavy_rows_streamed_held_out_error(heavy, see
     process = replace(process_of(rows, "gaussian"), spread=np.ones(2), noise=0.005)
     found = streamed_posterior(process, X[:300], in_two_blocks(rows), rows, 1.0, np.arange(1))
     assert abs(found.held_out.errors.item()) < 0.5
+
+
+def test_gradients_are_conjugate_and_every_output_is_solved(monkeypatch, rng):
+    """With no preconditioning, k terms take k steps. The first output starts at its solution."""
+    X = rng.uniform(-1, 1, (300, 2))
+    rows = Sample.of(X, rng.normal(size=(300, 2)), np.ones(300), np.arange(300))
+    nodes = posterior.plain_nodes(process_of(rows), X[:2])
+    P, penalty = nodes.at(X)(slice(None)), np.eye(5)
+    problem = Summarizer(nodes, nodes.combine(np.zeros((2, 5))), np.ones(2), 1.0, 1.0)
+    expected = np.linalg.solve(P @ P.T + penalty, P @ rows.Y)
+    monkeypatch.setattr(iterative, "_MOST_PASSES", 5)
+    monkeypatch.setattr(iterative, "_UNSOLVED", 1e-12)
+    source, start = in_two_blocks(rows), expected * [1, 0]
+    found = iterative.conjugate_gradients(problem, start, penalty, 2 * np.eye(5), source)
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_the_covariance_is_averaged_over_a_symmetry_that_its_widths_lack(rng):
+    X, swap = (
+        rng.uniform(-1, 1, (300, 2)),
+        Symmetry(np.array([[[0.0, 1], [1, 0]]]), np.ones(1), np.zeros(2)),
+    )
+    rows = Sample.of(X, X, np.ones(300), np.arange(300))
+    process = process_of(rows)
+    found = symmetric_covariance(
+        process.kernel, process.spread, Observations.of(rows, process.space), swap
+    )
+    images = X, X[:, ::-1]
+    expected = sum(
+        reference.basis(A, B, process.spread, "matern52") for A in images for B in images
+    )
+    assert_allclose(np.triu(found), np.triu(expected) / 2, atol=1e-12)

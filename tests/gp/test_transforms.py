@@ -55,7 +55,7 @@ def test_the_gain_makes_the_mean_of_lognormal_targets_right(rng):
 @pytest.mark.parametrize("decades", [2, 15])
 def test_the_way_back_grows_exponentially_only_where_the_targets_did(sign, decades, rng):
     Y = sign * 10 ** rng.uniform(-decades, 0, (300, 1))
-    mapping = asinh_targets(Y).reaching(4.5)
+    mapping = asinh_targets(Y).widened(4.5)
     F = mapping(Y)
     mirrored = mapping.back(-2 * F)  # as a trend might give far from the rows
     assert np.abs(mirrored).max() < np.ptp(Y) / 4
@@ -93,3 +93,15 @@ def test_a_query_past_the_short_tail_meets_no_cliff(sign, seed):
     mapping = asinh_inputs(X)
     steepest = mapping.slopes(np.linspace(-20, 20, 4001)[:, None]).max()
     assert steepest < 1.5 * mapping.slopes(X).max()
+
+
+def test_the_slopes_of_the_way_back_inside_and_beyond_both_limits(rng):
+    mapping, F = asinh_targets(rng.lognormal(0, 2, (300, 1))), np.linspace(-20, 20, 40)[:, None]
+    assert_allclose(
+        mapping.slopes(F), (mapping.back(F + 1e-5) - mapping.back(F - 1e-5)) / 2e-5, 1e-4
+    )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_map_is_offered_for_a_heap_of_ties_at_either_end(sign, rng):
+    assert asinh_targets(sign * rng.lognormal(size=(200, 1)) * (rng.random((200, 1)) < 0.6)) is None

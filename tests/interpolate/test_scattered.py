@@ -265,3 +265,25 @@ def test_nearest_points_among_a_sparse_few(limit, rng):
     found = Nearest(points, ranks).query(X, 30, np.full(40, float(limit)))
     distances = np.where(ranks < limit, np.square(X[:, None] - points).sum(axis=2), np.inf)
     assert_array_equal(found, np.where(np.arange(30) < limit, distances.argsort()[:, :30], -1))
+
+
+@pytest.mark.parametrize("size", [0.3, 0.03, 0.01])
+@pytest.mark.parametrize("options", [{"kernel": "quintic"}, {"degree": 2}, {"degree": 3}])
+def test_queries_just_off_a_small_cap_of_a_sphere(size, options, rng):
+    u, v = rng.uniform(-size, size, (2, 700))
+    X = np.column_stack(
+        [np.cos(u + 0.7) * np.cos(v + 0.5), np.sin(u + 0.7) * np.cos(v + 0.5), np.sin(v + 0.5)]
+    )
+    y = np.sin(2 * u / size) * np.cos(v / size)
+    found = RBFInterpolator(X[:500], y[:500], **options)(X[500:].astype(np.float32))
+    assert_allclose(found, y[500:], atol=0.05)
+
+
+@pytest.mark.parametrize("tilt", [0.1, 0.01, 1e-4])
+def test_a_rounded_plane_is_refused_and_a_thin_slab_is_not(tilt, rng):
+    u, v, w = rng.uniform(-1, 1, (3, 500))
+    X = np.column_stack([u, u + tilt * v, v])
+    with pytest.raises(LinAlgError):
+        RBFInterpolator(X.astype(np.float32), u)
+    X[:, 1] += 1e-6 * w
+    assert_allclose(RBFInterpolator(X, X[:, 1])([[0, 0.1, 0]]), 0.1, atol=1e-6)

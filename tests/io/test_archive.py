@@ -96,3 +96,13 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         save(MODELS["grid"](), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_one_limit_of_an_older_output_map_holds_on_both_sides():
+    path = Path(__file__).parents[1] / "format_2" / "mapped.npz"
+    anchor, gain, limit = (
+        np.load(path)[f"output_map/{name}"] for name in ("anchor", "gain", "limit")
+    )
+    found = load(path).model_.network.output_map.back(np.array([-limit, -limit - 2]))
+    edge = anchor - gain * np.sinh(limit)
+    assert_allclose(found, [edge, edge - 2 * gain * np.cosh(limit)])

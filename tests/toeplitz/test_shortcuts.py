@@ -23,11 +23,15 @@ def test_the_promise_holds(column, n, rng):
     assert reference.backward_error(c, solve_toeplitz(c, b), b) <= 1e-13
 
 
-@pytest.mark.parametrize("n", [40, 5000])
-def test_no_factorisation_is_made(n, rng, monkeypatch):
+@pytest.mark.parametrize("n", [40, 5000, 65_536])
+@pytest.mark.parametrize("power", [-1.1, -0.5])
+def test_no_factorisation_is_made(n, power, rng, monkeypatch):
     monkeypatch.setattr(Toeplitz, "_factorize", None)
-    c, b = COLUMNS["power"](np.arange(float(n))), rng.normal(size=n)
-    assert np.abs(matmul_toeplitz(c, solve_toeplitz(c, b)) - b).max() < 1e-12
+    c, b = (1.0 + np.arange(n)) ** power, rng.normal(size=n)
+    assert (
+        np.abs(matmul_toeplitz(c, solve_toeplitz(c, b)) - b).max()
+        < 1e-13 * np.abs(c).sum() * np.abs(b).max()
+    )
 
 
 @pytest.mark.parametrize("n", [40, 5000])

@@ -1,0 +1,20 @@
+"""A prior that ties some logarithms loosely together."""
+
+import numpy as np
+
+from .._runtime.types import Array
+
+_DEGREES = 4.0
+
+
+def tying_prior(logs: Array, scatter: float) -> tuple[float, Array, Array]:
+    """The `logs` lie about their mean as Student's t does, with this scale. Its peak ties those
+    that the data cannot tell apart, and its tails let one go that is clearly different.
+
+    Returns the negative log density, its gradient, and a positive stand-in for its Hessian.
+    """
+    apart, base = logs - logs.mean(), _DEGREES * scatter**2
+    loss = (_DEGREES + 1) / 2 * np.log1p(apart**2 / base).sum()
+    pull = (_DEGREES + 1) / (base + apart**2)
+    hessian = np.diag(pull) + (pull.mean() - pull - pull[:, None]) / len(logs)
+    return float(loss), pull * apart - np.mean(pull * apart), hessian

@@ -1,0 +1,122 @@
+"""Plain data on which a simple baseline must never be clearly better."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss
+
+from fastrbf import RBFClassifier, RBFRegressor
+from fastrbf.data.copies import with_copies_equal
+from fastrbf.data.sample import Sample
+from fastrbf.fitting import teacher
+from fastrbf.fitting.logistic import penalized_weights
+from tests.reference import rmse
+
+
+def wave(X):
+    return np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1]) + X[:, 0]
+
+
+@pytest.mark.parametrize(("inputs", "rows"), [(50, 200), (30, 100)])
+def test_a_noisy_plane_in_many_inputs_is_not_passed_through(inputs, rows):
+    for rng in map(np.random.default_rng, range(6)):
+        X, Q = rng.normal(size=(2, rows, inputs))
+        y = X.sum(axis=1) + 0.5 * rng.normal(size=rows)
+        ours, ridge = (rmse(m.fit(X, y).predict(Q), Q.sum(1)) for m in (RBFRegressor(), RidgeCV()))
+        assert ours < 1.1 * ridge
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_gradients_help_thousands_of_noisy_values(seed):
+    def f(X):
+        return np.sin(2 * X[:, 0]) * np.cos(X[:, 1]) + X[:, 2] ** 3
+
+    rng = np.random.default_rng(seed)
+    X, Q = rng.uniform(-1, 1, (2, 3000, 3))
+    y, steps = f(X) + 0.1 * rng.normal(size=3000), 1e-20j * np.eye(3)
+    slopes = np.column_stack([f(X + step).imag * 1e20 for step in steps])
+    alone, both = (
+        rmse(RBFRegressor().fit(X, y, gradients=g).predict(Q), f(Q)) for g in (None, slopes)
+    )
+    assert both < 0.6 * alone
+
+
+@pytest.mark.parametrize("rows", [200, 1500])
+@pytest.mark.parametrize("copy", [np.float32, lambda A: np.round(A, 5)])
+def test_a_table_joined_with_its_rounded_copy_is_the_table(rows, copy, rng):
+    X, Q = rng.uniform(-1, 1, (2, rows, 2))
+    y = wave(X) + 0.3 * rng.normal(size=rows)
+    joined = RBFRegressor().fit(np.vstack([X, copy(X)]), np.append(y, copy(y)))
+    assert_allclose(joined.predict(Q), RBFRegressor().fit(X, y).predict(Q), atol=0.05)
+    assert joined.noise_ == pytest.approx(0.3, rel=0.2)
+
+
+@pytest.mark.parametrize("design", ["curve", "replicates", "wild input"])
+def test_rows_that_are_no_copies_stay_apart(design, rng):
+    X = rng.uniform(0, 1, (400, 1))
+    Y = np.sin(X)
+    if design == "replicates":
+        X = np.repeat(X[:200], 2, axis=0) + 1e-8 * rng.normal(size=X.shape)
+    if design == "wild input":
+        X, Y = np.column_stack([X, np.arange(400) // 4]), 0 * Y
+        X[0, 0] = 1e9
+    rows = Sample.of(X, Y, np.ones(400), np.arange(400))
+    assert with_copies_equal(rows) is rows
+
+
+@pytest.mark.parametrize("options", [{"max_terms": 100}, {"linear": True}, {"n_terms": 12}])
+def test_one_far_input_does_not_excuse_a_coarse_student(options, rng):
+    X, Q = rng.uniform(-1, 1, (2, 600, 2))
+    y = wave(X) + 0.05 * rng.normal(size=600)
+    X[0, 0] = 99999
+    assert rmse(RBFRegressor(**options).fit(X, y).predict(Q), wave(Q)) < 0.025
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bars_of_pure_noise_are_its_deviation_near_and_far(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.uniform(-1, 1, (1000, 8)), rng.normal(size=1000)
+    model = RBFRegressor(linear=False).fit(X, y)
+    for Q in X, X + 100:
+        assert np.median(model.predict(Q, return_std=True)[1]) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(("inputs", "classes"), [(30, 2), (30, 5), (10, 12)])
+def test_sharp_linear_classes_are_told_as_well_as_by_logistic_regression(inputs, classes, rng):
+    X = rng.normal(size=(4000, inputs))
+    logits = X @ rng.normal(0, 2, (inputs, classes))
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    ours, peer = RBFClassifier(), LogisticRegression(max_iter=500)
+    losses = [
+        log_loss(y[800:], m.fit(X[:800], y[:800]).predict_proba(X[800:])) for m in (ours, peer)
+    ]
+    assert losses[0] < 1.1 * losses[1]
+    assert ours.loo_score_ == pytest.approx(
+        1 - losses[0] / log_loss(y, np.tile(np.bincount(y) / 4000, (4000, 1))), abs=0.05
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_each_penalized_model_is_scikit_learns(classes, rng):
+    X, y, weights = rng.normal(size=(90, 3)), np.arange(90) % classes, rng.uniform(0, 2, (2, 90))
+    X[:, 0] += y
+    Y = np.where(y[:, None] == np.arange(classes), 1.0, -1.0)[:, int(classes == 2) :]
+    found = penalized_weights(X.T, Y, weights, np.full(3, 5.0), np.zeros((2, Y.shape[1], 3)))
+    for theta, own in zip(found, weights, strict=True):
+        expected = LogisticRegression(C=0.2, fit_intercept=False).fit(X, y, own).coef_
+        assert_allclose(theta, expected, atol=0.02)
+
+
+def test_more_rows_need_a_larger_pool_and_a_few_points_are_all_in_it(monkeypatch, rng):
+    monkeypatch.setattr(teacher, "power", lambda process, *_: 0.08 * process.noise)
+    X = rng.uniform(-1, 1, (40_000, 2))
+    y, repeated = wave(X) + 0.1 * rng.normal(size=len(X)), np.arange(len(X)) % 700
+    cases = (
+        (X[:5000], y[:5000]),
+        (X[:10_000], y[:10_000]),
+        (X[repeated], y - wave(X) + wave(X[repeated])),
+    )
+    pools = [RBFRegressor().fit(*case).choices_["max_candidates"] for case in cases]
+    assert pools == [500, 1000, 700]
