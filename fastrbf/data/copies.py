@@ -3,14 +3,12 @@
 Left apart, each would predict its copy to the last digits, and noise would pass for signal.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._inputs.rounding import first_twins
 from ..basis.centers import Centers
 from ..basis.kernels import SquaredDistance
-from .sample import Sample
+from .rows import Drawn
 from .scales import input_scales, reciprocals
 
 _PROBES, _NEIGHBORS = 32, 8
@@ -21,20 +19,25 @@ _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the n
 _MARGIN = 4.0  # over the largest gap that the probes have shown
 
 
-def with_copies_equal(rows: Sample) -> Sample:
+def with_copies_equal(rows: Drawn) -> Drawn:
     """If many `rows` have another that is far closer than the rest, in inputs and targets alike,
-    each becomes equal to its first copy. `rows` has one value at each point."""
-    table = np.hstack([rows.X, rows.values.Y])
-    sizes = input_scales(table)
-    probes = table[:: 1 + len(table) // _PROBES]
-    gaps = np.sqrt(Centers(table, reciprocals(sizes), SquaredDistance).matrix(probes))
-    gaps[gaps == 0] = np.inf  # rows that are equal already
+    each becomes equal to its first copy.
+
+    Rounding changes most of the inputs that are not whole numbers. A finite difference changes one,
+    and says what the slope is, so it is no copy.
+    """
+    X, table = rows.X, np.hstack([rows.X, rows.Y])
     if len(table) <= _NEIGHBORS:
         return rows
-    near = np.partition(gaps, _NEIGHBORS - 1)[:, :_NEIGHBORS]
-    nearest, last = near.min(axis=1), near.max(axis=1)
-    is_copied = (nearest < _CLOSE * last) & (last < np.inf)
+    sizes, probes = input_scales(table), slice(None, None, 1 + len(table) // _PROBES)
+    gaps = np.sqrt(Centers(table, reciprocals(sizes), SquaredDistance).matrix(table[probes]))
+    gaps[gaps == 0] = np.inf  # rows that are equal already
+    nearest, last = gaps.min(axis=1), np.partition(gaps, _NEIGHBORS - 1)[:, _NEIGHBORS - 1]
+    own, other = X[probes], X[gaps.argmin(axis=1)]
+    is_fraction = (own % 1 != 0) | (other % 1 != 0)
+    is_rounding = 2 * (is_fraction & (own != other)).sum(axis=1) > is_fraction.sum(axis=1)
+    is_copied = is_rounding & (nearest < _CLOSE * last) & (last < np.inf)
     if is_copied.mean() < _COMMON:
         return rows
     first = first_twins(table, _MARGIN * np.quantile(nearest[is_copied], 0.9) * sizes)
-    return replace(rows, X=rows.X[first], values=rows.values._replace(Y=rows.values.Y[first]))
+    return rows._replace(X=X[first], Y=rows.Y[first])

@@ -9,6 +9,7 @@ from .._inputs.arrays import doubles
 from .._runtime.blas import blas_threads
 from .._runtime.types import Array
 from ..basis.kernels import Gaussian
+from ..data.copies import with_copies_equal
 from ..data.rows import Rows
 from ..model.model import Model
 from ..model.stack import Stack
@@ -80,6 +81,8 @@ def fit_model(
     drawn, share = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
     refuse_huge_inputs(drawn.X, drawn.numbers)
     plan = make_plan(parameters, drawn, classes, together)
+    if "merge copies" in plan.steps:
+        drawn = with_copies_equal(drawn)
     reader = Reader.of(drawn, plan.priors.circles, reach_of(drawn.X, plan.kernel or Gaussian))
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):

@@ -31,6 +31,7 @@ SWITCHES = {
 # The steps that have no switch.
 _STEPS = {
     "merge images",
+    "merge copies",
     "outputs apart",
     "tune widths",
     "rivals",
@@ -54,10 +55,10 @@ RULED_OUT = {
         "outputs apart",
         "even noise",
     },
-    "`spread` and `alpha` ask for the papers' algorithm": {"merge images"},
+    "`spread` and `alpha` ask for the papers' algorithm": {"merge images", "merge copies"},
     "`n_terms` is given": {"linear model", "outputs apart"},
     "`gradients` are given": {"graded model"},
-    "`noise` is 0": {"refine", "linear model", "no noise"},
+    "`noise` is 0": {"merge copies", "refine", "linear model", "no noise"},
     "`noise` is given": {"warp targets", "linear model", "no noise"},
     "`fit_intercept` is False": {"warp inputs", "warp targets"},
     "`boundary` is given": {"refine"},

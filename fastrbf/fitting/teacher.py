@@ -252,7 +252,9 @@ class TeacherFactory:
         cv, space = self.found.cv, like.process.space
         start, sample = replace(cv.first_guess(space), kernel=None), cv.sample
         few = replace(cv, blocks=[sample.some(PILOT, self.rng)])
-        linear = few.tuned(Candidate(like.transforms, start, like.angles))
+        # What nearly equal inputs differ by lies beyond a plateau, where there is hardly a ridge.
+        unridged = replace(start, trend=start.trend * 1e6, noise=1e-6)
+        linear = few.tuned(Candidate(like.transforms, start, like.angles), [unridged])
         is_wide = self.training.is_whole and len(sample) + len(sample.slopes.Y) < len(space.varying)
         source = None if is_wide else self.training.source(like.transforms, False)
         return self.teacher(linear, np.empty((0, len(space.scales))), source)

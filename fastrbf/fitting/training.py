@@ -10,7 +10,6 @@ import numpy as np
 from .._inputs.rounding import first_twins, precision_of, twin_radius
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..data.copies import with_copies_equal
 from ..data.rows import Drawn, Rows
 from ..data.sample import Sample, Slopes, merged, with_chance_repeats
 from ..data.scales import input_scales, relative_weights
@@ -118,7 +117,6 @@ class Training:
         cls, rows: Rows, drawn: Drawn, share: float, reader: Reader, symmetry: Symmetry | None
     ) -> "Training":
         each = reader.unweighted(drawn)
-        each = each if symmetry is None else with_copies_equal(each)
         sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
         if symmetry is not None:
             sample, places = with_chance_repeats(sample, places, drawn.weights)

@@ -26,6 +26,9 @@ from .system import HeldOut, System, own_slopes
 
 _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
+_ROUNDING = (
+    3e-14  # of a column's norm; with a smaller ridge, its rounding would decide the leverages
+)
 _LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1, at a weight of 1
 _PASSES_COST = 400  # terms; the usual four or five passes cost as much as a summary of so many
 _PIECE = 1024  # points whose leverages are computed at once
@@ -175,8 +178,10 @@ def _solution(summary: Summary, penalty: Array) -> tuple[Array, Array]:
         root = upper_cholesky(summary.matrix[:terms, :terms] + penalty)
         return cho_solve((root, False), summary.matrix[:terms, terms:], check_finite=False), root
     padded = np.zeros(summary.matrix.shape, order="F")
-    padded[:terms, :terms] = upper_cholesky(penalty)
-    R = stacked_factor(summary.triangle, padded)
+    triangle = summary.triangle
+    ridge = np.square(_ROUNDING * triangle[:, :terms]).sum(axis=0)
+    padded[:terms, :terms] = upper_cholesky(penalty + np.diag(ridge))
+    R = stacked_factor(triangle, padded)
     root = np.asfortranarray(R[:terms, :terms])
     return solve_triangular(root, R[:terms, terms:], check_finite=False), root
 

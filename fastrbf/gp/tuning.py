@@ -176,7 +176,8 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     # Clusters that lie far apart have a scale of their own.
     local = np.minimum(usual, local_scales(Z) * math.sqrt(len(varying)))
     if (is_clustered := (local > 0) & (4 * local < usual)).any():
-        for factor in 1, 4, 16:
+        finest = _GAP * len(Z) ** (1 / len(varying))  # closed gaps may still be most of that scale
+        for factor in 4 ** np.arange(math.log(finest, 4)):
             yield replace(noisy, spread=np.where(is_clustered, local / factor, usual))
 
 

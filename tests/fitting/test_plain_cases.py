@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 from fastrbf import RBFClassifier, RBFRegressor
 from fastrbf.data.copies import with_copies_equal
-from fastrbf.data.sample import Sample
+from fastrbf.data.rows import Drawn
 from fastrbf.fitting import teacher
 from fastrbf.fitting.logistic import penalized_weights
 from tests.reference import rmse
@@ -53,7 +53,13 @@ def test_a_table_joined_with_its_rounded_copy_is_the_table(rows, copy, rng):
     assert joined.noise_ == pytest.approx(0.3, rel=0.2)
 
 
-@pytest.mark.parametrize("design", ["curve", "replicates", "wild input"])
+def test_with_no_noise_even_rounded_copies_are_passed_through(rng):
+    X, y = rng.random((100, 3)), np.tile(rng.normal(size=100), 2)
+    X = np.vstack([X, X.round(4)])
+    assert_allclose(RBFRegressor(noise=0).fit(X, y).predict(X), y, atol=1e-5)
+
+
+@pytest.mark.parametrize("design", ["curve", "replicates", "wild input", "differences"])
 def test_rows_that_are_no_copies_stay_apart(design, rng):
     X = rng.uniform(0, 1, (400, 1))
     Y = np.sin(X)
@@ -62,7 +68,10 @@ def test_rows_that_are_no_copies_stay_apart(design, rng):
     if design == "wild input":
         X, Y = np.column_stack([X, np.arange(400) // 4]), 0 * Y
         X[0, 0] = 1e9
-    rows = Sample.of(X, Y, np.ones(400), np.arange(400))
+    if design == "differences":
+        X = (rng.random((100, 1, 3)) + 1e-5 * np.eye(4, 3)).reshape(400, 3)
+        Y = np.sin(X)
+    rows = Drawn(X=X, Y=Y, weights=np.ones(400), numbers=np.arange(400), gradients=X[:, :0])
     assert with_copies_equal(rows) is rows
 
 
@@ -120,3 +129,36 @@ def test_more_rows_need_a_larger_pool_and_a_few_points_are_all_in_it(monkeypatch
     )
     pools = [RBFRegressor().fit(*case).choices_["max_candidates"] for case in cases]
     assert pools == [500, 1000, 700]
+
+
+@pytest.mark.parametrize(("readings", "gap"), [(5, 600), (8, 3600), (6, 86400)])
+def test_detail_inside_short_bursts_of_readings(readings, gap, rng):
+    burst, second = np.divmod(np.arange(60 * readings), readings)
+    times, truth = 1.7e9 + gap * burst + second, np.sin(burst / 9) + second / readings
+    model = RBFRegressor().fit(times[:, None], truth + 0.02 * rng.normal(size=len(times)))
+    assert rmse(model.predict(times[:, None]), truth) < 0.04
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-4])
+def test_a_plane_in_what_two_inputs_differ_by(gap, rng):
+    X = rng.random((800, 3))
+    truth = X[:, 1] + (difference := rng.normal(size=800))
+    X[:, 2] = X[:, 0] + gap * difference
+    model = RBFRegressor().fit(X[:400], truth[:400] + 0.02 * rng.normal(size=400))
+    assert rmse(model.predict(X[400:]), truth[400:]) < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [4500, 9000])
+def test_thousands_of_noise_free_rows_need_one_small_teacher(rows, monkeypatch, rng):
+    X, Q = rng.uniform(-1, 1, (2, rows, 3))
+    of_process, pools = teacher.TeacherFactory.of_process, []
+
+    def recorded(*args):
+        pools.append(len((found := of_process(*args)).pool))
+        return found
+
+    monkeypatch.setattr(teacher.TeacherFactory, "of_process", recorded)
+    model = RBFRegressor().fit(X, wave(X) + X[:, 2] ** 2)
+    assert rmse(model.predict(Q), wave(Q) + Q[:, 2] ** 2) < 3e-6
+    assert len(pools) == 1 and pools[0] <= 2000 and model.choices_["noise_free"]
