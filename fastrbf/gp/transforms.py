@@ -18,6 +18,7 @@ _SKEWED = 0.5  # a skewness; the exponential distribution's is 2
 _HEAVY_TAILED = 10.0  # a kurtosis; the normal distribution's is 3
 _BENDS = np.exp(np.linspace(-4.0, 2.0, 13))  # in standard deviations
 _MARGIN = 0.5  # past the mapped targets, the way back is straight: a factor of 1.6
+_BELOW_LEAST = 30.0  # with a scale so far below the least target, asinh is its logarithm to 3e-4
 _MOST_TIED = 0.25  # share of the targets that may equal the least or the greatest
 _COLLINEAR = 0.06  # of the largest component: a quarter of them must be smaller than this
 _MOST_COMPONENTS = 20
@@ -116,6 +117,8 @@ def asinh_inputs(X: Array) -> InputMap | None:
 def asinh_targets(Y: Array) -> OutputMap | None:
     """None if no column is skewed. No map can spread out a heap of ties, such as zero claims."""
     anchors, bends = _normalizing_asinh(Y)
+    is_logarithm = (anchors == 0) & (bends == Y.min(axis=0))
+    bends[is_logarithm] /= _BELOW_LEAST
     is_at_an_end = (Y.min(axis=0) == Y) | (Y.max(axis=0) == Y)
     bends[is_at_an_end.sum(axis=0) - 1 > _MOST_TIED * len(Y)] = np.inf
     if not (is_bent := np.isfinite(bends)).any():
