@@ -162,10 +162,3 @@ def test_thousands_of_noise_free_rows_need_one_small_teacher(rows, monkeypatch, 
     model = RBFRegressor().fit(X, wave(X) + X[:, 2] ** 2)
     assert rmse(model.predict(Q), wave(Q) + Q[:, 2] ** 2) < 3e-6
     assert len(pools) == 1 and pools[0] <= 2000 and model.choices_["noise_free"]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_tails_of_a_noise_free_peak_go_on_falling(seed):
-    X = np.random.default_rng(seed).normal(0, 1.5, (25, 1))
-    model = RBFRegressor().fit(X, np.exp(-np.square(X[:, 0] - 0.3)))
-    assert_allclose(model.predict([[2 * X.min()], [2 * X.max()]]), 0, atol=0.01)

@@ -105,3 +105,9 @@ def test_the_slopes_of_the_way_back_inside_and_beyond_both_limits(rng):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_no_map_is_offered_for_a_heap_of_ties_at_either_end(sign, rng):
     assert asinh_targets(sign * rng.lognormal(size=(200, 1)) * (rng.random((200, 1)) < 0.6)) is None
+
+
+@pytest.mark.parametrize("spread", [2, 5])
+def test_positive_targets_over_many_decades_are_mapped_to_their_logarithm(spread, rng):
+    Y = rng.lognormal(0, spread, (100, 1))
+    assert np.ptp(asinh_targets(Y)(Y) - np.log(Y)) < 1e-3
