@@ -104,7 +104,8 @@ def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
         anchors[k], bends[k] = choices[side], _BENDS[bend] * sizes[k]
         if side == 0:  # a smaller scale is no more like a logarithm, but is a cliff at the anchor
             gap = abs(end - anchors[k])
-            bends[k] = gap if is_positive and bends[k] < middle[k] else max(bends[k], gap)
+            is_logarithm = is_positive and (bends[k] < middle[k] or bend == 0)
+            bends[k] = gap if is_logarithm else max(bends[k], gap)
     return anchors, bends
 
 
