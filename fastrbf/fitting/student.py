@@ -10,7 +10,8 @@ from .._runtime.blas import blas_threads
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
 from ..data.sample import Sample, Values
-from ..gp.posterior import level_weights
+from ..gp.posterior import level_weights, penalized_solution
+from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..network.network import Network
 from ..priors.known import Priors
@@ -141,6 +142,25 @@ def _unbiased(terms: Terms, teacher: Teacher, training: Training, plan: Plan) ->
     return terms.shifted(-bias(teacher, terms.network(teacher.sample.X)[values.point], values))
 
 
+def _on_every_row(terms: Terms, teacher: Teacher, training: Training, plan: Plan) -> Terms:
+    """Moved nodes, with their weights corrected by least squares on all of very many rows.
+
+    Those show more than a teacher's pool can express. It is done only where the squared error of
+    the values is the yardstick's own loss, and the values are all that the teacher saw.
+    """
+    nodes, process = terms.dictionary.nodes, teacher.posterior.process
+    is_plain = not (plan.classes or teacher.transforms.targets or len(teacher.sample.slopes.Y))
+    if training.is_whole or nodes.plain.widths is None or not is_plain:
+        return terms
+    noise, units = float(teacher.noise.mean()), process.space.units
+    summarizer = Summarizer(nodes, terms.network, units, 0.0, noise)
+    with blas_threads(cpu_quota()):
+        summary = training.source(teacher.transforms, plan.verbose)(summarizer, Summary.merged)
+    # As if each correction were about as large as the targets.
+    corrections, _ = penalized_solution(summary, np.diag(noise * terms.dictionary.sizes**2))
+    return replace(terms, weights=terms.weights + (corrections * units).T)
+
+
 def _compressed(match: Match, itself: Terms | None, training: Training, plan: Plan) -> Terms:
     """The first compression whose held-out error is near the teacher's, or else the best."""
     teacher, students = match.teacher, []
@@ -149,7 +169,7 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
         students.append(Student(teacher, terms, training.count, False))
         if students[-1].risk <= teacher.risk + _MOST_LOSS:
             break
-    return min(students, key=attrgetter("risk")).terms
+    return _on_every_row(min(students, key=attrgetter("risk")).terms, teacher, training, plan)
 
 
 def student_of(

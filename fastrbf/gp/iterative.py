@@ -20,7 +20,7 @@ from ..network.moments import residual_moments
 from .summary import Source, Summarizer
 
 _MOST_PASSES = 12  # which cost about as much as a summary of 1000 terms
-_UNSOLVED = 0.02  # of the variance that noise gives the fitted values, which is 1% in its root
+_UNSOLVED = 0.04  # of the variance that noise gives the fitted values, which is 2% in its root
 
 
 class Residuals(NamedTuple):

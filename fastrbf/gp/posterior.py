@@ -170,7 +170,7 @@ def power(process: Process, centers: Array, X: Array) -> float:
     return float(1 - explained.mean() - 10 * JITTER)
 
 
-def _solution(summary: Summary, penalty: Array) -> tuple[Array, Array]:
+def penalized_solution(summary: Summary, penalty: Array) -> tuple[Array, Array]:
     """The weights (terms, outputs) of least squares with the matrix `penalty`, and the root of
     their precision."""
     terms = len(penalty)
@@ -203,10 +203,10 @@ def _sparse_mean(
     is_cheaper = terms * (1 - share) > _PASSES_COST and not len(sample.slopes.Y)
     if is_cheaper and summarizer.suits_gram(sample):
         own = summarizer(sample)
-        start, root = _solution(own._replace(matrix=own.matrix / share), penalty)
+        start, root = penalized_solution(own._replace(matrix=own.matrix / share), penalty)
         theta = conjugate_gradients(summarizer, start, penalty, root, source)
     if theta is None:
-        theta, root = _solution(source(summarizer, Summary.merged), penalty)
+        theta, root = penalized_solution(source(summarizer, Summary.merged), penalty)
     return nodes, level + (theta * units).T, root
 
 

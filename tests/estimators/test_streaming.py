@@ -57,3 +57,13 @@ def test_too_many_candidates_are_refused_at_once(rng, monkeypatch):
     monkeypatch.setattr("fastrbf.fitting.pipeline.surveyed", None)  # the first costly stage
     with pytest.raises(MemoryError, match=r"GB.*`max_candidates`"):
         RBFRegressor(max_candidates=10**6).fit(*problem(rng, 10**6))
+
+
+@pytest.mark.slow
+def test_moved_nodes_have_the_weights_that_every_row_asks_for(rng):
+    X, y = problem(rng, 100_000)
+    y += 0.1 * rng.normal(size=len(y))
+    model = RBFRegressor(max_candidates=40, warp=False, refine=True).fit(X, y)
+    P = model.model_.terms.at(X)(slice(None)).T
+    gain = P @ np.linalg.lstsq(P, y - model.predict(X))[0]
+    assert model.choices_["refine"] and gain.std() < 0.3 * 0.1 * np.sqrt(P.shape[1] / len(X))
