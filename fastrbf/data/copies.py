@@ -12,11 +12,9 @@ from .rows import Drawn
 from .scales import input_scales, reciprocals
 
 _PROBES, _NEIGHBORS = 32, 8
-_CLOSE = (
-    0.003  # of the distance to the last of those neighbours; on a curve, 2% of rows are so close
-)
+_CLOSE = 0.003  # of the distance to the last of those; on a curve, 2% of the rows are so close
 _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the noise
-_MARGIN = 4.0  # over the largest gap that the probes have shown
+_MARGIN = 4.0  # over the gap that nine copies in ten are within
 
 
 def with_copies_equal(rows: Drawn) -> Drawn:

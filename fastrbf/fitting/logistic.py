@@ -54,10 +54,8 @@ def _path(student: Student) -> Iterator[Student]:
     P, is_constant = nodes.at(sample.X[point])(slice(None)), nodes.plain.affine[:, 0] != 0
     fold = np.argsort(np.argsort(Y @ np.arange(1, Y.shape[1] + 1), kind="stable")) % _FOLDS
     weights = weights * (fold != np.arange(_FOLDS + 1)[:, None])  # the last model has every row
-    theta, judged = (
-        np.zeros((len(weights), Y.shape[1], len(P))),
-        sample.values_at(student.teacher.judged),
-    )
+    judged = sample.values_at(student.teacher.judged)
+    theta = np.zeros((len(weights), Y.shape[1], len(P)))
     for penalty in _PENALTIES:
         theta = penalized_weights(P, Y, weights, np.where(is_constant, _FREE, penalty), theta)
         scores = (theta @ P[:, judged])[fold[judged], :, np.arange(len(judged))]

@@ -33,8 +33,7 @@ _SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a no
 _NEIGHBORS = 10
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
-# It
-# is at least 1e3 times the signal's variance.
+# It is at least 1e3 times the signal's variance.
 _FAINT, _LEAST_MUTING = 1e-12, 1e3
 _ROUNDS = 3  # of setting suspects aside and tuning again
 

@@ -29,8 +29,8 @@ from .yardstick import Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
-# Counts of inducing points, each with a factor c. A pool serves if `power <= c · noise · nodes /
-# rows`.
+# Counts of inducing points, each with a factor c. A pool serves if
+# `power <= c · noise · nodes / rows`.
 # The last three factors are the variance that noise gives the mean, and the pool adds about a fifth
 # of its power to that. A streamed row costs the square of the count, so a large pool may add more.
 _POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}

@@ -26,9 +26,7 @@ from .system import HeldOut, System, own_slopes
 
 _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
-_ROUNDING = (
-    3e-14  # of a column's norm; with a smaller ridge, its rounding would decide the leverages
-)
+_ROUNDING = 3e-14  # of a column's norm; under a smaller ridge, rounding decides the leverages
 _LEAST_ETA = 1e-8  # rounding leaves a leverage no nearer to 1, at a weight of 1
 _PASSES_COST = 400  # terms; the usual four or five passes cost as much as a summary of so many
 _PIECE = 1024  # points whose leverages are computed at once
