@@ -19,7 +19,7 @@ from .training import Training
 _FEW = 256  # rows from which the inputs' importances are estimated
 
 
-def _choices(student: Student, plan: Plan, has_outliers: bool) -> dict[str, Any]:
+def _choices(student: Student, training: Training, plan: Plan) -> dict[str, Any]:
     """As `RBFRegressor.choices_` describes them."""
     teacher, plain = student.teacher, student.terms.dictionary.nodes.plain
     inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
@@ -34,7 +34,7 @@ def _choices(student: Student, plan: Plan, has_outliers: bool) -> dict[str, Any]
         "kernel": plain.kernel.name,
         "noise_free": teacher.is_noise_free,
         "warp": [name for name, is_used in warps.items() if is_used],
-        "robust": has_outliers,
+        "robust": len(training.rows.dropped) > 0 or training.reader.band is not None,
         "refine": plain.widths is not None and "refine" in plan.steps,
         "linear": bool(slopes.any()),
         "gradients": len(teacher.sample.slopes.Y) > 0,
@@ -110,5 +110,5 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         ),
         sharpness=sharpness,
         score=yardstick.r2(predictions, teacher.optimism),
-        choices=_choices(student, plan, len(training.rows.dropped) > 0),
+        choices=_choices(student, training, plan),
     )

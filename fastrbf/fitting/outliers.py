@@ -3,6 +3,9 @@
 Each value gets a score, which is its held-out error in units of the usual one. The largest scores
 are suspect if the tail of the others cannot account for them. A suspect is then dropped unless it
 lies in a region of like values, among its neighbours' values, at a rare level, or is a rare event.
+
+Noise with heavy tails on both sides is no error, but it would rule a fit by least squares. Its far
+values are found here too, to be winsorised.
 """
 
 import math
@@ -18,6 +21,7 @@ from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
+from ..data.scales import deviations
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
 
@@ -30,7 +34,10 @@ _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no 
 # Gaps between two scores: the least that counts, and one that always does.
 _CLEAR, _GROSS = 2.0, 10.0
 _SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
+FAR = _CLEAR * _SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
+_FEWEST_IN_TAIL = 6  # suspects; the signs of fewer cannot show that it has two sides
+_LIKE_THE_REST = 1.4  # times the median score; that of 60 neighbours is less in 49 samples of 50
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
 # It is at least 1e3 times the signal's variance.
@@ -88,11 +95,14 @@ class Scale(NamedTuple):
         tied = (1 - counts / len(Y)) * (counts > 0)
         return cls(typical * np.maximum(tied, _MATERIAL), max(tied.max(), _NORMAL_TAIL))
 
+    def units(self, errors: Array) -> Array:
+        """Each output's median error, or its floor if that is more."""
+        return np.maximum(self.floors, np.median(np.abs(errors), axis=0))
+
     def scores(self, errors: Array) -> Array:
-        """Each row's largest error, in floors or in its output's median error if that is more."""
-        units = np.maximum(self.floors, np.median(np.abs(errors), axis=0))
+        """Each row's largest error, in `units`."""
         with np.errstate(over="ignore"):
-            return np.clip((np.abs(errors) / units).max(axis=1), 1e-100, 1e100)
+            return np.clip((np.abs(errors) / self.units(errors)).max(axis=1), 1e-100, 1e100)
 
 
 def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
@@ -204,15 +214,55 @@ def _errors_and_scores(
 
 def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     """A mask of the values that are predicted about as well as the rest."""
-    return _errors_and_scores(sample, Scale.of(sample.values.Y), tune)[1] < _CLEAR * _SUSPECT
+    return _errors_and_scores(sample, Scale.of(sample.values.Y), tune)[1] < FAR
 
 
-def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
-    """A mask over the values of a sample without slopes. `tune` gives a process for some of it."""
+def _winsorizing_limits(X: Array, Y: Array, errors: Array, scores: Array, scale: Scale) -> Array:
+    """For each output, the size beyond which an error is in a heavy tail of the noise.
+
+    It is infinite unless the errors beyond it make up most of the sum of squares. They must fall on
+    both sides alike, so that cutting them leaves the mean, and among rows whose errors are
+    ordinary. No error is beyond it that a region, a rare level or the process's own doubt explains.
+    """
+    suspects, never = np.flatnonzero(scores > _SUSPECT), np.full(Y.shape[1], np.inf)
+    units, sizes = scale.units(errors), np.abs(errors)
+    signs = (np.sign(errors) * (sizes > _SUSPECT * units))[suspects]
+    count = np.abs(signs).sum(axis=0)
+    is_even = np.abs(signs.sum(axis=0)) <= np.minimum(count / 2, 3 * np.sqrt(count))
+    if not (is_even := is_even & (count >= _FEWEST_IN_TAIL)).any():
+        return never
+    near = _neighbors(X, suspects, _NEIGHBORS)
+    if np.median(scores[near[near != suspects[:, None]]]) > _LIKE_THE_REST * np.median(scores):
+        return never
+    is_noise = ~(
+        in_a_region(Y, scale.scores(errors), suspects, near) | _at_rare_levels(X, suspects)
+    )
+    limits = np.maximum(
+        FAR * units, _CLEAR * np.delete(sizes, suspects[is_noise], axis=0).max(axis=0)
+    )
+    is_heavy = deviations(errors.clip(-limits, limits)) < deviations(errors) / math.sqrt(2)
+    return np.where(is_even & is_heavy, limits, never)
+
+
+class Findings(NamedTuple):
+    """Masks over some values: each `is_outlier`, or `is_in_tail` if its error is beyond the
+    `limits` (outputs,) at which heavy tails are winsorised."""
+
+    is_outlier: Array
+    is_in_tail: Array
+    limits: Array
+
+    @classmethod
+    def none(cls, Y: Array) -> "Findings":
+        return cls(np.zeros(len(Y), bool), np.zeros(len(Y), bool), np.full(Y.shape[1], np.inf))
+
+
+def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
+    """Among the values of a sample without slopes. `tune` gives a process for some of it."""
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
-        return is_outlier
+        return Findings.none(Y)
     errors, scores = _errors_and_scores(sample, scale, tune)
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
@@ -226,4 +276,7 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
             is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]
             is_explained |= _among_neighbors(Y, suspects, near)
         is_outlier[suspects], rows = ~is_explained, np.delete(rows, found)
-    return is_outlier
+    errors = errors * np.sqrt(np.minimum(sample.values.weights, 1.0))[:, None]
+    kept = ~is_outlier
+    limits = _winsorizing_limits(X[kept], Y[kept], errors[kept], scores[kept], scale)
+    return Findings(is_outlier, np.any(np.abs(errors) > limits, axis=1), limits)

@@ -17,6 +17,7 @@ from ..gp.summary import Source
 from ..gp.transforms import Transforms
 from ..network.circles import Circles, tangents
 from ..priors.symmetry import Symmetry
+from .band import Band
 from .sanity import refuse_outside
 
 
@@ -35,6 +36,8 @@ class Reader:
         Rows outside it are refused.
     typical : float
         The weight that becomes 1.
+    band : Band or None
+        Targets outside it are winsorised.
     """
 
     outputs: Array
@@ -42,6 +45,7 @@ class Reader:
     steps: Array
     box: Array | None
     typical: float = 1.0
+    band: Band | None = None
 
     @classmethod
     def of(cls, drawn: Drawn, circles: Circles | None, box: Array | None) -> "Reader":
@@ -65,7 +69,8 @@ class Reader:
         directions = tangents(X[at], inputs, self.circles, None) * steps
         slopes = Slopes(at, X[at], directions, gradients[at, :, inputs] * steps, drawn.weights[at])
         sample = Sample.of(X, drawn.Y[:, self.outputs], drawn.weights, drawn.numbers)
-        return replace(sample, slopes=slopes)
+        sample = replace(sample, slopes=slopes)
+        return sample if self.band is None else self.band.winsorized(sample, self.typical)
 
     def __call__(self, drawn: Drawn) -> Sample:
         return _relative(self.unweighted(drawn), self.typical)
@@ -138,7 +143,11 @@ class Training:
         return Training.of(rows, drawn, self.share, self.reader, self.symmetry)
 
     def of_outputs(self, outputs: Array) -> "Training":
-        reader = replace(self.reader, outputs=outputs)
+        reader = replace(self.reader, outputs=outputs, band=None)
+        return Training.of(self.rows, self.drawn, self.share, reader, self.symmetry)
+
+    def winsorized(self, band: Band) -> "Training":
+        reader = replace(self.reader, band=band)
         return Training.of(self.rows, self.drawn, self.share, reader, self.symmetry)
 
     @property
