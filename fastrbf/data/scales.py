@@ -21,6 +21,11 @@ def reciprocals(sizes: Array) -> Array:
     return 1 / np.where(sizes > 0, sizes, np.inf)
 
 
+def standardized(A: Array) -> Array:
+    """With columns of mean 0 and deviation 1, or of zeros where they never vary."""
+    return (A - A.mean(axis=0)) * reciprocals(deviations(A))
+
+
 def input_scales(X: Array) -> Array:
     """The size of each column's usual changes: its deviation, unless a few far rows set that."""
     ordered = np.sort(X, axis=0)

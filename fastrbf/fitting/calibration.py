@@ -107,6 +107,7 @@ def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> 
         new_noise=noise,
         scale=zeros,
         far=zeros,
+        far_slope=zeros,
         unit=space.units,
     )
 

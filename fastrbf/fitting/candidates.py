@@ -45,10 +45,11 @@ class Candidate:
 
 
 class Scored(NamedTuple):
-    """The yardstick's `score` for a `candidate`'s held-out predictions, and the `optimism` that new
+    """The yardstick's `score` for a `candidate`'s held-out `errors`, and the `optimism` that new
     rows will add to its loss."""
 
     candidate: Candidate
+    errors: Array
     score: Score
     optimism: float
 
@@ -160,8 +161,10 @@ class CrossValidation:
 
         parts = each(held_out, self.samples, len(self.blocks[0]) ** 3 / 50)
         found = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-        score = self.yardstick(self.yardstick.in_user_units(found, transforms.targets)[0])
+        predictions, _ = self.yardstick.in_user_units(found, transforms.targets)
+        score = self.yardstick(predictions)
         score = score._replace(
             loss=score.loss + candidate.is_exact * _interpolation_penalty(found, process)
         )
-        return Scored(candidate, score, self.optimism(candidate))
+        errors = self.yardstick.values.Y - predictions
+        return Scored(candidate, errors, score, self.optimism(candidate))

@@ -68,8 +68,9 @@ def _noise(student: Student) -> Array:
 
 def _error_bars(student: Student) -> ErrorBars:
     teacher = student.teacher
+    far_slope = teacher.yardstick.shares @ teacher.transforms.slopes_back(student.fitted)
     return calibrated(
-        student.bars,
+        replace(student.bars, far_slope=far_slope),
         student.judged,
         student.fitted,
         student.errors,

@@ -21,12 +21,14 @@ from ..gp.transforms import (
     turned,
     whitening,
 )
-from ..gp.tuning import excess_width, usual_spread
+from ..gp.tuning import cluster_starts, excess_width, usual_spread
 from .candidates import Candidate, CrossValidation, Scored
+from .yardstick import Yardstick
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
 _NARROW = 0.05  # of the usual width
+_QUIET = 1e-3  # a noise under which detail must be fitted, and cannot pass for noise
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
@@ -91,6 +93,14 @@ def with_usual_widths(cv: CrossValidation, best: Candidate) -> Iterator[Candidat
     if (old.spread < _NARROW * usual_spread(old.space)).any():
         start = replace(_fresh(cv, old.space, old), noise=1.0)
         yield cv.tuned(replace(best, process=start))
+
+
+def within_clusters(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """A few close readings can predict each other well, and yet add little to the likelihood."""
+    old = replace(best.process, noise=_QUIET, trend=min(best.process.trend, 1.0))
+    starts = cluster_starts(old, best.transforms.points(cv.overview.X))
+    if finer := [start for start in starts if (4 * start.spread < old.spread).any()]:
+        yield cv.tuned(replace(best, process=finer[0]), finer[1:])
 
 
 def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
@@ -223,6 +233,7 @@ RIVALS = [
     Rival(with_slopes, "rivals", -1.0),
     Rival(with_even_noise, "even noise"),
     Rival(with_usual_widths, "tune widths", -1.0),
+    Rival(within_clusters, "tune widths", 1.0),
     Rival(whitened, "warp inputs", 1.0),
     Rival(with_other_kernels, "other kernels"),
     Rival(with_asinh, "rivals", 1.0),
@@ -236,18 +247,18 @@ RIVALS = [
 ]
 
 
-def beats(rival: Scored, best: Scored, margin: float) -> bool:
+def beats(rival: Scored, best: Scored, margin: float, yardstick: Yardstick) -> bool:
     """Whether the `rival` has less risk than the `best`, by `margin` standard errors.
 
     The squared errors of skewed targets are mostly those of a few rows. So a new map of the targets
-    has the benefit of the doubt if it predicts clearly more than half of the rows better.
+    has the benefit of the doubt if its errors are smaller on its own scale, where every row counts.
     """
-    signs = np.sign(best.score.squares - rival.score.squares)
-    least = max(_LEAST_DOUBT, _DOUBTFUL_ROWS / len(signs))
+    least = max(_LEAST_DOUBT, _DOUBTFUL_ROWS / len(best.score.influences))
     doubt = math.hypot(rival.score.standard_error(best.score), least)
-    is_remapped = rival.candidate.transforms.targets is not best.candidate.transforms.targets
-    if is_remapped and np.sum(signs) > 3 * math.sqrt(np.size(signs)):
-        margin = -margin
+    mapping = rival.candidate.transforms.targets
+    if mapping and mapping is not best.candidate.transforms.targets:
+        gain = yardstick.relative_gain(rival.errors, best.errors, mapping)
+        margin = -margin if gain > least else margin
     return rival.risk + max(margin * doubt, -_MOST_BENEFIT) < best.risk
 
 
@@ -257,6 +268,6 @@ def best_process(cv: CrossValidation, plain: Candidate, on_rival: Callable[[], o
     for propose, step, margin in RIVALS:
         if {"rivals", step} <= cv.plan.steps:
             for rival in map(cv.scored, propose(cv, best.candidate)):
-                best = rival if beats(rival, best, margin) else best
+                best = rival if beats(rival, best, margin, cv.yardstick) else best
                 on_rival()
     return best

@@ -41,6 +41,7 @@ _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows'
 _MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
 _MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
+_USUAL_RANGE = 4.0  # deviations, as of a uniform input or a few dozen normal ones
 _THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
 
 
@@ -251,6 +252,9 @@ class TeacherFactory:
     def _of_linear_model(self, like: Candidate) -> Teacher:
         cv, space = self.found.cv, like.process.space
         start, sample = replace(cv.first_guess(space), kernel=None), cv.sample
+        # Its widths only say where its error bars grow, which should be past the ends of the data.
+        ranges = np.ptp(like.transforms.points(sample.X), axis=0) * reciprocals(space.scales)
+        start = replace(start, spread=start.spread * np.maximum(ranges / _USUAL_RANGE, 1.0))
         few = replace(cv, blocks=[sample.some(PILOT, self.rng)])
         # What nearly equal inputs differ by lies beyond a plateau, where there is hardly a ridge.
         unridged = replace(start, trend=start.trend * 1e6, noise=1e-6)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from .._runtime.types import Array
 from ..data.sample import Values
@@ -33,12 +34,10 @@ class Score(NamedTuple):
     """The `loss` of some predictions, in nats for each value.
 
     `influences` (n,) is how much each value adds to that, to first order and less the mean.
-    `squares` (n,) is each value's part in 1 − R², summed over the outputs.
     """
 
     loss: float
     influences: Array
-    squares: Array
 
     def standard_error(self, other: "Score") -> float:
         """Of the difference between the two losses, which are on the same values."""
@@ -62,25 +61,41 @@ class Yardstick:
     def votes(self) -> Array:
         return limited(self.values.weights) * self.factors
 
+    @cached_property
+    def shares(self) -> Array:
+        return self.votes / float(self.votes.sum())
+
+    @cached_property
+    def _dilution(self) -> float:
+        """The entropy of the weighted labels, over that of the rows as they came. Weights that
+        favour one class shrink every loss by so much, though the labels tell no less."""
+        is_own = self.values.Y @ as_logits(self.values.Y) > 0
+        weighted, plain = (
+            stats.entropy(votes @ is_own) + 1e-12
+            for votes in (self.shares, self.factors * np.ones(len(is_own)))
+        )
+        return min(float(weighted / plain), 1.0)
+
     def __call__(self, predictions: Array) -> Score:
         """For classes the loss is the log loss. Otherwise it is the log of the root mean squared
         error, over the targets' deviation, as a mean over the outputs."""
-        Y, shares = self.values.Y, self.votes / self.votes.sum()
+        Y, shares = self.values.Y, self.shares
         if not np.isfinite(predictions).all():
-            return Score(np.inf, 0 * shares, np.ones(len(Y)))
-        squares = self._squares(predictions)
+            return Score(np.inf, 0 * shares)
         if self.is_for_classes:
             softmax, is_own = self.softmax(predictions), Y @ as_logits(Y) > 0
-            loss, parts = softmax.loss, -shares * softmax.log_probabilities(predictions)[is_own]
+            loss = softmax.loss / self._dilution
+            parts = -shares * softmax.log_probabilities(predictions)[is_own] / self._dilution
         else:
+            squares = self._squares(predictions)
             unexplained = squares.sum(axis=0) + _ROUNDING
             loss = float(np.log(unexplained).mean()) / 2
             parts = (squares / unexplained).mean(axis=1) / 2
-        return Score(loss, parts - shares * parts.sum(), squares.sum(axis=1))
+        return Score(loss, parts - shares * parts.sum())
 
     def softmax(self, predictions: Array) -> Softmax:
         factors = self.factors * np.ones(len(predictions))
-        count = factors.sum() / factors.min()
+        count = factors.sum() / factors.min() / self._dilution
         return fitted_softmax(self.values.Y, predictions, self.votes, count, self.has_offsets)
 
     def _squares(self, predictions: Array) -> Array:
@@ -93,7 +108,7 @@ class Yardstick:
         sizes = deviations(Y, self.votes)
         sizes = np.where(sizes > 0, sizes, np.abs(Y[0]) + (Y[0] == 0))
         errors = np.minimum(np.abs(Y - predictions), 2 * np.maximum(np.ptp(Y, axis=0), sizes))
-        return np.square(errors / sizes) * (self.votes / self.votes.sum())[:, None]
+        return np.square(errors / sizes) * self.shares[:, None]
 
     def r2(self, predictions: Array, optimism: float = 0.0) -> float:
         """R², once the `optimism` is added to the loss. For classes it is McFadden's, which
@@ -101,6 +116,13 @@ class Yardstick:
         if self.is_for_classes:
             return 1 - (self(predictions).loss + optimism) / self(0 * predictions).loss
         return 1 - float(self._squares(predictions).sum(axis=0).mean()) * math.exp(2 * optimism)
+
+    def relative_gain(self, errors: Array, others: Array, mapping: OutputMap) -> float:
+        """By how many nats the `errors` (n, outputs) are smaller than the `others`, when each is
+        scaled as the `mapping` scales it there. Under a logarithm, these are relative errors."""
+        rates = mapping.rates(self.values.Y - errors)
+        own, other = (self.shares @ np.square(e * rates) + _ROUNDING for e in (errors, others))
+        return float(np.log(other / own).mean()) / 2
 
     def in_user_units(
         self, held_out: HeldOut, mapping: OutputMap | None

@@ -11,7 +11,7 @@ from scipy.linalg import svd
 
 from .._runtime.types import Array
 from ..data.sample import Sample
-from ..data.scales import deviations, reciprocals
+from ..data.scales import deviations, reciprocals, standardized
 from ..network.maps import InputMap, OutputMap
 
 _SKEWED = 0.5  # a skewness; the exponential distribution's is 2
@@ -141,8 +141,8 @@ def turned(mapping: InputMap | None, middle: Array, turn: Array) -> InputMap:
     return replace(mapping, turn=turn if mapping.turn is None else mapping.turn @ turn)
 
 
-def _standardized(Z: Array, scales: Array) -> tuple[Array, Array]:
-    """And the factor on each column, which is 0 for one that has no scale."""
+def _scaled(Z: Array, scales: Array) -> tuple[Array, Array]:
+    """The points about their mean, in these `scales`; and the factor on each column."""
     factors = reciprocals(scales)
     return (Z - Z.mean(axis=0)) * factors, factors
 
@@ -150,7 +150,7 @@ def _standardized(Z: Array, scales: Array) -> tuple[Array, Array]:
 def whitening(Z: Array, scales: Array) -> Array | None:
     """For inputs that nearly repeat one another, as a spectrum's do: the turn (inputs, components)
     to their principal components. What tells rows apart may lie in the smallest of them."""
-    U, factors = _standardized(Z, scales)
+    U, factors = _scaled(Z, scales)
     _, sizes, directions = svd(U, full_matrices=False)
     rank = int(np.count_nonzero(sizes > 1e-7 * sizes[0]))
     count = min(rank, _MOST_COMPONENTS, len(Z) // 5)
@@ -181,8 +181,8 @@ def row_space(Z: Array, scales: Array, Y: Array) -> tuple[Array, int]:
     best of so many would by chance. Their number is returned too. The rest are the principal
     components of the other inputs, which keep the rows' distances.
     """
-    U, factors = _standardized(Z, scales)
-    left, rest, taken = _standardized(Y, deviations(Y))[0], U.copy(), []
+    U, factors = _scaled(Z, scales)
+    left, rest, taken = standardized(Y), U.copy(), []
     for _ in range(len(Z) // 5):
         explained = np.square(rest.T @ left).sum(axis=1) / (np.square(rest).sum(axis=0) + 1e-9)
         best = int(explained.argmax())

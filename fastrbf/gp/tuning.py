@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..basis.kernels import KernelType
-from ..data.scales import IGNORED
+from ..data.scales import IGNORED, standardized
 from .likelihood import Block, Likelihood
 from .newton import Evaluation, minimize
 from .process import Process, Space
@@ -147,6 +147,17 @@ class Objective:
         return Tuned(self.process_at(found.parameters), freedom)
 
 
+def _dependence(Z: Array, Y: Array) -> Array:
+    """For each axis, its squared correlations with the targets, summed with those of the two's
+    distances from their means. A bowl or an interaction shows only in those."""
+
+    def features(A: Array) -> Array:
+        A = standardized(A)
+        return np.stack([A, standardized(np.abs(A))])
+
+    return np.square(features(Z).mT[:, None] @ features(Y)).sum(axis=(0, 1, 3))
+
+
 def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     """Processes with narrower widths, down to the spacing of the points `Z` with targets `Y`.
 
@@ -158,9 +169,7 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     if not len(space.varying):
         return
     varying, noisy = space.varying, replace(process, noise=max(process.noise, 0.1))
-    U = (Z[:, varying] - Z[:, varying].mean(axis=0)) / space.scales[varying]
-    following = np.square(U.T @ ((Y - space.level) / space.units)).sum(axis=1)
-    following /= np.square(U).sum(axis=0) + 1e-300
+    following = _dependence(Z[:, varying], Y)
     focuses = [(varying, usual)]
     if len(varying) > 1:
         focuses.append((varying[np.argsort((process.spread / usual)[varying])[:1]], process.spread))
@@ -173,12 +182,17 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
             spread[axes] = width * math.sqrt(len(axes)) * space.scales[axes]
             yield replace(noisy, spread=spread)
             width /= 4
-    # Clusters that lie far apart have a scale of their own.
-    local = np.minimum(usual, local_scales(Z) * math.sqrt(len(varying)))
+    yield from cluster_starts(noisy, Z)
+
+
+def cluster_starts(process: Process, Z: Array) -> Iterator[Process]:
+    """Ever narrower processes, if the points `Z` lie in clusters with a scale of their own."""
+    axes, usual = len(process.space.varying), usual_spread(process.space)
+    local = np.minimum(usual, local_scales(Z) * math.sqrt(axes))
     if (is_clustered := (local > 0) & (4 * local < usual)).any():
-        finest = _GAP * len(Z) ** (1 / len(varying))  # closed gaps may still be most of that scale
+        finest = _GAP * len(Z) ** (1 / axes)  # closed gaps may still be most of that scale
         for factor in 4 ** np.arange(math.log(finest, 4)):
-            yield replace(noisy, spread=np.where(is_clustered, local / factor, usual))
+            yield replace(process, spread=np.where(is_clustered, local / factor, usual))
 
 
 def local_scales(X: Array) -> Array:

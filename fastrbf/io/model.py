@@ -77,6 +77,7 @@ def _part_entries(model: Model) -> Entries:
         "new_noise": bars.new_noise,
         "scale": bars.scale,
         "far": bars.far,
+        "far_slope": bars.far_slope,
         "unit": bars.unit,
     }
     entries = {
@@ -190,6 +191,8 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
     usual_novelty = float(reader.floats("usual_novelty", least=0))
     reader.require(usual_novelty < 1, "usual_novelty")
     anchors = reader.floats("anchors", None, len(spread))
+    is_new = "far_slope" in reader  # format 2 has none
+    far_slope = reader.floats("far_slope", outputs, least=0) if is_new else np.zeros(outputs)
     return ErrorBars(
         nodes=terms,
         factor=reader.triangle("factor", count),
@@ -205,6 +208,7 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
         scale=doubles(reader.array("scale", "f", (outputs,))),
         far=doubles(reader.array("far", "f", (outputs,))),
+        far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
     )
 

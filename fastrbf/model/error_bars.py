@@ -28,7 +28,11 @@ class ErrorBars:
     with the `inducing` points, is the share of a process's variance that no weight could explain.
     `beyond` rises from 0 to 1 as that power does from `usual_power`, so that `far` brings the
     variance up to the targets' own away from the data. `profile` is how the errors vary beyond all
-    that, and `usual_weight` how the rows' weights do. The last five fields are (outputs,).
+    that, and `usual_weight` how the rows' weights do.
+
+    The output map's slope brings that to the user's units. As `beyond` rises, the last term's slope
+    rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
+    The last six fields are (outputs,).
     """
 
     nodes: Nodes
@@ -44,6 +48,7 @@ class ErrorBars:
     new_noise: Array
     scale: Array
     far: Array
+    far_slope: Array
     unit: Array
 
     def folded(self, X: Array) -> tuple[Array, Array]:
@@ -64,8 +69,9 @@ class ErrorBars:
             own = np.vstack([np.zeros(len(x), bool), covariances == 1]).argmax(axis=0) - 1
             yield slice(start, start + step), leverage, power, own
 
-    def __call__(self, X: Array, F: Array) -> Array:
-        """(n, outputs), at mapped inputs `X` where the mapped predictions are `F`."""
+    def __call__(self, X: Array, F: Array, slopes: Array) -> Array:
+        """(n, outputs), at mapped inputs `X` where the mapped predictions are `F` and the output
+        map has these `slopes`."""
         out = np.empty(F.shape)
         for rows, leverage, power, _ in self.pieces(X):
             x, signs = self.folded(X[rows])
@@ -73,5 +79,7 @@ class ErrorBars:
             variance = self.new_noise / self.usual_weight(*place) + np.outer(leverage, self.noise)
             variance = self.scale * self.profile(*place) * (variance + power[:, None])
             beyond = np.maximum(power - self.usual_power, 0) / (1 - self.usual_power)
-            out[rows] = np.sqrt(variance + np.outer(beyond**2, self.far)) * self.unit
+            rises = np.maximum(self.far_slope / slopes[rows], 1.0) ** beyond[:, None]
+            far = np.square(beyond[:, None] * rises) * self.far
+            out[rows] = np.sqrt(variance + far) * self.unit * slopes[rows]
         return out

@@ -90,8 +90,8 @@ class Model:
         inner = self.network.unmapped()
         for start in range(0, len(X), 2**14):
             values = inner(Z := self.network.mapped(doubles(X[start : start + 2**14])))
-            slopes = 1.0 if output_map is None else output_map.slopes(values)
-            out[start : start + 2**14] = self.error_bars(Z, values) * slopes
+            slopes = np.ones(values.shape) if output_map is None else output_map.slopes(values)
+            out[start : start + 2**14] = self.error_bars(Z, values, slopes)
         return out
 
     def with_weights(self, weights: Array) -> "Model":
