@@ -13,6 +13,8 @@ from numba.extending import get_cython_function_address
 from .compiling import require_shapes
 from .types import Array
 
+_ONE_CALL = 5000  # rows that LAPACK takes about a third of a second over
+_PANEL_WORK = 5e10  # floating-point operations
 _SMALL_TRIANGLE = 100  # rows; OpenBLAS inverts a larger one at a fifth of the speed of its products
 
 
@@ -50,8 +52,23 @@ def _stride(A: Array) -> int:
 
 
 def factorize(A: Array) -> bool:
-    """Overwrite `A` with U, where `A = UᵀU`; return whether it was positive definite."""
-    return _lapack("dpotrf", b"L", len(A), A, _stride(A))
+    """Overwrite `A` with U, where `A = UᵀU`; return whether it was positive definite.
+
+    A large one goes by panels of rows, between which Ctrl-C can stop it.
+    """
+    n, stride = len(A), _stride(A)
+    height = max(n, 1) if n <= _ONE_CALL else int(np.clip(2 * _PANEL_WORK / n**2, 64, 768))
+    for top in range(0, n, height):
+        panel, above = A[top : top + height, top:], A[:top, top:]
+        rows, columns = panel.shape
+        if top:
+            sizes, factor = (columns, rows, top), (above, stride)
+            _call("blas", "dgemm", b"NT", *sizes, -1.0, *factor, *factor, 1.0, panel, stride)
+        if not _lapack("dpotrf", b"L", rows, panel, stride):
+            return False
+        if rest := columns - rows:
+            _call("blas", "dtrsm", b"RLTN", rest, rows, 1.0, panel, stride, panel[:, rows:], stride)
+    return True
 
 
 def solved(factor: Array, rows: Array) -> Array:

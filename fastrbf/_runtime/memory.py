@@ -40,10 +40,16 @@ def memory_left() -> int:
     return max(int(left), 0)
 
 
-def require_memory(size: float, what: str, way_out: str) -> None:
-    """Raise `MemoryError` unless `size` bytes fit, with a tenth to spare for the rest."""
-    if size > _ALWAYS_FITS and size > 0.9 * (left := memory_left()):
+def require_room(size: float, left: float, what: str, way_out: str, kind: str = "memory") -> None:
+    """Raise `MemoryError` unless `size` bytes fit in those `left`, with a tenth to spare."""
+    if size > 0.9 * left:
         raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and this process can have "
+            f"{what} needs {size / 1e9:,.1f} GB of {kind}, and this process can have "
             f"{left / 1e9:,.1f} GB more. {way_out}"
         )
+
+
+def require_memory(size: float, what: str, way_out: str) -> None:
+    """`require_room` in the host's memory."""
+    if size > _ALWAYS_FITS:
+        require_room(size, memory_left(), what, way_out)

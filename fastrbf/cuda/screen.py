@@ -6,22 +6,13 @@ processor scores the few that can win, exactly as it does after its own sweep.
 
 import numpy as np
 
+from .._runtime.memory import require_room
 from .._runtime.simd import WIDE, round_up
 from .._runtime.types import Array
 from ..network.nodes import Columns
 from ..selection.orthogonal import NORM, Basis, Trial
 from ..selection.problem import Options, Problem
 from .kernels import SWEEP_THREADS, THREADS, cuda, fill, launch, normalize, sweep
-
-
-def _require_room(size: float) -> None:
-    """With a tenth to spare, as on the host."""
-    if size > 0.9 * (free := cuda.current_context().get_memory_info().free):
-        raise MemoryError(
-            f"The candidate matrix needs {size / 1e9:,.1f} GB of the GPU's memory, and "
-            f"{free / 1e9:,.1f} GB are free. Lower `max_candidates`, set `max_terms`, or pass "
-            "device='cpu'."
-        )
 
 
 class DeviceScreen:
@@ -32,7 +23,9 @@ class DeviceScreen:
         self.stale = np.zeros(table.shape[1])
         terms = problem.forced + (options.n_terms or options.max_terms or problem.count)
         width = round_up(problem.rows, WIDE) + min(terms, problem.rows)
-        _require_room(8.0 * self.count * width)
+        size, free = 8.0 * self.count * width, cuda.current_context().get_memory_info().free
+        way_out = "Lower `max_candidates`, set `max_terms`, or pass device='cpu'."
+        require_room(size, free, "The candidate matrix", way_out, "the GPU's memory")
         if isinstance(nodes := problem.columns, Columns) and nodes.scales is None:
             self.W = cuda.device_array((self.count, width))
             one, ones = nodes.images[0], np.ones(problem.rows)

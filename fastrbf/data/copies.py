@@ -19,14 +19,16 @@ _MARGIN = 4.0  # over the gap that nine copies in ten are within
 
 def with_copies_equal(rows: Drawn) -> Drawn:
     """If many `rows` have another that is far closer than the rest, in inputs and targets alike,
-    each becomes equal to its first copy.
+    each becomes equal to one of its copies.
 
     Rounding changes most of the inputs that are not whole numbers. A finite difference changes one,
     and says what the slope is, so it is no copy.
     """
-    X, table = rows.X, np.hstack([rows.X, rows.Y])
-    if len(table) <= _NEIGHBORS:
+    if len(rows.X) <= _NEIGHBORS:
         return rows
+    table = np.hstack([rows.X, rows.Y])
+    order = np.lexsort(table.T)  # so that the rows' own order has no effect
+    X, table = rows.X[order], table[order]
     sizes, probes = input_scales(table), slice(None, None, 1 + len(table) // _PROBES)
     gaps = np.sqrt(Centers(table, reciprocals(sizes), SquaredDistance).matrix(table[probes]))
     gaps[gaps == 0] = np.inf  # rows that are equal already
@@ -38,4 +40,5 @@ def with_copies_equal(rows: Drawn) -> Drawn:
     if is_copied.mean() < _COMMON:
         return rows
     first = first_twins(table, _MARGIN * np.quantile(nearest[is_copied], 0.9) * sizes)
-    return rows._replace(X=X[first], Y=rows.Y[first])
+    first = order[first][np.argsort(order)]
+    return rows._replace(X=rows.X[first], Y=rows.Y[first])

@@ -5,6 +5,7 @@ import numpy as np
 from .._runtime.types import Array
 
 IGNORED = 1e100  # the width of an input that never varies
+_RARE = 0.02  # share of the rows; a block of 200 then has too few to learn from
 
 
 def deviations(A: Array, weights: Array | None = None) -> Array:
@@ -34,6 +35,12 @@ def input_scales(X: Array) -> Array:
     scales = np.where(middle > 0, np.minimum(scales, middle), scales)
     is_flag = ((low == X) | (high == X)).all(axis=0) & (scales > 0)
     return np.where(is_flag, (high - low) / 2, scales)  # a flag's levels are no further if rare
+
+
+def rare_flags(X: Array) -> Array:
+    """A mask of the columns that take two values, one of them in few rows."""
+    low, high = (np.mean(end == X, axis=0) for end in (X.min(axis=0), X.max(axis=0)))
+    return np.isclose(low + high, 1.0, 1e-12) & (np.minimum(low, high) < _RARE)
 
 
 def relative_weights(weights: Array, typical: float) -> Array:

@@ -34,7 +34,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     warp : "auto" or bool
         Whether to map skewed inputs and targets, and turn the axes, where the data support it.
     robust : "auto" or bool
-        Whether to leave out gross errors in the targets. "auto" does, unless `noise` is 0.
+        Whether to leave out gross errors in the targets, and to winsorise noise that has heavy
+        tails on both sides. "auto" does, unless `noise` is 0.
     refine : "auto" or bool
         Whether centres and widths move after selection. "auto" leaves a model that is small
         already, or nearly exact, as it is.
@@ -97,8 +98,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         What each "auto" came to. "model" is "process" or "linear", "kernel" is a name, "warp" lists
         the transforms, and "max_candidates" counts the candidates. "noise_free", "robust",
         "refine", "linear" and "gradients" say whether the targets were taken to be exact, rows were
-        dropped, nodes have their own widths, there is a trend, and the gradients were used. For a
-        2-D `y`, each entry is a list with an item for each output.
+        dropped or winsorised, nodes have their own widths, there is a trend, and the gradients were
+        used. For a 2-D `y`, each entry is a list with an item for each output.
     model_ : Model or Stack
         The fitted function, from which the other attributes are read.
     selection_ : Selection

@@ -253,8 +253,8 @@ def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Ter
         yield itself
         return
 
-    is_coarse = match.tolerance(_SMALL_ALREADY) >= _FINEST
-    if moves := may_move and bool(must_move or options.limit or is_coarse):
+    is_asked = bool(must_move or options.limit)
+    if moves := may_move and (is_asked or match.tolerance(_SMALL_ALREADY) >= _FINEST):
         few = _FIRST_NODES if must_move else _SMALL_ALREADY + options.patience
         few = options.n_terms or min(few, options.max_terms or few)
         choices = match.dictionary if options.limit else match.dictionary.thinned(_CHOICES * few)

@@ -24,9 +24,9 @@ from ..data.sample import Sample, Values
 from ..data.scales import deviations
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
+from .plan import FEWEST_FOR_OUTLIERS
 
 BLOCK = 200  # neighbours whose covariance is factorised together
-FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _SHOULDER = 20  # scores from which a tail's index is estimated

@@ -22,7 +22,7 @@ from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
 from .search import search
 from .student import student_of
 from .survey import surveyed
-from .teacher import TeacherFactory, require_room
+from .teacher import TeacherFactory, require_teacher_memory
 from .training import Reader, Training
 
 _MOST_SAMPLED = 2**15  # rows that are held in memory
@@ -87,7 +87,7 @@ def fit_model(
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):
         training = Training.of(rows, drawn, share, reader, symmetry)
-        require_room(training, min(plan.max_candidates or 0, len(training.sample)))
+        require_teacher_memory(training, min(plan.max_candidates or 0, len(training.sample)))
         if len(reader.outputs) > 1 and "outputs apart" in plan.steps:
             stack = _fit_apart(training, plan, rng)
             if len(stack.centers) <= (plan.options.max_terms or np.inf):

@@ -16,8 +16,8 @@ from ..data.rows import Drawn
 from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
-from .outliers import FEWEST_FOR_OUTLIERS
 
+FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 _FEW_POINTS = 20  # more show by themselves whether they have noise
 

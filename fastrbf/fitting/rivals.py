@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.kernels import Gaussian, KernelType, Matern32, Matern52
 from ..data.sample import Sample
-from ..data.scales import vote_limit
+from ..data.scales import rare_flags, vote_limit
 from ..gp.process import Observations, Process, Space
 from ..gp.system import System
 from ..gp.transforms import (
@@ -23,12 +23,13 @@ from ..gp.transforms import (
 )
 from ..gp.tuning import cluster_starts, excess_width, usual_spread
 from .candidates import Candidate, CrossValidation, Scored
-from .yardstick import Yardstick
+from .yardstick import MOST_DOUBT, Yardstick
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
 _NARROW = 0.05  # of the usual width
 _QUIET = 1e-3  # a noise under which detail must be fitted, and cannot pass for noise
+_NO_BEND = 1e3  # scales: the width at which a kernel is as good as constant
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
 _GRADIENTS = 1500  # slopes of the mean, from which its active subspace is found
 _STEP = 1e-3  # of a width, for the differences that give those slopes
@@ -36,7 +37,6 @@ _MOST_ROTATED = 16  # axes; the angles between more would cost more optimism tha
 # A standard error is too small where the same few rows rule both losses. It is at least so many
 # nats, and at least a nat for each of so many rows.
 _LEAST_DOUBT, _DOUBTFUL_ROWS = 0.02, 3
-_MOST_BENEFIT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 # With more rows for each width, tying could save under 0.005 nats. The blocks hold only some of the
 # rows, so they would show less of what free widths gain than the teacher does.
 _ROWS_PER_WIDTH = 200
@@ -103,6 +103,16 @@ def within_clusters(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]
         yield cv.tuned(replace(best, process=finer[0]), finer[1:])
 
 
+def with_offsets(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """The few rows that have a rare flag cannot show a function of their own, only an offset."""
+    old, space = best.process, best.process.space
+    is_rare = rare_flags(best.transforms.points(cv.overview.X))
+    if is_rare.any() and old.trend:
+        spread = np.where(is_rare, _NO_BEND * space.scales, old.spread)
+        starts = [replace(old, spread=spread, trend=trend) for trend in (1.0, 1e2, 1e4)]
+        yield cv.tuned(replace(best, process=starts[0]), starts[1:])
+
+
 def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """Of the skewed inputs, of skewed targets, and of both."""
     steps, plain = cv.plan.steps, best.transforms
@@ -134,8 +144,7 @@ def with_one_width(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     Slopes measure each width directly, so with those there is no such rival.
     """
     old, space = best.process, best.process.space
-    widths = len(set(space.ties[space.varying]))
-    if widths > max(1, len(cv.sample) / _ROWS_PER_WIDTH) and not best.transforms.has_slopes:
+    if space.widths > max(1, len(cv.sample) / _ROWS_PER_WIDTH) and not best.transforms.has_slopes:
         space = replace(space, ties=0 * space.ties)
         rival = replace(best, process=replace(old, space=space))
         yield cv.tuned(rival, [_fresh(cv, space, old)])
@@ -234,6 +243,7 @@ RIVALS = [
     Rival(with_even_noise, "even noise"),
     Rival(with_usual_widths, "tune widths", -1.0),
     Rival(within_clusters, "tune widths", 1.0),
+    Rival(with_offsets, "tune widths"),
     Rival(whitened, "warp inputs", 1.0),
     Rival(with_other_kernels, "other kernels"),
     Rival(with_asinh, "rivals", 1.0),
@@ -259,7 +269,7 @@ def beats(rival: Scored, best: Scored, margin: float, yardstick: Yardstick) -> b
     if mapping and mapping is not best.candidate.transforms.targets:
         gain = yardstick.relative_gain(rival.errors, best.errors, mapping)
         margin = -margin if gain > least else margin
-    return rival.risk + max(margin * doubt, -_MOST_BENEFIT) < best.risk
+    return rival.risk + max(margin * doubt, -MOST_DOUBT) < best.risk
 
 
 def best_process(cv: CrossValidation, plain: Candidate, on_rival: Callable[[], object]) -> Scored:

@@ -9,7 +9,7 @@ from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.neighbors import drawn_order, nearest, neighborhoods
 from ..data.sample import Sample
-from ..data.scales import deviations, reciprocals
+from ..data.scales import deviations, rare_flags, reciprocals, standardized
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
 from .candidates import Candidate, CrossValidation, Scored
@@ -93,6 +93,14 @@ def _importance(plain: Candidate, sample: Sample) -> Array:
     return importance
 
 
+def _with_company(points: Array, X: Array) -> Array:
+    """Without those that are alone at a level of some input. Nothing in their block could predict
+    them, so their errors would rule its loss."""
+    differs = X[points] != np.median(X[points], axis=0)
+    is_alone = (differs & (differs.sum(axis=0) == 1)).any(axis=1)
+    return points if is_alone.mean() > 0.5 else points[~is_alone]
+
+
 def _blocks(
     plain: Candidate, sample: Sample, importance: Array, rng: np.random.Generator
 ) -> list[Array]:
@@ -106,9 +114,11 @@ def _blocks(
     blocks = neighborhoods(plain.transforms.points(sample.X) / plain.process.spread, BLOCK)
     order = drawn_order(np.array([importance[points].mean() for points in blocks]), rng)
     scattered = [sample.some(BLOCK, rng)]
-    if len(blocks) > _MOST_BLOCKS:  # the few rows of a rare level must meet in some block
-        scattered.append(np.sort(drawn_order(importance, rng)[:BLOCK]))
-    return [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
+    rarity = np.square(standardized(sample.X)) @ rare_flags(sample.X)
+    if len(blocks) > _MOST_BLOCKS or rarity.any():  # the few rows of a kind must meet in some block
+        scattered.append(np.sort(drawn_order(importance + rarity, rng)[:BLOCK]))
+    chosen = [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
+    return [_with_company(points, sample.X) for points in chosen]
 
 
 class Search(NamedTuple):

@@ -26,6 +26,7 @@ from .select import LeastSquares
 from .teacher import Teacher
 from .terms import Terms, relative_units
 from .training import Training
+from .yardstick import Score
 
 # A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
 _MOST_LOSS = 0.25
@@ -81,9 +82,12 @@ class Student:
         return self.teacher.transforms.back(self.judged.values.Y - self.errors)
 
     @cached_property
+    def score(self) -> Score:
+        return self.teacher.yardstick(self.predictions)
+
+    @property
     def risk(self) -> float:
-        teacher = self.teacher
-        return teacher.yardstick(self.predictions).loss + teacher.optimism + teacher.margin
+        return self.score.loss + self.teacher.optimism + self.teacher.margin
 
 
 def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
@@ -142,26 +146,31 @@ def _unbiased(terms: Terms, teacher: Teacher, training: Training, plan: Plan) ->
     return terms.shifted(-bias(teacher, terms.network(teacher.sample.X)[values.point], values))
 
 
-def _on_every_row(terms: Terms, teacher: Teacher, training: Training, plan: Plan) -> Terms:
+def _on_every_row(student: Student, training: Training, plan: Plan) -> Student:
     """Moved nodes, with their weights corrected by least squares on all of very many rows.
 
     Those show more than a teacher's pool can express. It is done only where the squared error of
-    the values is the yardstick's own loss, and the values are all that the teacher saw.
+    the values is the yardstick's own loss, and the values are all that the teacher saw. It is
+    undone if the yardstick finds it clearly worse.
     """
+    terms, teacher = student.terms, student.teacher
     nodes, process = terms.dictionary.nodes, teacher.posterior.process
     is_plain = not (plan.classes or teacher.transforms.targets or len(teacher.sample.slopes.Y))
     if training.is_whole or nodes.plain.widths is None or not is_plain:
-        return terms
+        return student
     noise, units = float(teacher.noise.mean()), process.space.units
     summarizer = Summarizer(nodes, terms.network, units, 0.0, noise)
     with blas_threads(cpu_quota()):
         summary = training.source(teacher.transforms, plan.verbose)(summarizer, Summary.merged)
     # As if each correction were about as large as the targets.
     corrections, _ = penalized_solution(summary, np.diag(noise * terms.dictionary.sizes**2))
-    return replace(terms, weights=terms.weights + (corrections * units).T)
+    terms = replace(terms, weights=terms.weights + (corrections * units).T)
+    corrected = replace(student, terms=terms)
+    doubt = 3 * corrected.score.standard_error(student.score)
+    return corrected if corrected.risk < student.risk + doubt else student
 
 
-def _compressed(match: Match, itself: Terms | None, training: Training, plan: Plan) -> Terms:
+def _compressed(match: Match, itself: Terms | None, training: Training, plan: Plan) -> Student:
     """The first compression whose held-out error is near the teacher's, or else the best."""
     teacher, students = match.teacher, []
     for terms in compressions(match, plan, itself):
@@ -169,7 +178,7 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
         students.append(Student(teacher, terms, training.count, False))
         if students[-1].risk <= teacher.risk + _MOST_LOSS:
             break
-    return _on_every_row(min(students, key=attrgetter("risk")).terms, teacher, training, plan)
+    return _on_every_row(min(students, key=attrgetter("risk")), training, plan)
 
 
 def student_of(
@@ -183,9 +192,11 @@ def student_of(
     # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
     if is_on_targets or (plan.noise == 0 and not options.limit and itself is None):
         terms = _on_targets(dictionary, teacher, training, plan)
+        student = Student(teacher, terms, training.count, is_on_targets and plan.noise != 0)
     else:
-        terms = _compressed(match, itself, training, plan)
+        student = _compressed(match, itself, training, plan)
 
+    terms = student.terms
     is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))
     if plan.spread is not None and is_free:
         folded, kernel = priors.symmetry.fold_sample(sample), dictionary.nodes.plain.kernel
@@ -194,7 +205,7 @@ def student_of(
         prior = monotonic_prior(priors.monotonic, training)
         room = options.limit and options.limit - len(terms.centers)
         terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room)
-        terms = _unbiased(terms, teacher, training, plan)
+        student = replace(student, terms=_unbiased(terms, teacher, training, plan))
     if priors.known is not None:
-        priors.known.verify(terms.network, sample.Y)
-    return Student(teacher, terms, training.count, is_on_targets and plan.noise != 0)
+        priors.known.verify(student.terms.network, sample.Y)
+    return student

@@ -25,7 +25,7 @@ from .candidates import Candidate
 from .plan import Plan
 from .search import PILOT, Search, importance_of
 from .training import Training
-from .yardstick import Score, Yardstick
+from .yardstick import MOST_DOUBT, Score, Yardstick
 
 MOST_EXACT = 4096  # observations, by default; the exact posterior's cost is cubic in them
 _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes through every row
@@ -83,11 +83,10 @@ class Teacher:
         """
         process, signal = self.posterior.process, float(np.square(1 - self.noise_share).mean())
         standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
-        widths = len(set(process.space.ties[process.space.varying])) - 1
         rows = len(self.sample) + len(self.sample.slopes.Y)
-        bending = signal * process.trend / (1 + process.trend) * widths / rows
+        bending = signal * process.trend / (1 + process.trend) * (process.space.widths - 1) / rows
         doubt = standard_errors * self.score.standard_error(linear.score)
-        return replace(self, margin=doubt + bending)
+        return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -102,20 +101,24 @@ class Teacher:
         squares, eta, weights = self._squares
         return (limited(weights) * self.yardstick.factors * eta) @ squares / len(eta)
 
-    def _mean_excess(self, limit: Callable[[Array], Array]) -> Array:
+    @cached_property
+    def _excesses(self) -> tuple[Array, Array]:
+        """Of each value's squared error over its noise, and how much each counts."""
         squares, eta, weights = self._squares
-        excesses = np.apply_along_axis(limit, 0, squares * np.maximum(1 - eta, 0)[:, None])
-        return np.average(excesses, 0, np.minimum(weights, 1.0) * self.yardstick.factors)
+        votes = np.minimum(weights, 1.0) * self.yardstick.factors
+        return squares * np.maximum(1 - eta, 0)[:, None], votes / votes.sum()
 
     @cached_property
     def excess(self) -> Array:
         """The rest of the mean squared error on a new value, (outputs,), in the same units."""
-        return self._mean_excess(np.asarray)
+        excesses, shares = self._excesses
+        return shares @ excesses
 
     @cached_property
     def usual_excess(self) -> Array:
         """The same, without the say of one far input, which any trend would miss."""
-        return self._mean_excess(limited)
+        excesses, shares = self._excesses
+        return shares @ np.apply_along_axis(limited, 0, excesses)
 
     @property
     def noise_share(self) -> Array:
@@ -132,7 +135,7 @@ class Teacher:
         return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))
 
 
-def require_room(training: Training, count: int) -> None:
+def require_teacher_memory(training: Training, count: int) -> None:
     """For a teacher with so many candidates: one matrix of them if it is exact, and else six."""
     matrices = 1 if training.is_whole and count >= len(training.sample) else 6
     what = f"A fit with {count:,} candidates"
@@ -176,7 +179,7 @@ class TeacherFactory:
 
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
         count = min(count, len(sample) + len(sample.slopes.Y))
-        require_room(self.training, count)
+        require_teacher_memory(self.training, count)
         return inducing_points(process, sample, count, self.rng, self.found.importance)
 
     def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:
@@ -237,8 +240,10 @@ class TeacherFactory:
         if plan.max_candidates:
             return self.teacher(candidate, self.pool(process, sample, limit), source)
         pool = self.pool(process, sample, max(_POOLS))
-        for size, allowed in _POOLS.items():
-            size = size if len(pool) == max(_POOLS) else len(pool)  # else they are all the points
+        has_every_point = len(pool) < max(_POOLS)
+        for size, allowed in (
+            {len(pool): max(_POOLS.values())} if has_every_point else _POOLS
+        ).items():
             with blas_threads(cpu_quota()):
                 left = power(process, pool[:size], sample.X[self.judged[::8]])
             if left <= allowed * process.noise * size / training.count:

@@ -79,10 +79,15 @@ class Approximation:
         scales = scale_of(np.exp(layout.log_widths))
         return MovingNodes(Centers(layout.centers, scales, self.kernel), self.signs)
 
+    def _room(self, count: int, rest: Array, dtype: type = np.float64) -> Array:
+        """For so many nodes at each row, followed by the columns `rest`."""
+        room: Array = np.empty((len(rest), count + rest.shape[1]), dtype)
+        room[:, count:] = rest
+        return room
+
     def design(self, nodes: MovingNodes, rows: slice) -> Array:
         """(rows, terms), with the nodes first."""
-        P = np.empty((len(self.roots[rows]), len(nodes) + self.affine.shape[1]))
-        P[:, len(nodes) :] = self.affine[rows]
+        P = self._room(len(nodes), self.affine[rows])
         nodes.fill(self.images[rows], self.roots[rows], P)
         return P
 
@@ -94,10 +99,7 @@ class Approximation:
         """
         rounding = np.finfo(np.float32).eps * np.square(self.roots).mean() * len(self.signs) ** 2
         dtype = np.float32 if self.kernel.definite and self.ridge > rounding else np.float64
-        rest = np.hstack([self.affine, self.targets])
-        table = np.empty((len(rest), count + rest.shape[1]), dtype)
-        table[:, count:] = rest
-        return table
+        return self._room(count, np.hstack([self.affine, self.targets]), dtype)
 
     def gradient(self, layout: Layout, table: Array) -> tuple[Solution, Array]:
         """The best weights, and the gradient (2, nodes, axes) of the penalised error by the layout.

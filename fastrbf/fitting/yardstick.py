@@ -16,6 +16,7 @@ from ..gp.system import HeldOut
 from ..network.maps import OutputMap
 from .probabilities import Softmax, as_logits, fitted_softmax
 
+MOST_DOUBT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 _ROUNDING = 1e-18  # of the variance; smaller errors count as equal
 # At this held-out error in mapped targets, the way back goes one unit further before it is
 # straight.

@@ -5,6 +5,7 @@ lies below its diagonal is undefined.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -37,22 +38,27 @@ def _factorize_small(C: Out2, T: In2, noise: Out1, jitter: float, A: Out2) -> fl
     return logdet
 
 
-def factorized(K: Array, T: Array, noise: Array, jitter: float, Y: Array) -> tuple[float, Array]:
-    """Overwrite `K` with the factor of `C = K + TᵀT + diag(noise)`, once `jitter` times the rest of
-    the diagonal has been added to `noise`.
+class Factorized(NamedTuple):
+    """`logdet` is infinite if there is no factor. `noise` includes the jitter."""
 
-    Returns `log |C|`, which is infinite if there is no factor, and `C⁻¹y` for each row y of `Y`.
-    """
+    logdet: float
+    weights: Array
+    noise: Array
+
+
+def factorized(K: Array, T: Array, noise: Array, jitter: float, Y: Array) -> Factorized:
+    """Overwrite `K` with the factor of `C = K + TᵀT + diag(noise)`, where the noise has grown by
+    `jitter` times the rest of the diagonal. The weights are `C⁻¹y` for each row y of `Y`."""
     require_shapes(len(K) == T.shape[1] == len(noise) == Y.shape[1])
     if len(K) <= _SMALL and len(Y) <= _FEW_OUTPUTS:
-        A = np.array(Y, order="C")
-        return _factorize_small(K, T, noise, jitter, A), A
+        A, noise = np.array(Y, order="C"), noise.copy()
+        return Factorized(_factorize_small(K, T, noise, jitter, A), A, noise)
     blas.dsyrk(1.0, T.T, 1.0, K.T, lower=True, overwrite_c=True)
     diagonal = K.reshape(-1)[:: len(K) + 1]
-    noise += jitter * diagonal
+    noise = noise + jitter * diagonal
     diagonal += noise
     logdet = 2 * np.log(diagonal).sum() if lapack.factorize(K) else math.inf
-    return logdet, lapack.solved(K, Y)
+    return Factorized(logdet, lapack.solved(K, Y), noise)
 
 
 @compiled

@@ -75,6 +75,11 @@ class Space:
         """The numbers of the axes that have a scale."""
         return np.flatnonzero(self.scales)
 
+    @property
+    def widths(self) -> int:
+        """How many different ones those axes can have."""
+        return len(set(self.ties[self.varying]))
+
     def standardized(self, offsets: Array) -> Array:
         """t(z), from `z − middle` (n, axes): the part that has the symmetry, at about unit size."""
         sizes = self.scales[self.varying] * math.sqrt(len(self.varying))

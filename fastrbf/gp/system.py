@@ -75,8 +75,8 @@ class System:
         else:
             C = symmetric_covariance(process.kernel, process.spread, seen, symmetry)
         self.process, self.seen, self.T = process, seen, seen.affine_terms(process)
-        self.factor, self.noise = C, seen.noise(process)
-        self.logdet, self.weights = factorized(C, self.T, self.noise, jitter, seen.Y.T)
+        found = factorized(C, self.T, seen.noise(process), jitter, seen.Y.T)
+        self.factor, (self.logdet, self.weights, self.noise) = C, found
 
     def inverse_root(self) -> Array:
         """The lower triangle M, for which `C⁻¹ = MᵀM`. It uses up the factor."""

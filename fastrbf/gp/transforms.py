@@ -30,8 +30,7 @@ class Transforms:
     """Maps of the `inputs` and the `targets`, and how much of the rest of a sample is believed.
 
     Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. Heavier
-    ones are measured against a tenth of that. Slopes
-    are kept if it `has_slopes`.
+    ones are measured against a tenth of that. Slopes are kept if it `has_slopes`.
     """
 
     inputs: InputMap | None = None
@@ -80,9 +79,10 @@ def _moments(A: Array) -> tuple[Array, Array]:
     return skewness, (squares * squares).mean(axis=0) / variance**2
 
 
-def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
+def _normalizing_asinh(A: Array, below_least: float) -> tuple[Array, Array]:
     """For each column, the anchor and the scale with which `asinh((x − anchor) / scale)` is most
-    nearly normal. The scale is infinite unless the column is skewed or heavy-tailed."""
+    nearly normal. The scale is infinite unless the column is skewed or heavy-tailed. For a
+    logarithm, it is the least value over `below_least`."""
     ordered, sizes = np.sort(A, axis=0), deviations(A)
     middle, tenth = np.median(A, axis=0), len(A) // 10
     anchors, bends = middle.copy(), np.full(len(sizes), np.inf)
@@ -105,21 +105,19 @@ def _normalizing_asinh(A: Array) -> tuple[Array, Array]:
         if side == 0:  # a smaller scale is no more like a logarithm, but is a cliff at the anchor
             gap = abs(end - anchors[k])
             is_logarithm = is_positive and (bends[k] < middle[k] or bend == 0)
-            bends[k] = gap if is_logarithm else max(bends[k], gap)
+            bends[k] = gap / below_least if is_logarithm else max(bends[k], gap)
     return anchors, bends
 
 
 def asinh_inputs(X: Array) -> InputMap | None:
     """None if no column is skewed."""
-    anchors, bends = _normalizing_asinh(X)
+    anchors, bends = _normalizing_asinh(X, 1.0)
     return InputMap(anchors, bends, None) if np.isfinite(bends).any() else None
 
 
 def asinh_targets(Y: Array) -> OutputMap | None:
     """None if no column is skewed. No map can spread out a heap of ties, such as zero claims."""
-    anchors, bends = _normalizing_asinh(Y)
-    is_logarithm = (anchors == 0) & (bends == Y.min(axis=0))
-    bends[is_logarithm] /= _BELOW_LEAST
+    anchors, bends = _normalizing_asinh(Y, _BELOW_LEAST)
     is_at_an_end = (Y.min(axis=0) == Y) | (Y.max(axis=0) == Y)
     bends[is_at_an_end.sum(axis=0) - 1 > _MOST_TIED * len(Y)] = np.inf
     if not (is_bent := np.isfinite(bends)).any():

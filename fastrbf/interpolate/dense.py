@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._runtime.blas import blas_threads
-from .._runtime.factorizations import cholesky_in_place
+from .._runtime.lapack import factorize
 from .._runtime.memory import require_memory
 from .._runtime.threads import cpu_quota
 from .._runtime.types import Array
@@ -37,7 +37,7 @@ class _Projected:
             self.gamma = abs(np.trace(A) - np.trace(inner)) / (n - terms) if n > terms else 1.0
             V = self.AQ - blas.dgemm(0.5, Q, inner + self.gamma * np.eye(terms))
             A = blas.dsyr2k(-1.0, Q, V, 1.0, A, lower=True, overwrite_c=True)
-        self.factor, self.failed = A, not cholesky_in_place(A)
+        self.factor, self.failed = A, not factorize(A.T)
 
     def solve(self, D: Array) -> tuple[Array, Array]:
         along = np.einsum("nt,no->to", self.Q, D)

@@ -164,7 +164,7 @@ class Polynomials:
         self.system, self.powers, self.thinnest = system, system.powers, thinnest
         block = doubles(system.points.T)
         self.frame = np.empty((len(block) + 1, len(block)))
-        rest = np.empty(block.shape)
+        rest = np.empty((0, 0) if thinnest is None else block.shape)
         _fill_frame(
             block, thinnest is not None, thinnest or 0.0, system.precision, rest, self.frame
         )

@@ -8,6 +8,9 @@ from scipy import special
 from .._runtime.types import Array
 
 _QUANTILES = np.linspace(0, 1, 5)
+# Noise may follow the prediction most steeply in a peak or a trough that few rows are in.
+_UPPER = np.array([0.0, 0.8, 0.93, 0.98, 1.0])
+_OF_PREDICTION = _QUANTILES, _UPPER, 1 - _UPPER[::-1]
 _MOST_CURVES = 5
 _MOST_FEATURES = 200  # more could not be told from chance
 
@@ -44,17 +47,18 @@ class Profile:
         """
         curves = []
         if len(X) >= 30:
-            shared = [_hats(x) for x in X.T[:_MOST_FEATURES]]
+            shared = [_hats(x, _QUANTILES) for x in X.T[:_MOST_FEATURES]]
             for o in np.flatnonzero(np.ptp(squares, axis=0) > 0):
-                knots, bases = map(np.array, zip(*shared, _hats(F[:, o]), strict=True))
+                own = [_hats(F[:, o], quantiles) for quantiles in _OF_PREDICTION]
+                knots, bases = map(np.array, zip(*shared, *own, strict=True))
                 for k, logs in _curves(bases, squares[:, o], floor):
                     curves.append((o, k if k < len(shared) else X.shape[1], knots[k], logs))
         return cls(*map(np.array, zip(*curves, strict=True))) if curves else cls.flat()
 
 
-def _hats(x: Array) -> tuple[Array, Array]:
-    """Knots at the quantiles of `x`, and the piecewise linear basis (knots, n) on them."""
-    knots = np.quantile(x, _QUANTILES)
+def _hats(x: Array, quantiles: Array) -> tuple[Array, Array]:
+    """Knots at these `quantiles` of `x`, and the piecewise linear basis (knots, n) on them."""
+    knots = np.quantile(x, quantiles)
     return knots, np.array([np.interp(x, knots, unit) for unit in np.eye(len(knots))])
 
 

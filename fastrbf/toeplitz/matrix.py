@@ -1,7 +1,8 @@
 """A Toeplitz matrix with a unit diagonal: its norms, and its products."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -39,11 +40,16 @@ class UnitToeplitz:
         lengths = self.n - np.arange(self.band + 1)
         return math.sqrt(2 * lengths @ np.abs(self.column) ** 2 - self.n)
 
+    def eigenvalues(self, transform: Callable[[Array], Array]) -> Array:
+        """Of a circulant matrix that has this one in its corner, by a Fourier `transform` that pads
+        to at least `n + band`."""
+        return np.subtract(2 * transform(self.column).real, self.column[0].real)
+
     @cached_property
     def spectrum(self) -> tuple[int, Array]:
-        """The order and the eigenvalues of a circulant matrix that has this one in its corner."""
+        """The order of such a matrix, and its `eigenvalues` as `transforms` orders them."""
         size = 2 * fft.next_fast_len((self.n + self.band + 1) // 2, real=True)
-        return size, 2 * transforms(self.column)[0](self.column, size).real - self.column[0].real
+        return size, self.eigenvalues(partial(transforms(self.column)[0], n=size))
 
     @cached_property
     def _dense(self) -> Centrosymmetric:

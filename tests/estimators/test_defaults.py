@@ -122,7 +122,7 @@ def test_a_flag_that_the_sample_misses(rng):
     X, y, Q = problem(rng, 50_000, 3)
     X[:, 2], Q[:, 2] = np.arange(50_000) < 3, 1
     model = RBFRegressor(max_candidates=200).fit(X, y + 50 * X[:, 2])
-    assert rmse(model.predict(Q), truth(Q) + 50) < 5 and not len(model.outliers_)
+    assert rmse(model.predict(Q), truth(Q) + 50) < 1 and not len(model.outliers_)
 
 
 @pytest.mark.parametrize("spread", ["auto", 1.0])

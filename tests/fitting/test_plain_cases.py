@@ -1,5 +1,7 @@
 """Plain data on which a simple baseline must never be clearly better."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +12,7 @@ from fastrbf import RBFClassifier, RBFRegressor
 from fastrbf.data.copies import with_copies_equal
 from fastrbf.data.rows import Drawn
 from fastrbf.fitting import teacher
+from fastrbf.fitting.compression import Match
 from fastrbf.fitting.logistic import penalized_weights
 from tests.reference import rmse
 
@@ -49,7 +52,7 @@ def test_a_table_joined_with_its_rounded_copy_is_the_table(rows, copy, rng):
     X, Q = rng.uniform(-1, 1, (2, rows, 2))
     y = wave(X) + 0.3 * rng.normal(size=rows)
     joined = RBFRegressor().fit(np.vstack([X, copy(X)]), np.append(y, copy(y)))
-    assert_allclose(joined.predict(Q), RBFRegressor().fit(X, y).predict(Q), atol=0.05)
+    assert rmse(joined.predict(Q), RBFRegressor().fit(X, y).predict(Q)) < 0.1 * 0.3
     assert joined.noise_ == pytest.approx(0.3, rel=0.2)
 
 
@@ -131,7 +134,9 @@ def test_more_rows_need_a_larger_pool_and_a_few_points_are_all_in_it(monkeypatch
     assert pools == [500, 1000, 700]
 
 
-@pytest.mark.parametrize(("readings", "gap"), [(5, 600), (8, 3600), (6, 86400)])
+@pytest.mark.parametrize(
+    ("readings", "gap"), [(3, 86400), (4, 3600), (5, 600), (8, 3600), (6, 86400)]
+)
 def test_detail_inside_short_bursts_of_readings(readings, gap, rng):
     burst, second = np.divmod(np.arange(60 * readings), readings)
     times, truth = 1.7e9 + gap * burst + second, np.sin(burst / 9) + second / readings
@@ -162,3 +167,91 @@ def test_thousands_of_noise_free_rows_need_one_small_teacher(rows, monkeypatch, 
     model = RBFRegressor().fit(X, wave(X) + X[:, 2] ** 2)
     assert rmse(model.predict(Q), wave(Q) + Q[:, 2] ** 2) < 3e-6
     assert len(pools) == 1 and pools[0] <= 2000 and model.choices_["noise_free"]
+
+
+@pytest.mark.parametrize(("rows", "flagged"), [(1500, 3), (1500, 10), (6000, 3)])
+def test_a_rare_flag_is_an_offset_and_costs_the_other_rows_nothing(rows, flagged):
+    errors = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, Q = rng.uniform(-1, 1, (2, rows, 3))
+        X[:, 2] = np.arange(rows) < flagged
+        model = RBFRegressor().fit(X, wave(X) + 50 * X[:, 2] + 0.05 * rng.normal(size=rows))
+        off, on = (model.predict(Q * [1, 1, 0] + [0, 0, flag]) for flag in (0, 1))
+        assert rmse(off, wave(Q)) < 0.025
+        errors.append(rmse(on, wave(Q) + 50))
+    assert np.median(errors) < 0.2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_pure_interactions_among_many_inputs(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (7000, 50))
+    truth = X[:, 3] * X[:, 30] + 2 * X[:, 7] * X[:, 8]
+    model = RBFRegressor().fit(X[:5000], truth[:5000] + 0.3 * rng.normal(size=5000))
+    assert rmse(model.predict(X[5000:]), truth[5000:]) < 0.1
+
+
+@pytest.mark.parametrize("rows", [100, 1000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_decay_goes_on_past_the_data_and_is_in_doubt_far_away(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 2))
+    y = 100 * np.exp(-3 * X[:, 0] + 0.1 * rng.normal(size=rows))
+    mean, std = RBFRegressor().fit(X, y).predict([[1.1, 0], [100, 0]], return_std=True)
+    assert mean[0] == pytest.approx(100 * np.exp(-3.3), rel=0.25) and std[0] < 1
+    assert std[1] > 0.5 * y.std()
+
+
+def test_a_planes_bars_are_its_noise_as_far_as_skewed_inputs_reach(rng):
+    X = rng.lognormal(size=(5000, 5))
+    model = RBFRegressor().fit(X, X.sum(axis=1) + 0.1 * rng.normal(size=5000))
+    std = model.predict(rng.lognormal(size=(2000, 5)), return_std=True)[1]
+    assert np.quantile(std, 0.99) < 0.15 and model.predict(X + 1e3, return_std=True)[1].min() > 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bars_of_a_peak_with_relative_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (6000, 2))
+    y = (1 + 100 * np.exp(-np.square(X).sum(axis=1) / 0.05)) * rng.lognormal(0, 0.1, 6000)
+    mean, std = RBFRegressor().fit(X[:3000], y[:3000]).predict(X[3000:], return_std=True)
+    assert 0.6 < rmse(std, 0) / rmse(mean, y[3000:]) < 1.6
+
+
+@pytest.mark.parametrize("weight", [1e3, 1e6])
+def test_a_heavy_class_is_fitted_and_scored_in_its_weights(weight):
+    gains = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(20_000, 5))
+        y = X[:, 0] + rng.logistic(size=len(X)) > 0
+        weights = np.where(y, weight, 1.0)
+        model = RBFClassifier().fit(X[:400], y[:400], weights[:400])
+        constant = np.full(len(y), np.average(y, weights=weights))
+        ours, base = (
+            log_loss(y, p, sample_weight=weights) for p in (model.predict_proba(X), constant)
+        )
+        assert model.loo_score_ == pytest.approx(1 - ours / base, abs=0.2)
+        gains.append(1 - ours / base)
+    assert np.median(gains) > 0
+
+
+def test_rounded_copies_are_merged_alike_in_any_order(rng):
+    X = rng.random((200, 3))
+    table, order = np.vstack([X, X.round(5)]), rng.permutation(400)
+    first, second = (
+        with_copies_equal(
+            Drawn(X=A, Y=A[:, :1], weights=order, numbers=order, gradients=A[:, :0])
+        ).X
+        for A in (table, table[order])
+    )
+    assert np.array_equal(first[order], second) and len(np.unique(first, axis=0)) == 200
+
+
+@pytest.mark.parametrize("nodes", [50, 256])
+def test_the_price_of_nodes_never_excuses_more_than_three_percent_of_the_error(nodes):
+    noisy = SimpleNamespace(noise=np.ones(1), usual_excess=np.zeros(1))
+    noisy.posterior = SimpleNamespace(process=SimpleNamespace(space=SimpleNamespace(units=[1.0])))
+    few, many = (Match(noisy, None, rows, None).tolerance(nodes) for rows in (300, 300_000))
+    assert 100 * many < 5 * few and np.sqrt(1 + few) < 1.03

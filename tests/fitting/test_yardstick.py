@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -5,9 +7,9 @@ from sklearn.metrics import log_loss, r2_score
 
 from fastrbf import RBFRegressor
 from fastrbf.data.sample import Values
+from fastrbf.fitting import rivals
 from fastrbf.fitting.candidates import Candidate, Scored
 from fastrbf.fitting.probabilities import fitted_softmax
-from fastrbf.fitting.rivals import beats
 from fastrbf.fitting.yardstick import Score, Yardstick
 from fastrbf.gp.transforms import Transforms
 from fastrbf.network.maps import OutputMap
@@ -57,10 +59,11 @@ def test_the_standard_error_of_a_difference_is_that_over_fresh_samples(classes, 
 def test_a_rival_must_win_by_its_margin():
     def candidate(loss, misses=1.0, targets=None):
         influences, misses = np.full(100, 0.005 * (loss != 0)), np.full(100, misses)
-        return Scored(
-            Candidate(Transforms(targets=targets), None), Score(loss, influences, misses), 0
-        )
+        rival = Candidate(Transforms(targets=targets), None)
+        return Scored(rival, misses[:, None], Score(loss, influences), 0)
 
+    values = Values(np.arange(100), np.linspace(0, 1, 100)[:, None], np.ones(100))
+    beats = partial(rivals.beats, yardstick=Yardstick(values, False, False))
     best, remapped = candidate(0.0), OutputMap.shift(np.ones(1))  # the standard error is 0.05
     assert beats(candidate(-0.01), best, 0) and not beats(candidate(0.01), best, 0)
     assert beats(candidate(-0.07), best, 1) and not beats(candidate(-0.04), best, 1)

@@ -6,6 +6,9 @@ from numpy.linalg import LinAlgError
 from scipy.linalg import matmul_toeplitz
 
 from fastrbf import Toeplitz, solve_toeplitz
+from fastrbf.toeplitz.circulant import by_gradients
+from fastrbf.toeplitz.fourier import FourStep
+from fastrbf.toeplitz.matrix import UnitToeplitz
 from tests import reference
 
 COLUMNS = {
@@ -23,15 +26,29 @@ def test_the_promise_holds(column, n, rng):
     assert reference.backward_error(c, solve_toeplitz(c, b), b) <= 1e-13
 
 
+EASY = {
+    "power": COLUMNS["power"],
+    "root": lambda k: (1 + k) ** -0.5,
+    "long memory": lambda k: 0.98**k,
+    "rational": lambda k: 1 / (1 + (k / 20) ** 2) + 0.02 * (k == 0),
+}
+
+
 @pytest.mark.parametrize("n", [40, 5000, 65_536])
-@pytest.mark.parametrize("power", [-1.1, -0.5])
-def test_no_factorisation_is_made(n, power, rng, monkeypatch):
+@pytest.mark.parametrize("column", EASY)
+def test_no_factorisation_is_made(n, column, rng, monkeypatch):
     monkeypatch.setattr(Toeplitz, "_factorize", None)
-    c, b = (1.0 + np.arange(n)) ** power, rng.normal(size=n)
-    assert (
-        np.abs(matmul_toeplitz(c, solve_toeplitz(c, b)) - b).max()
-        < 1e-13 * np.abs(c).sum() * np.abs(b).max()
-    )
+    c, b = EASY[column](np.arange(float(n))), rng.normal(size=n)
+    x = solve_toeplitz(c, b)
+    assert np.abs(matmul_toeplitz(c, x) - b).max() < 1e-13 * 2 * c.sum() * np.abs(x).max()
+
+
+def test_an_iteration_that_would_be_too_slow_is_given_up_early(rng, monkeypatch):
+    lags, calls, convolved = np.arange(65_536.0), [], FourStep.convolved
+    monkeypatch.setattr(FourStep, "convolved", lambda *a: calls.append(1) or convolved(*a))
+    c = np.sinc(lags / 4) * np.cos(lags) * (1 - lags / len(lags)) + 1e-3 * (lags == 0)
+    assert by_gradients(UnitToeplitz(c), rng.normal(size=len(c))) is None
+    assert 0 < len(calls) <= 20
 
 
 @pytest.mark.parametrize("n", [40, 5000])
