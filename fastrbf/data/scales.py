@@ -33,14 +33,26 @@ def input_scales(X: Array) -> Array:
     low, high, tail = ordered[0], ordered[-1], len(X) // 20
     scales, middle = deviations(X), ordered[-1 - tail] - ordered[tail]
     scales = np.where(middle > 0, np.minimum(scales, middle), scales)
-    is_flag = ((low == X) | (high == X)).all(axis=0) & (scales > 0)
+    is_flag = flags(X) & (scales > 0)
     return np.where(is_flag, (high - low) / 2, scales)  # a flag's levels are no further if rare
 
 
+def flags(X: Array) -> Array:
+    """A mask of the columns that take two values."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    return np.logical_and(((low == X) | (high == X)).all(axis=0), low < high)
+
+
 def rare_flags(X: Array) -> Array:
-    """A mask of the columns that take two values, one of them in few rows."""
-    low, high = (np.mean(end == X, axis=0) for end in (X.min(axis=0), X.max(axis=0)))
-    return np.isclose(low + high, 1.0, 1e-12) & (np.minimum(low, high) < _RARE)
+    """A mask of the `flags` that have one of their values in few rows."""
+    share = np.mean(X[0] == X, axis=0)
+    return flags(X) & (np.minimum(share, 1 - share) < _RARE)
+
+
+def site_radius(scales: Array, count: float) -> Array:
+    """About a twentieth of the spacing of `count` even points, along axes of these `scales`.
+    Readings that are closer than that are at one site."""
+    return np.multiply(0.2 * count ** (-1 / max(len(scales[scales > 0]), 1)), scales)
 
 
 def relative_weights(weights: Array, typical: float) -> Array:

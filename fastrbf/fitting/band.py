@@ -12,16 +12,22 @@ from ..gp.transforms import Transforms
 from ..network.network import Network
 
 _POINTS = 1500  # of the model, which is then made in a few hundredths of a second
+_BOX_MARGIN = 0.25  # of its side; six random rows span all but about so much of their region
 
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """It reaches `limits` (outputs,) to each side of the `mean`, which lies between the
-    `transforms`. Its methods take samples that have one value at each point."""
+    """It reaches `limits` (outputs,) to each side of the `mean`, a model of the targets under
+    the `transforms`. Its methods take samples that have one value at each point.
+
+    Inside the `box` (2, inputs), if there is one, it reaches the `box_limits`.
+    """
 
     transforms: Transforms
     mean: Network
     limits: Array
+    box: Array | None = None
+    box_limits: Array | float = np.inf
 
     @classmethod
     def of(
@@ -31,6 +37,20 @@ class Band:
         few = transforms(sample.take(sample.some(_POINTS, rng))).without_slopes()
         mean = exact_posterior(process, few, np.arange(0), rng).mean
         return cls(transforms, mean, np.zeros(len(process.space.units)))
+
+    def widened_around(self, X: Array, limits: Array) -> "Band":
+        """With these `limits` in a box that holds the rows `X`, and a little more."""
+        if not len(X):
+            return self
+        margin = _BOX_MARGIN * np.ptp(X, axis=0)
+        box = np.array([X.min(axis=0) - margin, X.max(axis=0) + margin])
+        return replace(self, box=box, box_limits=np.maximum(self.limits, limits))
+
+    def _limits_at(self, X: Array) -> Array:
+        if self.box is None:
+            return self.limits
+        is_inside = (X.clip(*self.box) == X).all(axis=1, keepdims=True)
+        return np.where(is_inside, self.box_limits, self.limits)
 
     def middle(self, rows: Sample) -> Array:
         return self.transforms.back(self.mean(self.transforms.points(rows.X)))
@@ -43,6 +63,6 @@ class Band:
         The band is wider for a row that has less than the `typical` weight."""
         _, Y, weights = rows.values
         middle = self.middle(rows)
-        reach = np.outer(np.clip(weights / typical, 1e-100, 1.0) ** -0.5, self.limits)
+        reach = self._limits_at(rows.X) / np.sqrt(np.clip(weights / typical, 1e-100, 1.0))[:, None]
         Y = np.clip(Y, middle - reach, middle + reach)
         return replace(rows, values=rows.values._replace(Y=Y))

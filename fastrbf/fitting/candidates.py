@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.rounding import first_twins
 from .._runtime.threads import each
 from .._runtime.types import Array
 from ..basis.kernels import KernelType, Matern32, Matern52, covariance_of
 from ..data.sample import Sample, Values
-from ..data.scales import input_scales
+from ..data.scales import input_scales, site_radius
 from ..gp.likelihood import Block
 from ..gp.process import Observations, Process, Space
 from ..gp.system import HeldOut, System
@@ -25,6 +26,7 @@ from .yardstick import Score, Yardstick, optimism
 # the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
 _INTERPOLATED = 1e-4  # of the deviation: a row that is missed by less is passed through
+_READINGS = 2, 20  # guesses at how many a site has; the more, the further apart the sites are
 _MOST_SLOPES = 400  # in a block
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
@@ -88,6 +90,17 @@ class CrossValidation:
         values = Values(*map(np.concatenate, zip(*(s.values for s in self.samples), strict=True)))
         return Yardstick(values, self.plan.classes > 0, self.plan.has_offsets)
 
+    @cached_property
+    def sites(self) -> list[Array]:
+        """For each block, a number that each point shares with those that are far nearer than is
+        usual. The list is empty unless a site has two values or more, on average."""
+        scales, first = input_scales(self.overview.X), self.samples[0]
+        radii = [site_radius(scales, len(self.sample) / readings) for readings in _READINGS]
+        counts = [len(np.unique(first_twins(first.X, radius))) for radius in radii]
+        if 2 * min(counts) > len(first.values.Y):
+            return []
+        return [first_twins(sample.X, radii[np.argmin(counts)]) for sample in self.samples]
+
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""
         count, rows = self.overview.X.shape[1], len(self.sample)
@@ -139,8 +152,12 @@ class CrossValidation:
         seen = candidate.transforms(self.overview)
         return list(finer_starts(candidate.process, seen.X, seen.Y))
 
-    def tuned(self, candidate: Candidate, other_starts: Sequence[Process] = ()) -> Candidate:
-        process, freedom = self.objective(candidate).minimum([candidate.process, *other_starts])
+    def tuned(
+        self, candidate: Candidate, other_starts: Sequence[Process] = (), keeps_widths: bool = False
+    ) -> Candidate:
+        objective = self.objective(candidate)
+        objective = replace(objective, has_free_widths=False) if keeps_widths else objective
+        process, freedom = objective.minimum([candidate.process, *other_starts])
         return replace(candidate, process=process, freedom=freedom + candidate.angles)
 
     def optimism(self, candidate: Candidate) -> float:
@@ -149,22 +166,33 @@ class CrossValidation:
         return optimism(candidate.freedom, rows, self.plan.classes > 0)
 
     def scored(self, candidate: Candidate) -> Scored:
-        """By leave-one-out predictions within each block."""
+        """By leave-one-out predictions within each block.
+
+        A reading is predicted well by others at its site, under any widths. So where sites have
+        several, half of the loss is that of leaving out whole sites.
+        """
         transforms, process = candidate.transforms, candidate.process
 
-        def held_out(sample: Sample) -> HeldOut:
-            sample = transforms(sample)
+        def held_out(block: int) -> tuple[Array, Array, Array]:
+            sample = transforms(self.samples[block])
+            point, Y, weights = sample.values
             system = System(process, Observations.of(sample, process.space))
             if system.logdet == np.inf:
-                return HeldOut(np.full(sample.values.Y.shape, np.nan), sample.values.weights)
-            return system.leave_one_out(sample)
+                return np.nan * Y, weights, np.nan * Y
+            own = system.leave_one_out(sample)
+            if not self.sites:
+                return *own, own.errors
+            sites = np.append(self.sites[block], self.sites[block][sample.slopes.point])
+            return *own, Y - sample.Y[point] + system.leave_sites_out(sites)[point]
 
-        parts = each(held_out, self.samples, len(self.blocks[0]) ** 3 / 50)
-        found = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-        predictions, _ = self.yardstick.in_user_units(found, transforms.targets)
-        score = self.yardstick(predictions)
-        score = score._replace(
-            loss=score.loss + candidate.is_exact * _interpolation_penalty(found, process)
-        )
-        errors = self.yardstick.values.Y - predictions
-        return Scored(candidate, errors, score, self.optimism(candidate))
+        parts = each(held_out, range(len(self.blocks)), len(self.blocks[0]) ** 3 / 50)
+        errors, eta, between_sites = map(np.concatenate, zip(*parts, strict=True))
+        yardstick, found = self.yardstick, HeldOut(errors, eta)
+        predictions, mapping = yardstick.in_user_units(found, transforms.targets)
+        score, Y = yardstick(predictions), yardstick.values.Y
+        if self.sites:
+            others = mapping.back(mapping(Y) - between_sites) if mapping else Y - between_sites
+            score = score.averaged_with(yardstick(others))
+        penalty = candidate.is_exact * _interpolation_penalty(found, process)
+        score = score._replace(loss=score.loss + penalty)
+        return Scored(candidate, Y - predictions, score, self.optimism(candidate))

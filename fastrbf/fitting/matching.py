@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from .._inputs.rounding import first_twins
 from .._runtime.types import Array
 from ..data.neighbors import drawn_by_importance, nearest
 from ..data.sample import Sample
+from ..data.scales import input_scales
 
 _MOST_ROWS = 8192
 ENOUGH_ROWS = 3000  # with this many, no points are added between them
 _FEWEST_BETWEEN = 600
+_SITE = 1e-3  # of a width; no node tells closer points apart
 _NEIGHBORS = 16  # among which those points lie
 
 
@@ -17,6 +20,9 @@ def between(X: Array, spread: Array, count: int, rng: np.random.Generator) -> tu
     rows = np.resize(rng.permutation(len(X)), count)
     distinct, place = np.unique(rows, return_inverse=True)
     others = X[rng.permutation(len(X))[:1024]]
+    # A site's other readings are no neighbours, or no point would lie between sites.
+    radius = _SITE * np.minimum(spread, input_scales(X))
+    others = others[np.unique(first_twins(others, radius))]
     near = nearest(others, X[distinct], 1 / spread, min(_NEIGHBORS + 1, len(others)))
     a, b = (others[near[place, rng.integers(0, near.shape[1], count)]] for _ in range(2))
     along, across = rng.uniform(-0.25, 1.0, (count, 1)), rng.uniform(-1, 1, (count, 1))

@@ -3,9 +3,6 @@
 Each value gets a score, which is its held-out error in units of the usual one. The largest scores
 are suspect if the tail of the others cannot account for them. A suspect is then dropped unless it
 lies in a region of like values, among its neighbours' values, at a rare level, or is a rare event.
-
-Noise with heavy tails on both sides is no error, but it would rule a fit by least squares. Its far
-values are found here too, to be winsorised.
 """
 
 import math
@@ -21,7 +18,7 @@ from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
-from ..data.scales import deviations
+from ..data.scales import flags
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
@@ -33,11 +30,9 @@ _SHOULDER = 20  # scores from which a tail's index is estimated
 _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
 # Gaps between two scores: the least that counts, and one that always does.
 _CLEAR, _GROSS = 2.0, 10.0
-_SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
-FAR = _CLEAR * _SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
+SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
+FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
-_FEWEST_IN_TAIL = 6  # suspects; the signs of fewer cannot show that it has two sides
-_LIKE_THE_REST = 1.4  # times the median score; that of 60 neighbours is less in 49 samples of 50
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
 # It is at least 1e3 times the signal's variance.
@@ -131,13 +126,19 @@ def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
     return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()], False
 
 
-def _neighbors(X: Array, suspects: Array, count: int) -> Array:
-    """Distances count most along the inputs in which the suspects lie close together."""
+def neighbors(
+    X: Array, suspects: Array, count: int = _NEIGHBORS, factors: Array | float = 1.0
+) -> Array:
+    """Each suspect and the rows nearest to it. Distances count most along the inputs in which the
+    suspects lie close together, and are multiplied by the `factors` (inputs,)."""
     ranks = stats.rankdata(X, axis=0)
     overall, own = ranks.var(axis=0) + 1e-9, ranks[suspects].var(axis=0)
     # A few suspects may lie close by chance, so three rows' worth of the overall spread is added.
     variances = (len(suspects) * own + 3 * overall) / (len(suspects) + 3)
-    return nearest(ranks, ranks[suspects], variances**-0.5, min(count + 1, len(X)))
+    # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
+    ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
+    scale = np.append(factors * variances**-0.5, 0.01 / len(X))
+    return nearest(ranks, ranks[suspects], scale, min(count + 1, len(X)))
 
 
 def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
@@ -168,7 +169,7 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
     return bool(len(np.unique(Y[suspects], axis=0)) >= 3 and (is_one_sided & is_chance).any())
 
 
-def _at_rare_levels(X: Array, suspects: Array) -> Array:
+def at_rare_levels(X: Array, suspects: Array) -> Array:
     """Whether each suspect differs from all the other rows in an input that those share."""
     others = np.delete(X, suspects, axis=0)
     return ((X[suspects] != others[0]) & (np.ptp(others, axis=0) == 0)).any(axis=1)
@@ -206,7 +207,7 @@ def _errors_and_scores(
     for _ in range(_ROUNDS):
         errors, stds = held_out_errors(tune(sample.without(is_aside)), sample, is_aside)
         scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
-        before, is_aside = is_aside, scores > max(_SUSPECT, np.quantile(scores, 1 - _MOST))
+        before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - _MOST))
         if not (is_aside & ~before).any():
             break
     return errors, scores
@@ -217,44 +218,13 @@ def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     return _errors_and_scores(sample, Scale.of(sample.values.Y), tune)[1] < FAR
 
 
-def _winsorizing_limits(X: Array, Y: Array, errors: Array, scores: Array, scale: Scale) -> Array:
-    """For each output, the size beyond which an error is in a heavy tail of the noise.
-
-    It is infinite unless the errors beyond it make up most of the sum of squares. They must fall on
-    both sides alike, so that cutting them leaves the mean, and among rows whose errors are
-    ordinary. No error is beyond it that a region, a rare level or the process's own doubt explains.
-    """
-    suspects, never = np.flatnonzero(scores > _SUSPECT), np.full(Y.shape[1], np.inf)
-    units, sizes = scale.units(errors), np.abs(errors)
-    signs = (np.sign(errors) * (sizes > _SUSPECT * units))[suspects]
-    count = np.abs(signs).sum(axis=0)
-    is_even = np.abs(signs.sum(axis=0)) <= np.minimum(count / 2, 3 * np.sqrt(count))
-    if not (is_even := is_even & (count >= _FEWEST_IN_TAIL)).any():
-        return never
-    near = _neighbors(X, suspects, _NEIGHBORS)
-    if np.median(scores[near[near != suspects[:, None]]]) > _LIKE_THE_REST * np.median(scores):
-        return never
-    is_noise = ~(
-        in_a_region(Y, scale.scores(errors), suspects, near) | _at_rare_levels(X, suspects)
-    )
-    limits = np.maximum(
-        FAR * units, _CLEAR * np.delete(sizes, suspects[is_noise], axis=0).max(axis=0)
-    )
-    is_heavy = deviations(errors.clip(-limits, limits)) < deviations(errors) / math.sqrt(2)
-    return np.where(is_even & is_heavy, limits, never)
-
-
 class Findings(NamedTuple):
-    """Masks over some values: each `is_outlier`, or `is_in_tail` if its error is beyond the
-    `limits` (outputs,) at which heavy tails are winsorised."""
+    """For each value: whether it `is_outlier`, its held-out `errors` (n, outputs), and its
+    score."""
 
     is_outlier: Array
-    is_in_tail: Array
-    limits: Array
-
-    @classmethod
-    def none(cls, Y: Array) -> "Findings":
-        return cls(np.zeros(len(Y), bool), np.zeros(len(Y), bool), np.full(Y.shape[1], np.inf))
+    errors: Array
+    scores: Array
 
 
 def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
@@ -262,21 +232,21 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
-        return Findings.none(Y)
+        return Findings(is_outlier, np.zeros(Y.shape), np.zeros(len(Y)))
     errors, scores = _errors_and_scores(sample, scale, tune)
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break
-        near = _neighbors(X, suspects, _NEIGHBORS)
+        near = neighbors(X, suspects)
         is_explained = in_a_region(Y, scale.scores(errors), suspects, near)
-        is_explained |= are_rare_events(Y, errors, suspects) | _at_rare_levels(X, suspects)
-        is_explained |= _at_a_step(Y, errors, suspects, _neighbors(X, suspects, 2))
+        if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
+            alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
+            is_explained |= in_a_region(Y, scale.scores(errors), suspects, alike)
+        is_explained |= are_rare_events(Y, errors, suspects) | at_rare_levels(X, suspects)
+        is_explained |= _at_a_step(Y, errors, suspects, neighbors(X, suspects, 2))
         if not has_gap:  # then the least of them may be the tail's own
             is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]
             is_explained |= _among_neighbors(Y, suspects, near)
         is_outlier[suspects], rows = ~is_explained, np.delete(rows, found)
-    errors = errors * np.sqrt(np.minimum(sample.values.weights, 1.0))[:, None]
-    kept = ~is_outlier
-    limits = _winsorizing_limits(X[kept], Y[kept], errors[kept], scores[kept], scale)
-    return Findings(is_outlier, np.any(np.abs(errors) > limits, axis=1), limits)
+    return Findings(is_outlier, errors, scores)

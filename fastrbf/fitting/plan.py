@@ -169,13 +169,18 @@ def _has_tiny_classes(Y: Array, point: Array) -> bool:
     return bool(len(pairs) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(pairs))
 
 
+def _distinct(Y: Array, point: Array) -> int:
+    """How many rows differ in their inputs or targets."""
+    return len(np.unique(np.column_stack([point, Y]), axis=0))
+
+
 def _has_exact_repeats(Y: Array, point: Array) -> bool:
     """Whether one of a few runs was made three times or more, and every repeat gave the same
     targets. Where many are repeated, as in a bootstrap sample, the repeats are copies, not runs."""
     counts = np.bincount(point)
     if len(counts) > _FEW_POINTS or counts.max() < 3 or np.mean(counts > 1) > 0.25:
         return False
-    return len(np.unique(np.column_stack([point, Y]), axis=0)) == len(counts)
+    return _distinct(Y, point) == len(counts)
 
 
 def _warn_of_idle_switches(plan: Plan) -> None:
@@ -237,7 +242,9 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
             drawn.weights.max() / _HEAVY > np.median(drawn.weights)
         ),
         "the outputs must share one network": together,
-        "there are under 10 distinct rows": points < FEWEST_FOR_OUTLIERS,
+        "there are under 10 distinct rows": (
+            points < FEWEST_FOR_OUTLIERS and _distinct(drawn.Y, point) < FEWEST_FOR_OUTLIERS
+        ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
         "no repeated runs show that there is no noise": not _has_exact_repeats(drawn.Y, point),
         _LEVEL_SET: _is_level_set(drawn.Y, drawn.gradients),

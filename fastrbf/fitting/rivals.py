@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.types import Array
-from ..basis.kernels import Gaussian, KernelType, Matern32, Matern52
+from ..basis.kernels import Gaussian, KernelType, Matern12, Matern32, Matern52
 from ..data.sample import Sample
 from ..data.scales import rare_flags, vote_limit
 from ..gp.process import Observations, Process, Space
@@ -144,7 +144,8 @@ def with_one_width(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     Slopes measure each width directly, so with those there is no such rival.
     """
     old, space = best.process, best.process.space
-    if space.widths > max(1, len(cv.sample) / _ROWS_PER_WIDTH) and not best.transforms.has_slopes:
+    has_many = space.width_count > max(1, len(cv.sample) / _ROWS_PER_WIDTH)
+    if has_many and not best.transforms.has_slopes:
         space = replace(space, ties=0 * space.ties)
         rival = replace(best, process=replace(old, space=space))
         yield cv.tuned(rival, [_fresh(cv, space, old)])
@@ -168,6 +169,16 @@ def with_other_kernels_again(cv: CrossValidation, best: Candidate) -> Iterator[C
     """Under a transform, the function may be smoother or rougher than it was."""
     if best.transforms.inputs or best.transforms.targets:
         yield from with_other_kernels(cv, best)
+
+
+def between_sites(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """Each site may have an offset of its own. A smooth kernel then swings between sites, or is too
+    narrow to join them. Matérn 1/2 joins them by nearly straight lines."""
+    if cv.sites and len(best.process.space.varying) and not best.transforms.has_slopes:
+        start = replace(cv.first_guess(best.process.space), kernel=Matern12)
+        rival = replace(best, process=start)
+        yield cv.tuned(rival)
+        yield cv.tuned(rival, keeps_widths=True)  # the likelihood is misled by two close sites
 
 
 def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
@@ -251,6 +262,7 @@ RIVALS = [
     Rival(with_other_kernels_again, "other kernels"),
     Rival(rotated, "warp inputs", 1.0),
     Rival(rotated_again, "warp inputs"),
+    Rival(between_sites, "other kernels"),
     Rival(without_trend, "trend"),
     Rival(without_noise, "no noise", -math.inf),
     Rival(narrower, "tune widths"),

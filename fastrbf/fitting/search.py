@@ -95,7 +95,7 @@ def _importance(plain: Candidate, sample: Sample) -> Array:
 
 def _with_company(points: Array, X: Array) -> Array:
     """Without those that are alone at a level of some input. Nothing in their block could predict
-    them, so their errors would rule its loss."""
+    them, so their errors would rule its loss. If most are, as in a sparse table, all are kept."""
     differs = X[points] != np.median(X[points], axis=0)
     is_alone = (differs & (differs.sum(axis=0) == 1)).any(axis=1)
     return points if is_alone.mean() > 0.5 else points[~is_alone]

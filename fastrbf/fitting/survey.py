@@ -16,9 +16,10 @@ from ..gp.transforms import Transforms, asinh_targets
 from ..priors.symmetry import as_symmetry
 from .band import Band
 from .candidates import Candidate, CrossValidation
-from .outliers import FAR, Findings, are_ordinary, find_outliers
+from .outliers import FAR, are_ordinary, find_outliers
 from .plan import Plan
 from .search import overview, pilot
+from .tails import Tails, heavy_tails
 from .training import Reader, Training
 
 _MARGIN = 1.5  # times a quick model's largest error on the sample: a larger one is a surprise
@@ -28,59 +29,66 @@ _SHARE_ADDED = 0.04  # of the sample; more surprises than this would look like a
 
 def _outliers(
     plan: Plan, sample: Sample, rng: np.random.Generator
-) -> tuple[Findings, Candidate | None]:
-    """Among the values of a folded `sample`, and a start for the pilot of the rest."""
+) -> tuple[Array, Tails | None, Candidate | None]:
+    """A mask over the values of a folded `sample`, their heavy tails, and a start for the pilot of
+    the rest."""
     inputs, _ = CrossValidation(plan, sample, overview(sample, rng), []).reduced(None)
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
         priors = replace(priors, symmetry=as_symmetry(None, sample.X.shape[1]))
     plan = replace(plan, priors=priors, switches=plan.switches | {"warp": False})  # reduced once
     pilots: list[Candidate] = []
+    counts: list[int] = []
 
     def tune(rest: Sample) -> Process:
         pilots.append(pilot(plan, rest, rng, pilots[-1] if pilots else None))
+        counts.append(len(rest.values.Y))
         return pilots[-1].process
 
     found = find_outliers(sample, tune)
-    is_outlier = found.is_outlier
-    start = pilots[-1] if pilots and inputs is None else None
+    is_outlier, tails = found.is_outlier, heavy_tails(sample, found)
+    # A pilot that was tuned without rows that are kept after all knows nothing of their detail.
+    is_start = pilots and inputs is None and counts[-1] >= np.count_nonzero(~is_outlier)
+    start = pilots[-1] if is_start else None
     # The largest of skewed targets may be ordinary on a logarithmic scale, unless they are huge.
     Y, kept = sample.values.Y, sample.values.Y[~is_outlier]
     is_huge = (np.abs(Y - np.median(kept, axis=0)) > _HUGE * np.ptp(kept, axis=0)).any(axis=1)
     if (is_outlier & ~is_huge).any() and (targets := asinh_targets(kept)):
         is_outlier &= is_huge | ~are_ordinary(Transforms(targets=targets)(sample), tune)
-    return found._replace(is_outlier=is_outlier), start
+    return is_outlier, tails, start
 
 
-class _Look(NamedTuple):
-    """The `training` rows without outliers, and the `limits` of their errors, as in `Findings`.
-    The `core` is the sample within those, and `plain` is its pilot."""
+class _Survey(NamedTuple):
+    """The `training` rows without outliers, their heavy `tails`, and the inputs of the rows that
+    those call `real`. The `core` is the sample without its tails, and `plain` is its pilot."""
 
     training: Training
-    limits: Array
+    tails: Tails | None
+    real: Array
     core: Sample
     plain: Candidate
 
     def band(self, rng: np.random.Generator) -> tuple[Band, Array]:
-        """And the distance from its middle of each row in memory."""
+        """A band of no width about the pilot, and the distance from it of each row in memory."""
         band = Band.of(self.plain.transforms, self.plain.process, self.core, rng)
         return band, band.distances(self.training.reader(self.training.drawn))
 
 
-def _look(training: Training, plan: Plan, rng: np.random.Generator) -> _Look:
-    fold = plan.priors.symmetry.fold_sample
-    found, start = Findings.none(training.sample.values.Y), None
+def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey:
+    fold, (point, Y, _) = plan.priors.symmetry.fold_sample, training.sample.values
+    is_outlier, tails, start = np.zeros(len(Y), bool), None, None
     if "robust" in plan.steps:
-        found, start = _outliers(plan, fold(training.sample), rng)
+        is_outlier, tails, start = _outliers(plan, fold(training.sample), rng)
 
     def without(mask: Array) -> Training:
         numbers = training.drawn.numbers[mask[training.places]]
         return training.holding(training.drawn, numbers) if len(numbers) else training
 
-    kept = without(found.is_outlier)
-    core = without(found.is_outlier | found.is_in_tail) if found.is_in_tail.any() else kept
+    kept = without(is_outlier)
+    core = without(is_outlier | tails.is_beyond) if tails else kept
+    real = training.sample.X[point[tails.is_real if tails else slice(0)]]
     plain = pilot(plan, fold(core.sample), rng, None if len(core.sample.slopes.Y) else start)
-    return _Look(kept, found.limits, core.sample, plain)
+    return _Survey(kept, tails, real, core.sample, plain)
 
 
 def _outside(band: Band, reader: Reader, drawn: Drawn) -> Drawn:
@@ -88,11 +96,11 @@ def _outside(band: Band, reader: Reader, drawn: Drawn) -> Drawn:
     return drawn.take(np.flatnonzero(~is_inside))
 
 
-def _surprises(look: _Look, rng: np.random.Generator, verbose: bool) -> Drawn:
+def _surprises(survey: _Survey, rng: np.random.Generator, verbose: bool) -> Drawn:
     """The rows outside the sample that are further from a quick model than any row in it."""
-    rows, (band, distances) = look.training.rows, look.band(rng)
-    limits = _MARGIN * distances.max(axis=0) + 1e-9 * look.plain.process.space.units
-    screen = partial(_outside, replace(band, limits=limits), look.training.reader)
+    rows, (band, distances) = survey.training.rows, survey.band(rng)
+    limits = _MARGIN * distances.max(axis=0) + 1e-9 * survey.plain.process.space.units
+    screen = partial(_outside, replace(band, limits=limits), survey.training.reader)
     with progress(verbose, "checking", "block", rows.blocks) as tick:
         return rows.reduce(screen, Drawn.joined, tick)
 
@@ -109,33 +117,34 @@ def _like_the_dropped(rest: Drawn, added: Drawn, training: Training) -> Array:
     return rest.numbers[np.isin(like, training.rows.dropped)]
 
 
-def _with_surprises(look: _Look, plan: Plan, rng: np.random.Generator) -> _Look:
+def _with_surprises(survey: _Survey, plan: Plan, rng: np.random.Generator) -> _Survey:
     """Rows outside the sample are screened. Those that surprise join it, to be learnt or
     dropped."""
-    drawn, found = look.training.drawn, _surprises(look, rng, plan.verbose)
+    drawn, found = survey.training.drawn, _surprises(survey, rng, plan.verbose)
     if not len(found.X):
-        return look
+        return survey
     # Those with inputs that the sample never had come first: they are the likeliest to be real.
     is_new = ((drawn.X.min(axis=0) > found.X) | (drawn.X.max(axis=0) < found.X)).any(axis=1)
     order, room = np.argsort(rng.random(len(is_new)) - is_new), int(_SHARE_ADDED * len(drawn.X))
     added, rest = found.take(order[:room]), found.take(order[room:])
-    look = _look(look.training.holding(drawn.joined(added), found.numbers[:0]), plan, rng)
+    survey = _survey(survey.training.holding(drawn.joined(added), found.numbers[:0]), plan, rng)
     if not len(rest.X):
-        return look
-    dropped = _like_the_dropped(rest, added, look.training)
-    return look._replace(training=look.training.holding(look.training.drawn, dropped))
+        return survey
+    dropped = _like_the_dropped(rest, added, survey.training)
+    return survey._replace(training=survey.training.holding(survey.training.drawn, dropped))
 
 
 def surveyed(
     training: Training, plan: Plan, rng: np.random.Generator
 ) -> tuple[Training, Candidate]:
     """The training rows without their outliers and with heavy tails winsorised, and their pilot."""
-    look = _look(training, plan, rng)
+    survey = _survey(training, plan, rng)
     if not training.is_whole and (plan.spread is None or "robust" in plan.steps):
-        look = _with_surprises(look, plan, rng)
-    if np.isinf(look.limits).all():
-        return look.training, look.plain
-    band, distances = look.band(rng)
-    limits = np.maximum(look.limits, FAR * np.median(distances, axis=0))  # the band may be coarser
-    training = look.training.winsorized(replace(band, limits=limits))
+        survey = _with_surprises(survey, plan, rng)
+    if (tails := survey.tails) is None:
+        return survey.training, survey.plain
+    band, distances = survey.band(rng)
+    # The band's model has fewer rows than the held-out errors had, so it may be coarser.
+    band = replace(band, limits=np.maximum(tails.limits, FAR * np.median(distances, axis=0)))
+    training = survey.training.winsorized(band.widened_around(survey.real, tails.wide_limits))
     return training, pilot(plan, plan.priors.symmetry.fold_sample(training.sample), rng)

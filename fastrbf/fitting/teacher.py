@@ -17,7 +17,7 @@ from ..data.neighbors import covering, drawn_by_importance
 from ..data.sample import Sample
 from ..data.scales import limited, reciprocals
 from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, streamed_posterior
-from ..gp.process import Process
+from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
 from .calibration import precisions
@@ -84,7 +84,9 @@ class Teacher:
         process, signal = self.posterior.process, float(np.square(1 - self.noise_share).mean())
         standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
         rows = len(self.sample) + len(self.sample.slopes.Y)
-        bending = signal * process.trend / (1 + process.trend) * (process.space.widths - 1) / rows
+        bending = (
+            signal * process.trend / (1 + process.trend) * (process.space.width_count - 1) / rows
+        )
         doubt = standard_errors * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
@@ -241,9 +243,8 @@ class TeacherFactory:
             return self.teacher(candidate, self.pool(process, sample, limit), source)
         pool = self.pool(process, sample, max(_POOLS))
         has_every_point = len(pool) < max(_POOLS)
-        for size, allowed in (
-            {len(pool): max(_POOLS.values())} if has_every_point else _POOLS
-        ).items():
+        pools = {len(pool): max(_POOLS.values())} if has_every_point else _POOLS
+        for size, allowed in pools.items():
             with blas_threads(cpu_quota()):
                 left = power(process, pool[:size], sample.X[self.judged[::8]])
             if left <= allowed * process.noise * size / training.count:
@@ -258,7 +259,8 @@ class TeacherFactory:
         cv, space = self.found.cv, like.process.space
         start, sample = replace(cv.first_guess(space), kernel=None), cv.sample
         # Its widths only say where its error bars grow, which should be past the ends of the data.
-        ranges = np.ptp(like.transforms.points(sample.X), axis=0) * reciprocals(space.scales)
+        ranges = np.ptp(like.transforms.points(sample.X), axis=0)
+        ranges = largest_of_tied(ranges, space.ties) * reciprocals(space.scales)
         start = replace(start, spread=start.spread * np.maximum(ranges / _USUAL_RANGE, 1.0))
         few = replace(cv, blocks=[sample.some(PILOT, self.rng)])
         # What nearly equal inputs differ by lies beyond a plateau, where there is hardly a ridge.

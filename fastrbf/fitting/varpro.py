@@ -79,15 +79,15 @@ class Approximation:
         scales = scale_of(np.exp(layout.log_widths))
         return MovingNodes(Centers(layout.centers, scales, self.kernel), self.signs)
 
-    def _room(self, count: int, rest: Array, dtype: type = np.float64) -> Array:
-        """For so many nodes at each row, followed by the columns `rest`."""
-        room: Array = np.empty((len(rest), count + rest.shape[1]), dtype)
-        room[:, count:] = rest
-        return room
+    def _with_columns(self, count: int, rest: Array, dtype: type = np.float64) -> Array:
+        """So many empty columns, followed by the columns `rest`."""
+        table: Array = np.empty((len(rest), count + rest.shape[1]), dtype)
+        table[:, count:] = rest
+        return table
 
     def design(self, nodes: MovingNodes, rows: slice) -> Array:
         """(rows, terms), with the nodes first."""
-        P = self._room(len(nodes), self.affine[rows])
+        P = self._with_columns(len(nodes), self.affine[rows])
         nodes.fill(self.images[rows], self.roots[rows], P)
         return P
 
@@ -99,7 +99,7 @@ class Approximation:
         """
         rounding = np.finfo(np.float32).eps * np.square(self.roots).mean() * len(self.signs) ** 2
         dtype = np.float32 if self.kernel.definite and self.ridge > rounding else np.float64
-        return self._room(count, np.hstack([self.affine, self.targets]), dtype)
+        return self._with_columns(count, np.hstack([self.affine, self.targets]), dtype)
 
     def gradient(self, layout: Layout, table: Array) -> tuple[Solution, Array]:
         """The best weights, and the gradient (2, nodes, axes) of the penalised error by the layout.

@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from .._runtime.types import Array
 from ..data.sample import Values
 from ..data.scales import deviations, limited
 from ..gp.system import HeldOut
 from ..network.maps import OutputMap
-from .probabilities import Softmax, as_logits, fitted_softmax
+from .probabilities import Labels, Softmax, as_logits, fitted_softmax
 
 MOST_DOUBT = 0.3  # nats: the benefit of the doubt never costs more than a third in the error
 _ROUNDING = 1e-18  # of the variance; smaller errors count as equal
@@ -39,6 +38,9 @@ class Score(NamedTuple):
 
     loss: float
     influences: Array
+
+    def averaged_with(self, other: "Score") -> "Score":
+        return Score((self.loss + other.loss) / 2, (self.influences + other.influences) / 2)
 
     def standard_error(self, other: "Score") -> float:
         """Of the difference between the two losses, which are on the same values."""
@@ -67,15 +69,8 @@ class Yardstick:
         return self.votes / float(self.votes.sum())
 
     @cached_property
-    def _dilution(self) -> float:
-        """The entropy of the weighted labels, over that of the rows as they came. Weights that
-        favour one class shrink every loss by so much, though the labels tell no less."""
-        is_own = self.values.Y @ as_logits(self.values.Y) > 0
-        weighted, plain = (
-            stats.entropy(votes @ is_own) + 1e-12
-            for votes in (self.shares, self.factors * np.ones(len(is_own)))
-        )
-        return min(float(weighted / plain), 1.0)
+    def _labels(self) -> Labels:
+        return Labels.of(self.values.Y, self.votes, self.factors * np.ones(len(self.votes)))
 
     def __call__(self, predictions: Array) -> Score:
         """For classes the loss is the log loss. Otherwise it is the log of the root mean squared
@@ -85,8 +80,8 @@ class Yardstick:
             return Score(np.inf, 0 * shares)
         if self.is_for_classes:
             softmax, is_own = self.softmax(predictions), Y @ as_logits(Y) > 0
-            loss = softmax.loss / self._dilution
-            parts = -shares * softmax.log_probabilities(predictions)[is_own] / self._dilution
+            loss = softmax.loss / self._labels.dilution
+            parts = -shares * softmax.log_probabilities(predictions)[is_own] / self._labels.dilution
         else:
             squares = self._squares(predictions)
             unexplained = squares.sum(axis=0) + _ROUNDING
@@ -95,9 +90,7 @@ class Yardstick:
         return Score(loss, parts - shares * parts.sum())
 
     def softmax(self, predictions: Array) -> Softmax:
-        factors = self.factors * np.ones(len(predictions))
-        count = factors.sum() / factors.min() / self._dilution
-        return fitted_softmax(self.values.Y, predictions, self.votes, count, self.has_offsets)
+        return fitted_softmax(self._labels, predictions, self.has_offsets)
 
     def _squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².

@@ -41,7 +41,7 @@ def _derivatives(system: System, signal: float) -> tuple[Array, Array]:
     which ∂C is C itself.
     """
     process, seen, outputs = system.process, system.seen, len(system.weights)
-    A, Y, root = system.weights, seen.Y.T, system.inverse_root()
+    A, Y, root = system.weights, seen.Y.T, system.inverse_root
     W = sensitivity(root, A, signal)
     traces = np.zeros(len(process.spread) + 4)
     traces[0] = A.size - np.vdot(A, Y) / signal

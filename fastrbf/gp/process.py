@@ -24,6 +24,13 @@ from ..data.scales import input_scales
 from ..priors.symmetry import Symmetry
 
 
+def largest_of_tied(sizes: Array, ties: Array) -> Array:
+    """For each axis, the largest of the `sizes` of those that have its number in `ties`."""
+    largest = np.zeros(len(sizes))
+    np.maximum.at(largest, ties, sizes)
+    return largest[ties]
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """Where a process lives, and the sizes of things there.
@@ -61,14 +68,13 @@ class Space:
         scales = np.where(scales > 0, scales, np.abs(slopes.directions).max(axis=0, initial=0))
         if len(sample) == 1:  # nothing gives a scale, but the error bars need one
             scales = np.where(scales > 0, scales, np.maximum(np.abs(sample.X[0]), 1.0))
-        largest = np.zeros(len(scales))
-        np.maximum.at(largest, ties, scales)
+        scales = largest_of_tied(scales, ties)
         level = sample.level * has_constant
         units = np.hypot(sample.deviations, sample.level - level)
         units = np.where(units > 0, units, np.abs(slopes.Y).max(axis=0, initial=0))
         outputs = np.flatnonzero(units)
         units = np.where(units > 0, units, np.abs(level) + (level == 0))
-        return cls(symmetry, has_constant, middle, largest[ties], ties, level, units, outputs)
+        return cls(symmetry, has_constant, middle, scales, ties, level, units, outputs)
 
     @cached_property
     def varying(self) -> Array:
@@ -76,8 +82,8 @@ class Space:
         return np.flatnonzero(self.scales)
 
     @property
-    def widths(self) -> int:
-        """How many different ones those axes can have."""
+    def width_count(self) -> int:
+        """How many different widths those axes can have."""
         return len(set(self.ties[self.varying]))
 
     def standardized(self, offsets: Array) -> Array:

@@ -3,6 +3,7 @@ posterior are made from."""
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,7 @@ class System:
         found = factorized(C, self.T, seen.noise(process), jitter, seen.Y.T)
         self.factor, (self.logdet, self.weights, self.noise) = C, found
 
+    @cached_property
     def inverse_root(self) -> Array:
         """The lower triangle M, for which `C⁻¹ = MᵀM`. It uses up the factor."""
         root = inverse_root(self.factor)
@@ -110,7 +112,7 @@ class System:
         The errors of the observations b are `((C⁻¹)_bb)⁻¹ (C⁻¹y)_b` (Rasmussen and Williams,
         eq. 5.12). This uses up the factor.
         """
-        root, points = self.inverse_root(), self.seen.points
+        root, points = self.inverse_root, self.seen.points
         variances = 1 / np.einsum("ij,ij->j", root[:, :points], root[:, :points])
         errors = self.weights.T[:points] * variances[:, None]
         for own in groups:
@@ -118,6 +120,18 @@ class System:
             row = row @ row[0]
             errors[own[0]], variances[own[0]] = self.weights[:, own] @ row, row[0]
         return errors * self.process.space.units, variances
+
+    def leave_sites_out(self, sites: Array) -> Array:
+        """The error (points, outputs) of each point's mean, when all the observations that have its
+        number in `sites` are left out. The formula is that of `leave_points_out`."""
+        root, errors = self.inverse_root, np.empty(self.weights.T.shape)
+        counts = np.bincount(sites)[sites]
+        for count in np.unique(counts):  # sites of one size are solved together
+            members = np.flatnonzero(counts == count)
+            own = members[np.argsort(sites[members], kind="stable")].reshape(-1, count)
+            inverse = np.linalg.inv(np.linalg.qr(root.T[own].mT, mode="r"))
+            errors[own] = inverse @ (inverse.mT @ self.weights.T[own])
+        return errors[: self.seen.points] * self.process.space.units
 
     def leave_one_out(self, sample: Sample) -> HeldOut:
         """For the values of the `sample` that was observed. A point's slopes leave with its

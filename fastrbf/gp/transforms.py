@@ -82,7 +82,7 @@ def _moments(A: Array) -> tuple[Array, Array]:
 def _normalizing_asinh(A: Array, below_least: float) -> tuple[Array, Array]:
     """For each column, the anchor and the scale with which `asinh((x − anchor) / scale)` is most
     nearly normal. The scale is infinite unless the column is skewed or heavy-tailed. For a
-    logarithm, it is the least value over `below_least`."""
+    logarithm, it is the least value divided by `below_least`."""
     ordered, sizes = np.sort(A, axis=0), deviations(A)
     middle, tenth = np.median(A, axis=0), len(A) // 10
     anchors, bends = middle.copy(), np.full(len(sizes), np.inf)

@@ -30,7 +30,7 @@ class ErrorBars:
     variance up to the targets' own away from the data. `profile` is how the errors vary beyond all
     that, and `usual_weight` how the rows' weights do.
 
-    The output map's slope brings that to the user's units. As `beyond` rises, the last term's slope
+    The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
     The last six fields are (outputs,).
     """
@@ -80,6 +80,6 @@ class ErrorBars:
             variance = self.scale * self.profile(*place) * (variance + power[:, None])
             beyond = np.maximum(power - self.usual_power, 0) / (1 - self.usual_power)
             rises = np.maximum(self.far_slope / slopes[rows], 1.0) ** beyond[:, None]
-            far = np.square(beyond[:, None] * rises) * self.far
-            out[rows] = np.sqrt(variance + far) * self.unit * slopes[rows]
+            variance += np.outer(beyond**2, self.far)
+            out[rows] = np.sqrt(variance) * self.unit * slopes[rows] * rises
         return out

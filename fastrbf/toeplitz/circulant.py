@@ -30,19 +30,20 @@ def by_gradients(matrix: UnitToeplitz, b: Array) -> Array | None:
         return None
     single, spectrum = double.in_single_precision(), exact.astype(np.float32)
     inverse = 1 / spectrum
-    x, unit, goal = np.zeros(n), peak, 0.0
+    x, unit, goal, first = np.zeros(n), peak, 0.0, 0
     residual, change = (b / unit).astype(np.float32), np.zeros(n, np.float32)
     directions, images = np.empty((2, _MOST_STEPS, n), np.float32)
     for step in range(_MOST_STEPS):
         rough = single.convolved(inverse, residual)
-        rough -= images[:step] @ rough @ directions[:step]
+        rough -= images[first:step] @ rough @ directions[first:step]
         image = single.convolved(spectrum, rough)
         size = (rough @ image) ** -0.5
         np.multiply(rough, size, out=directions[step])
         np.multiply(image, size, out=images[step])
-        lengths = directions[: step + 1] @ residual
-        change += lengths @ directions[: step + 1]
-        residual -= lengths @ images[: step + 1]
+        kept = slice(first, step + 1)
+        lengths = directions[kept] @ residual
+        change += lengths @ directions[kept]
+        residual -= lengths @ images[kept]
         left = float(np.abs(residual).max())
         if step == _MOST_STEPS // 3 and left * unit > _ON_TIME * peak:
             break
@@ -54,4 +55,7 @@ def by_gradients(matrix: UnitToeplitz, b: Array) -> Array | None:
             if unit <= goal:
                 return x
             residual, change[:] = (true / unit).astype(np.float32), 0.0
+            first = (
+                step + 1
+            )  # the new residual may lie among the old directions, and leave no new one
     return None

@@ -43,6 +43,11 @@ _QUICK_WORK = 1e8  # rotated entries that the extended route takes a tenth of a 
 Factor: TypeAlias = Banded | Inverse
 
 
+def _are_ordinary(sizes: Array) -> bool:
+    """Whether their squares and ratios are far from overflow and underflow."""
+    return bool(((sizes == 0) | ((sizes > 1e-100) & (sizes < 1e100))).all())
+
+
 class Toeplitz(LinearOperator):
     """The positive-definite Toeplitz matrix with first column `c`, symmetric or Hermitian.
 
@@ -132,9 +137,21 @@ class Toeplitz(LinearOperator):
         sizes = peaks(B)
         if not np.isfinite(sizes).all():
             require_finite(B.T, "b")
-        if ((sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
-            units = np.where(sizes > 0, sizes, 1.0)[:, None]
-            return self._solve_rows(B / units, method) * units
+        unit = self._matrix.unit
+        if _are_ordinary(np.append(sizes, unit)):
+            X = self._solve_unit(B, sizes, method)
+            return X if unit == 1 else np.divide(X, unit, out=X)
+        units = np.where(sizes > 0, sizes, 1.0)
+        X = self._solve_unit(B / units[:, None], sizes / units, method)
+        with np.errstate(over="ignore", invalid="ignore"):
+            X *= (sizes / unit)[:, None]
+        found = peaks(X)[sizes > 0]
+        if not ((found >= np.finfo(float).tiny) & (found < np.inf)).all():
+            raise LinAlgError("The solution is beyond the range of doubles. Rescale `c` or `b`.")
+        return X
+
+    def _solve_unit(self, B: Array, sizes: Array, method: str) -> Array:
+        """For the matrix with a unit diagonal. `sizes` is `peaks(B)`."""
         routes, failures = [method], []
         if method == "auto":  # the fast routes are only weakly stable, so they have no last word
             affordable = len(self._c) * self._matrix.band <= _LARGEST_FALLBACK
@@ -165,15 +182,13 @@ class Toeplitz(LinearOperator):
             X = np.empty(B.shape, self.dtype)
             for first in range(0, len(B), step):
                 X[first : first + step] = self._solve_rows(B[first : first + step], method)
-        if self._matrix.unit != 1:
-            X /= self._matrix.unit
         return X.T.reshape(given.shape)
 
     def _solve_once(self, b: ArrayLike, method: str) -> Array:
         """`solve`, where no later call would gain from a factorisation."""
         matrix, given = self._matrix, numeric(b, "b", allow_complex=True)
         is_long = matrix.n >= _SUPERFAST_FROM and matrix.band > _NARROW_BAND
-        is_real = matrix.is_real and given.dtype.kind != "c" and self._c[0] > 0
+        is_real = matrix.is_real and given.dtype.kind != "c" and 1e-100 < self._c[0] < 1e100
         may_iterate = method == "auto" and is_long and is_real and given.shape == (matrix.n,)
         if may_iterate and (x := by_gradients(matrix, doubles(given))) is not None:
             return x / matrix.unit

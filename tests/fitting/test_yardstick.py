@@ -9,7 +9,7 @@ from fastrbf import RBFRegressor
 from fastrbf.data.sample import Values
 from fastrbf.fitting import rivals
 from fastrbf.fitting.candidates import Candidate, Scored
-from fastrbf.fitting.probabilities import fitted_softmax
+from fastrbf.fitting.probabilities import Labels, fitted_softmax
 from fastrbf.fitting.yardstick import Score, Yardstick
 from fastrbf.gp.transforms import Transforms
 from fastrbf.network.maps import OutputMap
@@ -31,9 +31,8 @@ def test_the_score_is_the_weighted_r2_in_any_units(rng):
 def test_calibration_is_logistic_regression_on_the_scores(rng):
     scores, weights = rng.normal(size=(4000, 1)), rng.uniform(1, 3, 4000)
     labels = rng.random(4000) < 1 / (1 + np.exp(1 - 2 * scores[:, 0]))
-    loss, sharpness, _, offsets = fitted_softmax(
-        2.0 * labels[:, None] - 1, scores, weights, 4000, True
-    )
+    smoothed = Labels.of(2.0 * labels[:, None] - 1, weights, np.ones(4000))
+    loss, sharpness, _, offsets = fitted_softmax(smoothed, scores, True)
     peer = LogisticRegression(C=1e9).fit(scores, labels, weights)
     expected = peer.coef_.item(), peer.intercept_.item()
     assert (sharpness, sharpness * offsets.item()) == pytest.approx(expected, rel=0.01)
