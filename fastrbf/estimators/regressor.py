@@ -27,7 +27,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     spread : "auto", float or (inputs,) array
         σ in `exp(-r² / (2σ²))`, in the units of the inputs. "auto" learns one for each input.
     kernel : str
-        Any kernel of `basis_matrix`. "auto" picks the Gaussian, Matérn 5/2 or Matérn 3/2.
+        Any kernel of `basis_matrix`. "auto" picks the Gaussian or a Matérn kernel.
     noise : "auto" or float
         The targets' standard deviation, if it is known. 0 passes through them. "auto" recognises
         noise-free data too.

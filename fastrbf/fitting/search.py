@@ -19,6 +19,7 @@ from .rivals import best_process
 
 _FEW, PILOT = 150, 400  # points on which the starts compete, and on which the best is tuned
 _ORDINARY = 5.0  # times the mean squared error; favouring smaller ones would only favour noise
+_NOTABLE = 3.0  # an importance that two neighbours hardly ever have under normal noise
 _NEIGHBORS = 3  # among which a point at the edge of a region has one inside it
 _OVERVIEW = 2000  # points
 _MOST_BLOCKS = 10  # of neighbours
@@ -115,7 +116,8 @@ def _blocks(
     order = drawn_order(np.array([importance[points].mean() for points in blocks]), rng)
     scattered = [sample.some(BLOCK, rng)]
     rarity = np.square(standardized(sample.X)) @ rare_flags(sample.X)
-    if len(blocks) > _MOST_BLOCKS or rarity.any():  # the few rows of a kind must meet in some block
+    # The few rows of a kind must meet in some block, and a large sample can afford one more.
+    if (importance + rarity).max() > _NOTABLE or len(blocks) > _MOST_BLOCKS:
         scattered.append(np.sort(drawn_order(importance + rarity, rng)[:BLOCK]))
     chosen = [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
     return [_with_company(points, sample.X) for points in chosen]
@@ -134,9 +136,10 @@ class Search(NamedTuple):
 def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
     """From the `plain` pilot of a `sample`."""
     sample, importance = plan.priors.symmetry.fold_sample(sample), np.ones(len(sample))
-    if len(sample) > _MOST_BLOCKS * BLOCK and "tune widths" in plan.steps:
-        # A small region that differs from the rest must be among the points that are tuned on.
+    if is_tuned := len(sample) > PILOT and "tune widths" in plan.steps:
         importance = _importance(plain, sample)
+    # A small region must be among the points that are tuned on. A large sample earns a second try.
+    if is_tuned and (importance.max() > _NOTABLE or len(sample) > _MOST_BLOCKS * BLOCK):
         plain = pilot(plan, sample, rng, None, importance)
     cv = CrossValidation(
         plan, sample, overview(sample, rng), _blocks(plain, sample, importance, rng)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from fastrbf import RBFRegressor
 from fastrbf.data.sample import Sample
 from fastrbf.fitting.band import Band
-from fastrbf.fitting.outliers import Scale, _winsorizing_limits
+from fastrbf.fitting.outliers import Findings
+from fastrbf.fitting.tails import heavy_tails
 from fastrbf.gp.transforms import Transforms
 from tests.reference import rmse
 
@@ -35,19 +36,69 @@ def test_rows_outside_the_sample_are_winsorised_too(rng):
     assert rmse(model.predict(X), wave(X)) < 0.01 and model.choices_["robust"]
 
 
+def tails_of(X, errors, weights=1.0):
+    """For a process that is equally sure of every row, but for its weight."""
+    weights, errors = weights * np.ones(len(X)), errors[:, None]
+    sizes = np.abs(errors[:, 0]) * np.sqrt(weights)
+    found = Findings(np.zeros(len(X), bool), errors, sizes / np.median(sizes))
+    return heavy_tails(Sample.of(X, errors, weights, np.arange(len(X))), found)
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_the_limit_is_twelve_median_errors_unless_a_region_is_further(seed):
+def test_the_limit_is_twelve_median_errors_and_wider_in_a_region(seed):
     rng = np.random.default_rng(seed)
-    X, errors = rng.random((3000, 2)), rng.standard_cauchy((3000, 1))
+    X, errors = rng.random((3000, 2)), rng.standard_cauchy(3000)
+    weights = rng.choice([1e-4, 1.0], 3000)
+    assert tails_of(X, errors / np.sqrt(weights), weights).limits == pytest.approx(12, rel=0.1)
 
-    def limit():
-        scale = Scale(np.zeros(1), 0.15)
-        return _winsorizing_limits(X, errors, errors, scale.scores(errors), scale)[0]
+    region = np.linalg.norm(X - 0.5, axis=1) < 0.05
+    errors[region] = rng.uniform(40, 50, region.sum())
+    tails = tails_of(X, errors)
+    band = Band(Transforms(), None, tails.limits).widened_around(
+        X[tails.is_real], tails.wide_limits
+    )
+    limits = band._limits_at(X)
+    assert np.median(limits[region]) > 50 and np.median(limits) < 14
 
-    assert limit() == pytest.approx(12, rel=0.1)
-    region = np.linalg.norm(X - 0.5, axis=1) < 0.04
-    errors[region] = rng.uniform(40, 50, (region.sum(), 1))
-    assert limit() > 50
+
+@pytest.mark.parametrize("seed", range(4))
+def test_errors_that_gain_little_or_would_be_biased_or_are_uneven_have_no_tails(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((3000, 2))
+    claims = (rng.random(3000) < 0.01) * rng.uniform(100, 300, 3000)
+    assert tails_of(X, rng.standard_t(4, 3000)) is None
+    assert tails_of(X, rng.standard_t(2, 3000) + claims) is None
+    assert tails_of(X, np.exp(8 * X[:, 0]) * rng.normal(size=3000)) is None
+
+
+@pytest.mark.slow
+def test_a_small_peak_among_heavy_tails_keeps_its_height():
+    heights = []
+    for rng in map(np.random.default_rng, range(3)):
+        X = rng.uniform(-1, 1, (20_000, 2))
+        truth = wave(X) + 5 * np.exp(-np.square(X).sum(axis=1) / 0.06**2)
+        model = RBFRegressor().fit(X, truth + 0.1 * rng.standard_t(1.5, len(X)))
+        heights.append(model.predict([[0, 0]])[0])
+    assert np.median(heights) > 4
+
+
+@pytest.mark.parametrize(("levels", "rows"), [(2, 400), (5, 5000)])
+@pytest.mark.parametrize("noise", ["Cauchy", "shifted"])
+def test_repeated_readings_on_a_small_grid(levels, rows, noise, rng):
+    X = rng.integers(0, levels, (rows, 2)) / (levels - 1)
+    errors = 0.1 * rng.standard_cauchy(rows)
+    if noise == "shifted":
+        errors = 0.1 * rng.normal(size=rows) - 999 * (rng.random(rows) < 0.03)
+    truth = wave(X) + X[:, 1]
+    assert rmse(RBFRegressor().fit(X, truth + errors).predict(X), truth) < 0.06
+
+
+@pytest.mark.slow
+def test_each_of_many_outputs_has_a_band_of_its_own(rng):
+    X = rng.uniform(-1, 1, (600, 2))
+    truth = wave(X)[:, None] + np.arange(18) * X[:, 1:]
+    model = RBFRegressor().fit(X, truth + 0.1 * rng.standard_cauchy(truth.shape))
+    assert np.median(np.std(model.predict(X) - truth, axis=0)) < 0.1
 
 
 NOT_HEAVY_ON_BOTH_SIDES = {
@@ -78,3 +129,5 @@ def test_a_band_is_wider_for_light_rows_and_leaves_an_unlimited_output():
     rows = Sample.of(X, Y, np.array([2, 200, 2, 0.5]), np.arange(4))
     band = Band(Transforms(), lambda X: X * [1, 1], np.array([1.0, np.inf]))
     assert_allclose(band.winsorized(rows, 2.0).values.Y, [[0.5, 9], [2, 9], [1, 9], [5, 9]])
+    boxed = band.widened_around(X[1:2], np.array([4.0, 0.0]))
+    assert_allclose(boxed.winsorized(rows, 2.0).values.Y, [[0.5, 9], [5, 9], [1, 9], [5, 9]])

@@ -7,13 +7,15 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
+from sklearn.neighbors import KNeighborsRegressor
 
-from fastrbf import RBFClassifier, RBFRegressor
+from fastrbf import RBFClassifier, RBFRegressor, Symmetry
 from fastrbf.data.copies import with_copies_equal
 from fastrbf.data.rows import Drawn
-from fastrbf.fitting import teacher
+from fastrbf.fitting import student, teacher
 from fastrbf.fitting.compression import Match
 from fastrbf.fitting.logistic import penalized_weights
+from fastrbf.fitting.yardstick import Score
 from tests.reference import rmse
 
 
@@ -203,6 +205,15 @@ def test_a_steep_decay_goes_on_past_the_data_and_is_in_doubt_far_away(rows, seed
     assert std[1] > 0.5 * y.std()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_far_bars_of_skewed_targets_are_small_in_no_direction(seed):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.uniform(-1, 1, (2, 500, 2))
+    y = np.exp(2 * X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(size=500))
+    Q *= 50 / np.abs(Q).max(axis=1, keepdims=True)
+    assert RBFRegressor().fit(X, y).predict(Q, return_std=True)[1].min() > 0.3 * y.std()
+
+
 def test_a_planes_bars_are_its_noise_as_far_as_skewed_inputs_reach(rng):
     X = rng.lognormal(size=(5000, 5))
     model = RBFRegressor().fit(X, X.sum(axis=1) + 0.1 * rng.normal(size=5000))
@@ -255,3 +266,76 @@ def test_the_price_of_nodes_never_excuses_more_than_three_percent_of_the_error(n
     noisy.posterior = SimpleNamespace(process=SimpleNamespace(space=SimpleNamespace(units=[1.0])))
     few, many = (Match(noisy, None, rows, None).tolerance(nodes) for rows in (300, 300_000))
     assert 100 * many < 5 * few and np.sqrt(1 + few) < 1.03
+
+
+@pytest.mark.parametrize(("inputs", "sites", "readings"), [(1, 30, 20), (2, 60, 5)])
+@pytest.mark.parametrize("jitter", [0, 1e-5])
+def test_sites_with_offsets_are_joined_as_well_as_by_neighbors(inputs, sites, readings, jitter):
+    ratios = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = np.repeat(rng.random((sites, inputs)), readings, axis=0)
+        X += jitter * rng.normal(size=X.shape)
+        Q = rng.uniform(X.min(axis=0), X.max(axis=0), (1000, inputs))
+        y = np.sin(6 * X[:, 0]) + 0.05 * rng.normal(size=len(X))
+        y += np.repeat(0.2 * rng.normal(size=sites), readings)
+        models = RBFRegressor(), KNeighborsRegressor(10)
+        ours, peer = (rmse(m.fit(X, y).predict(Q), np.sin(6 * Q[:, 0])) for m in models)
+        ratios.append(ours / peer)
+    assert np.median(ratios) < 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_the_survey_set_aside_keep_their_detail(seed):
+    X = np.random.default_rng(seed).uniform(-1, 1, (3000, 3))
+    truth = 10 * np.sin(60 * X[:, 0]) * (X[:, 0] > 0.8) + X[:, 1]
+    y = truth[:1000] + 0.05 * np.random.default_rng(seed).normal(size=1000)
+    assert rmse(RBFRegressor().fit(X[:1000], y).predict(X[1000:]), truth[1000:]) < 0.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_combination_of_flags_is_no_error(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.uniform(-1, 1, (1000, 3)), rng.random((1000, 4)) < 0.1])
+    y = wave(X) + 10 * (X[:, 3] * X[:, 4] - X[:, 5] * X[:, 6]) + 0.05 * rng.normal(size=1000)
+    model = RBFRegressor().fit(X, y)
+    assert (
+        X[model.outliers_, 3:].sum(axis=1) > 2
+    ).all()  # those are too few to bear each other out
+
+
+def test_a_very_heavy_rare_class_is_never_ruled_out():
+    for rng in map(np.random.default_rng, range(8)):
+        X = rng.normal(size=(20_000, 4))
+        y = 1.5 * X[:, 0] + X[:, 1] + rng.logistic(size=len(X)) > 3
+        weights = np.where(y, 1e4, 1.0)
+        chances = RBFClassifier().fit(X[:500], y[:500], weights[:500]).predict_proba(X)
+        constant = np.full(len(y), np.average(y, weights=weights))
+        ours, base = (log_loss(y, p, sample_weight=weights) for p in (chances, constant))
+        assert ours < 1.2 * base
+
+
+def test_a_linear_models_widths_have_its_symmetry(rng):
+    X = rng.lognormal(size=(300, 2))
+    model = RBFRegressor(symmetry=Symmetry.swap(2, 0, 1))
+    model.fit(X, X.sum(axis=1) + 0.1 * rng.normal(size=300))
+    assert model.choices_["model"] == "linear" and model.spread_[0] == model.spread_[1]
+
+
+def test_a_correction_on_every_row_is_undone_if_it_is_worse(monkeypatch, rng):
+    solve, calls = student.penalized_solution, []
+
+    def spoilt(*args):
+        calls.append(args)
+        return solve(*args)[0] + 0.1, None
+
+    monkeypatch.setattr(student, "penalized_solution", spoilt)
+    X = rng.uniform(-1, 1, (40_000, 2))
+    model = RBFRegressor(refine=True).fit(X, wave(X) + 0.1 * rng.normal(size=len(X)))
+    assert calls and rmse(model.predict(X), wave(X)) < 0.01
+
+
+def test_a_few_large_errors_cannot_make_a_plane_win_by_doubt_alone(monkeypatch, rng):
+    monkeypatch.setattr(Score, "standard_error", lambda *_: 100.0)
+    X = rng.uniform(-1, 1, (300, 2))
+    model = RBFRegressor().fit(X, wave(X) + 0.05 * rng.normal(size=300))
+    assert model.choices_["model"] == "process"

@@ -63,3 +63,24 @@ def test_bad_systems_are_refused_as_ever(n):
             solve_toeplitz(c, b)
         place[7] = before
     assert not solve_toeplitz(c, 0 * b).any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [3000, 4096, 65_536])
+@pytest.mark.parametrize("constant", [0.001, 0.01])
+def test_a_matrix_with_two_eigenvalues_leaves_no_new_direction(n, constant):
+    spike = np.eye(1, n)[0]
+    for b in spike, np.ones(n):
+        expected = b - constant * b.sum() / (1 + n * constant)
+        assert np.abs(solve_toeplitz(spike + constant, b) - expected).max() < 1e-10
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [40, 5000])
+def test_a_solution_beyond_the_range_of_doubles_is_refused(n, rng):
+    c, b = COLUMNS["power"](np.arange(float(n))), rng.normal(size=n)
+    for matrix, right in (1e-200, 1e160), (1e200, 1e-300), (1e-250, 1e90):
+        with pytest.raises(LinAlgError, match="beyond the range"):
+            solve_toeplitz(matrix * c, right * b)
+    found = solve_toeplitz(1e-200 * c, 1e-250 * np.column_stack([b, 0 * b]))
+    assert np.allclose(1e50 * found, np.column_stack([solve_toeplitz(c, b), 0 * b]), atol=1e-12)
