@@ -252,7 +252,7 @@ class Rival(NamedTuple):
 RIVALS = [
     Rival(with_slopes, "rivals", -1.0),
     Rival(with_even_noise, "even noise"),
-    Rival(with_usual_widths, "tune widths", -1.0),
+    Rival(with_usual_widths, "tune widths", -0.5),
     Rival(within_clusters, "tune widths", 1.0),
     Rival(with_offsets, "tune widths"),
     Rival(whitened, "warp inputs", 1.0),

@@ -26,10 +26,10 @@ from .select import LeastSquares
 from .teacher import Teacher
 from .terms import Terms, relative_units
 from .training import Training
-from .yardstick import Score
 
 # A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
 _MOST_LOSS = 0.25
+_UNSEEN = 0.01  # nats; a few thousand judged rows cannot tell a smaller loss from a gain
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
 
@@ -82,12 +82,9 @@ class Student:
         return self.teacher.transforms.back(self.judged.values.Y - self.errors)
 
     @cached_property
-    def score(self) -> Score:
-        return self.teacher.yardstick(self.predictions)
-
-    @property
     def risk(self) -> float:
-        return self.score.loss + self.teacher.optimism + self.teacher.margin
+        teacher = self.teacher
+        return teacher.yardstick(self.predictions).loss + teacher.optimism + teacher.margin
 
 
 def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
@@ -166,8 +163,7 @@ def _on_every_row(student: Student, training: Training, plan: Plan) -> Student:
     corrections, _ = penalized_solution(summary, np.diag(noise * terms.dictionary.sizes**2))
     terms = replace(terms, weights=terms.weights + (corrections * units).T)
     corrected = replace(student, terms=terms)
-    doubt = 3 * corrected.score.standard_error(student.score)
-    return corrected if corrected.risk < student.risk + doubt else student
+    return corrected if corrected.risk < student.risk + _UNSEEN else student
 
 
 def _compressed(match: Match, itself: Terms | None, training: Training, plan: Plan) -> Student:

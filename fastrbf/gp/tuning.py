@@ -23,6 +23,7 @@ _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
 _SCATTER = 0.8  # of the log widths about their mean
 _GAP = 50  # times the median gap: more than any among 1e15 uniform values
+_FAINT, _ROWS_FOR_FAINT = 5.0, 2000  # so many rows can show detail under so much more noise
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
 
 
@@ -181,6 +182,9 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
             spread = others.copy()
             spread[axes] = width * math.sqrt(len(axes)) * space.scales[axes]
             yield replace(noisy, spread=spread)
+            if len(axes) == 1 and len(Z) >= _ROWS_FOR_FAINT:
+                trend = _FAINT if process.trend else 0.0
+                yield replace(process, spread=spread, noise=_FAINT, trend=trend)
             width /= 4
     yield from cluster_starts(noisy, Z)
 

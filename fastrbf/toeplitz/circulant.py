@@ -55,7 +55,6 @@ def by_gradients(matrix: UnitToeplitz, b: Array) -> Array | None:
             if unit <= goal:
                 return x
             residual, change[:] = (true / unit).astype(np.float32), 0.0
-            first = (
-                step + 1
-            )  # the new residual may lie among the old directions, and leave no new one
+            # The new residual may lie among the old directions, and leave no new one.
+            first = step + 1
     return None

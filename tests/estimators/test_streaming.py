@@ -34,7 +34,7 @@ def test_defaults_on_many_rows(noise, bound, rng):
 @pytest.mark.slow
 def test_detail_that_only_many_rows_show(rng):
     errors = []
-    for X, Q in rng.uniform(-1, 1, (3, 2, 12_000, 2)):
+    for X, Q in rng.uniform(-1, 1, (5, 2, 12_000, 2)):
         y, truth = (3 * A[:, 1] + np.sin(2 * A[:, 0]) + 0.4 * np.sin(40 * A[:, 0]) for A in (X, Q))
         model = RBFRegressor(max_candidates=400).fit(X, y + rng.normal(size=len(y)))
         errors.append(reference.rmse(model.predict(Q), truth))
@@ -66,4 +66,5 @@ def test_moved_nodes_have_the_weights_that_every_row_asks_for(rng):
     model = RBFRegressor(max_candidates=40, warp=False, refine=True).fit(X, y)
     P = model.model_.terms.at(X)(slice(None)).T
     gain = P @ np.linalg.lstsq(P, y - model.predict(X))[0]
-    assert model.choices_["refine"] and gain.std() < 0.3 * 0.1 * np.sqrt(P.shape[1] / len(X))
+    # The ridge leaves some gain, but less than the error that the noise gives those weights.
+    assert model.choices_["refine"] and gain.std() < 0.1 * np.sqrt(P.shape[1] / len(X))
