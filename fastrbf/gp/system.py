@@ -3,7 +3,6 @@ posterior are made from."""
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,13 +77,15 @@ class System:
         self.process, self.seen, self.T = process, seen, seen.affine_terms(process)
         found = factorized(C, self.T, seen.noise(process), jitter, seen.Y.T)
         self.factor, (self.logdet, self.weights, self.noise) = C, found
+        self._inverse_root: Array | None = None
 
-    @cached_property
+    @property  # before Python 3.12, a `cached_property` would make all threads take turns here
     def inverse_root(self) -> Array:
         """The lower triangle M, for which `C⁻¹ = MᵀM`. It uses up the factor."""
-        root = inverse_root(self.factor)
-        del self.factor
-        return root
+        if self._inverse_root is None:
+            self._inverse_root = inverse_root(self.factor)
+            del self.factor
+        return self._inverse_root
 
     @classmethod
     def stable(

@@ -3,8 +3,8 @@
 The matrix is a corner of a circulant one. If that one's eigenvalues are positive, they prove that
 it is definite and bound its condition number. The same corner of its inverse is the preconditioner.
 The steps are in single precision, whose FFTs are twice as fast, and the residuals in double.
-Rounding would then bring back what earlier steps removed, so each step minimises over all their
-directions, which are kept conjugate (Notay 2000).
+Rounding would then bring back what earlier steps removed, so each step minimises over all the
+directions since the last true residual, and those are kept conjugate (Notay 2000).
 """
 
 import numpy as np
