@@ -27,7 +27,8 @@ from .yardstick import Score, Yardstick, optimism
 _WIDE = 30, 200
 _INTERPOLATED = 1e-4  # of the deviation: a row that is missed by less is passed through
 _READINGS = 2, 20  # guesses at how many a site has; the more, the further apart the sites are
-_MOST_SLOPES = 400  # in a block
+_MOST_SLOPES, _MOST_KNOWN = 400, 200  # in a block
+_KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
 
 
@@ -58,6 +59,18 @@ class Scored(NamedTuple):
     @property
     def risk(self) -> float:
         return self.score.loss + self.optimism
+
+
+def known_rows(plan: Plan, transforms: Transforms, like: Sample) -> Sample:
+    """The boundary's values as heavy rows, or no rows `like` those of a sample."""
+    known = plan.priors.known
+    X, Y = (
+        (like.X[:0], like.Y[:0])
+        if known is None
+        else (known.boundary.points, known.boundary.values)
+    )
+    weights = np.full(len(X), _KNOWN_WEIGHT / plan.priors.symmetry.order)
+    return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))
 
 
 def _interpolation_penalty(found: HeldOut, process: Process) -> float:
@@ -134,9 +147,20 @@ class CrossValidation:
         spread = process.spread * (plan.width_factor or 1.0)
         return replace(process, spread=spread if plan.spread is None else plan.spread)
 
+    def seen(self, transforms: Transforms, block: int) -> Sample:
+        """A block as a process sees it. The last has the boundary's values after its own."""
+        sample = transforms(self.samples[block])
+        if self.plan.priors.known is None or block < len(self.blocks) - 1:
+            return sample
+        known = known_rows(self.plan, transforms, self.sample)
+        return sample.joined(known.take(known.some(_MOST_KNOWN, np.random.default_rng(0))))
+
     def objective(self, candidate: Candidate) -> Objective:
         process, noise = candidate.process, self.plan.noise
-        blocks = [Block.of(candidate.transforms(sample), process.space) for sample in self.samples]
+        blocks = [
+            Block.of(self.seen(candidate.transforms, b), process.space)
+            for b in range(len(self.blocks))
+        ]
         objective = Objective(process, blocks, "tune widths" in self.plan.steps)
         if candidate.is_exact or noise == 0:
             return replace(objective, noises=(NO_NOISE, NO_NOISE))
@@ -174,15 +198,17 @@ class CrossValidation:
         transforms, process = candidate.transforms, candidate.process
 
         def held_out(block: int) -> tuple[Array, Array, Array]:
-            sample = transforms(self.samples[block])
-            point, Y, weights = sample.values
+            sample, count = self.seen(transforms, block), len(self.samples[block].values.Y)
+            point, Y, weights = sample.values.take(slice(count))
             system = System(process, Observations.of(sample, process.space))
             if system.logdet == np.inf:
                 return np.nan * Y, weights, np.nan * Y
-            own = system.leave_one_out(sample)
+            errors, eta = system.leave_one_out(sample)
+            own = HeldOut(errors[:count], eta[:count])
             if not self.sites:
                 return *own, own.errors
-            sites = np.append(self.sites[block], self.sites[block][sample.slopes.point])
+            sites = np.append(self.sites[block], np.arange(len(self.sites[block]), len(sample)))
+            sites = np.append(sites, sites[sample.slopes.point])
             return *own, Y - sample.Y[point] + system.leave_sites_out(sites)[point]
 
         parts = each(held_out, range(len(self.blocks)), len(self.blocks[0]) ** 3 / 50)

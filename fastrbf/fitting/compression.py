@@ -146,12 +146,12 @@ def _in_user_units(found: Selection, size: float) -> Selection:
 def _more_nodes(
     problem: Approximation, found: Solution, count: int, rng: np.random.Generator
 ) -> Layout:
-    """By forward selection, among nodes of random widths at points drawn where the residual is
-    large."""
+    """By forward selection, among nodes at points drawn where the residual is large. Each has the
+    shape of a random node that has already moved, and from a third to 1.6 times its size."""
     squares = np.square(found.residuals).sum(axis=1)
     pool = drawn_order(squares + 0.1 * squares.mean() + 1e-300, rng)[: max(4 * count, 64)]
-    Z = problem.images[:, 0]
-    layout = Layout(Z[pool], np.repeat(rng.uniform(-1.5, 0, (len(pool), 1)), Z.shape[1], axis=1))
+    Z, widths = problem.images[:, 0], rng.choice(found.layout.log_widths, len(pool))
+    layout = Layout(Z[pool], widths + rng.uniform(-1, 0.5, (len(pool), 1)))
 
     some = slice(None, None, 1 + len(Z) // ENOUGH_ROWS)
     old = problem.design(problem.nodes(found.layout), some)

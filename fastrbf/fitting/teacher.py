@@ -21,7 +21,7 @@ from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
 from .calibration import precisions
-from .candidates import Candidate
+from .candidates import Candidate, known_rows
 from .plan import Plan
 from .search import PILOT, Search, importance_of
 from .training import Training
@@ -35,7 +35,6 @@ _MOST_INTERPOLATED = 2**15  # the same where `noise` is 0, since only it passes 
 # of its power to that. A streamed row costs the square of the count, so a large pool may add more.
 _POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}
 _JUDGED = 2048  # points whose held-out errors are computed
-_KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
 _MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
@@ -168,17 +167,6 @@ class TeacherFactory:
         yardstick = Yardstick(values, plan.classes > 0, plan.has_offsets, factors[values.point])
         return cls(training, plan, found, judged, yardstick, rng)
 
-    def _known(self, transforms: Transforms) -> Sample:
-        """The boundary's values, as heavy rows."""
-        sample, known = self.training.sample, self.plan.priors.known
-        X, Y = (
-            (sample.X[:0], sample.Y[:0])
-            if known is None
-            else (known.boundary.points, known.boundary.values)
-        )
-        weights = np.full(len(X), _KNOWN_WEIGHT / self.plan.priors.symmetry.order)
-        return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))
-
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
         count = min(count, len(sample) + len(sample.slopes.Y))
         require_teacher_memory(self.training, count)
@@ -187,7 +175,10 @@ class TeacherFactory:
     def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:
         """Exact, or streamed from a `source` through nodes at the `pool`."""
         transforms, process = candidate.transforms, candidate.process
-        sample, known = transforms(self.training.sample), self._known(transforms)
+        sample, known = (
+            transforms(self.training.sample),
+            known_rows(self.plan, transforms, self.training.sample),
+        )
         is_large = len(pool) * len(sample) >= _THREADED**2
         with blas_threads(cpu_quota() if is_large else 1):
             if source is None:
