@@ -33,8 +33,7 @@ _SMALL_ALREADY = 24  # nodes; so few stay on their rows, as moving them would ga
 _CHOICES = 10  # candidates for each node, among which a search for the first few chooses
 _MOST_NODES = 256  # that move; a step's cost grows as their square
 _STEPS, _SIZED_STEPS = 15, 150  # in a round; and in the last, if the size is limited
-_PRICE = 0.25  # an eighth of Akaike's 2: a teacher's mean holds no noise for a term to fit
-_LEAST_PRICE = 1e-5  # so that a million rows do not buy every candidate
+_LEAST_PRICE = 1e-5  # of a node, so that a million rows do not buy every candidate
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
 _MOST_GAP = 0.06  # of the teacher's whole squared error, which is 3% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
@@ -90,11 +89,17 @@ class Match:
         process = self.teacher.posterior.process
         return process.spread / excess_width(process)
 
+    @property
+    def price(self) -> float:
+        """The share of that error that a node must save. It is half of Akaike's 2 / count, since a
+        teacher's mean holds little noise for a node to fit."""
+        return 1 / self.count
+
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
-        own error, or the price of those nodes if that is more. That is half of Akaike's, and it
-        grows from 100 nodes on, whose moves are slow."""
-        price = min(max(1, nodes / 100) * nodes / (self.count * len(self.units)), _MOST_GAP)
+        own error, or the price of those nodes if that is more. The price grows from 100 nodes on,
+        whose moves are slow."""
+        price = min(max(1, nodes / 100) * nodes * self.price / len(self.units), _MOST_GAP)
         return max(_FREE_GAP * float(self.teacher.usual_excess.sum()), price * self.error)
 
     def start(self, with_trend: bool) -> Array:
@@ -130,7 +135,7 @@ def selected(
     task = replace(task, problem=replace(task.problem, observations=len(target)))
     size = float(match.units.max())
     options = replace(options, beta=options.beta and options.beta / size / size)
-    rule = Compression(match.error, max(_PRICE / match.count, _LEAST_PRICE))
+    rule = Compression(match.error, max(match.price, _LEAST_PRICE))
     terms = task.selected(options, None if options.beta else rule, ridge, plan.device, plan.verbose)
     return replace(terms, search=terms.search and _in_user_units(terms.search, size))
 
