@@ -209,7 +209,7 @@ class CrossValidation:
                 return *own, own.errors
             sites = np.append(self.sites[block], np.arange(len(self.sites[block]), len(sample)))
             sites = np.append(sites, sites[sample.slopes.point])
-            return *own, Y - sample.Y[point] + system.leave_sites_out(sites)[point]
+            return *own, Y - sample.Y[point] + system.leave_out(sites)[0][point]
 
         parts = each(held_out, range(len(self.blocks)), len(self.blocks[0]) ** 3 / 50)
         errors, eta, between_sites = map(np.concatenate, zip(*parts, strict=True))

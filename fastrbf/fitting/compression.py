@@ -91,15 +91,15 @@ class Match:
 
     @property
     def price(self) -> float:
-        """The share of that error that a node must save. It is half of Akaike's 2 / count, since a
-        teacher's mean holds little noise for a node to fit."""
-        return 1 / self.count
+        """The share of that error that a selected node must save. It is a quarter of Akaike's
+        `2 / count`, since a teacher's mean holds little noise for a node to fit."""
+        return 0.5 / self.count
 
     def tolerance(self, nodes: int) -> float:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
-        own error, or the price of those nodes if that is more. The price grows from 100 nodes on,
-        whose moves are slow."""
-        price = min(max(1, nodes / 100) * nodes * self.price / len(self.units), _MOST_GAP)
+        own error, or the price of those nodes if that is more. Each costs twice as much as a
+        selected one, and more from 100 nodes on, whose moves are slow."""
+        price = min(max(2, nodes / 50) * nodes * self.price / len(self.units), _MOST_GAP)
         return max(_FREE_GAP * float(self.teacher.usual_excess.sum()), price * self.error)
 
     def start(self, with_trend: bool) -> Array:

@@ -2,7 +2,7 @@
 
 Each value gets a score, which is its held-out error in units of the usual one. The largest scores
 are suspect if the tail of the others cannot account for them. A suspect is then dropped unless it
-lies in a region of like values, among its neighbours' values, at a rare level, or is a rare event.
+lies in a region of like values, at a step, or at a rare level, or is a rare event.
 """
 
 import math
@@ -63,7 +63,7 @@ def held_out_errors(process: Process, sample: Sample, is_absent: Array | bool = 
 
     def predict(points: Array) -> None:
         system = System.stable(process, seen.take(points))
-        errors[points], variances[points] = system.leave_points_out()
+        errors[points], variances[points] = system.leave_out(np.arange(len(points)))
         noise[points] = system.noise
 
     each(predict, neighborhoods(sample.X / process.spread, BLOCK), BLOCK**3 / 50)
@@ -100,9 +100,9 @@ class Scale(NamedTuple):
             return np.clip((np.abs(errors) / self.units(errors)).max(axis=1), 1e-100, 1e100)
 
 
-def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
-    """The numbers of the largest `scores`, if they are far too large for the tail of the rest; and
-    whether a gap parts them from it. Scores under 1 count as about 1.
+def beyond_the_tail(scores: Array, least_index: float) -> Array:
+    """The numbers of the largest `scores`, if they are far too large for the tail of the rest.
+    Scores under 1 count as about 1.
 
     In a Pareto tail of index γ, the spacings `k log(sₖ / sₖ₊₁)` of the sorted scores are
     exponential with mean γ (Rényi 1953). So one of them, or the mean of the first k, over the mean
@@ -118,17 +118,15 @@ def beyond_the_tail(scores: Array, least_index: float) -> tuple[Array, bool]:
     is_unlikely = special.fdtrc(2, 2 * shoulder, k * gaps / index) < _CHANCE
     is_gap = (gaps > math.log(_GROSS)) | (is_unlikely & (gaps > math.log(_CLEAR)))
     if is_gap.any():
-        return order[: 1 + np.argmax(gaps * is_gap)], True
+        return order[: 1 + np.argmax(gaps * is_gap)]
     # Errors of many sizes leave no one gap, but widen all the spacings above the tail.
     means = np.cumsum(k * gaps) / k
     chances = special.fdtrc(2 * k, 2 * shoulder, means / index)
     is_heap = (chances < _CHANCE**2) & (means > 2 * math.log(_CLEAR))
-    return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()], False
+    return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()]
 
 
-def neighbors(
-    X: Array, suspects: Array, count: int = _NEIGHBORS, factors: Array | float = 1.0
-) -> Array:
+def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
     """Each suspect and the rows nearest to it. Distances count most along the inputs in which the
     suspects lie close together, and are multiplied by the `factors` (inputs,)."""
     ranks = stats.rankdata(X, axis=0)
@@ -138,7 +136,7 @@ def neighbors(
     # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
     ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
     scale = np.append(factors * variances**-0.5, 0.01 / len(X))
-    return nearest(ranks, ranks[suspects], scale, min(count + 1, len(X)))
+    return nearest(ranks, ranks[suspects], scale, min(_NEIGHBORS + 1, len(X)))
 
 
 def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
@@ -176,20 +174,11 @@ def at_rare_levels(X: Array, suspects: Array) -> Array:
 
 
 def _at_a_step(Y: Array, errors: Array, suspects: Array, near: Array) -> Array:
-    """Whether one of each suspect's `near` rows, which is no suspect itself, predicts it ten
-    times better than the process does."""
+    """Whether two of the rows `near` each suspect, that are no suspects themselves, predict it ten
+    times better than the process does. One might by chance."""
     gaps = np.abs(Y[near] - Y[suspects, None]).max(axis=2)
     is_alike = _GROSS * gaps < np.abs(errors[suspects]).max(axis=1, keepdims=True)
-    return np.logical_or.reduce(is_alike & ~np.isin(near, suspects), axis=1)
-
-
-def _among_neighbors(Y: Array, suspects: Array, near: Array) -> Array:
-    """Whether each suspect's targets lie among those of the other rows `near` it."""
-    others = np.where(np.isin(near, suspects)[..., None], np.nan, Y[near])
-    is_between = (others <= Y[suspects, None]).any(axis=1) & (others >= Y[suspects, None]).any(
-        axis=1
-    )
-    return np.logical_and.reduce(is_between, axis=1)
+    return np.greater_equal((is_alike & ~np.isin(near, suspects)).sum(axis=1), 2)
 
 
 def _errors_and_scores(
@@ -203,7 +192,7 @@ def _errors_and_scores(
     _, Y, weights = sample.values
     offsets = (Y - np.median(Y, axis=0)) * np.sqrt(np.minimum(weights, 1.0))[:, None]
     is_aside = np.zeros(len(Y), bool)
-    is_aside[beyond_the_tail(scale.scores(offsets), scale.least_index)[0]] = True
+    is_aside[beyond_the_tail(scale.scores(offsets), scale.least_index)] = True
     for _ in range(_ROUNDS):
         errors, stds = held_out_errors(tune(sample.without(is_aside)), sample, is_aside)
         scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
@@ -234,19 +223,17 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
         return Findings(is_outlier, np.zeros(Y.shape), np.zeros(len(Y)))
     errors, scores = _errors_and_scores(sample, scale, tune)
+    sizes = scale.scores(errors)  # however unsure the process was
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
-        found, has_gap = beyond_the_tail(scores[rows], scale.least_index)
+        found = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break
         near = neighbors(X, suspects)
-        is_explained = in_a_region(Y, scale.scores(errors), suspects, near)
+        is_explained = in_a_region(Y, sizes, suspects, near)
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
-            is_explained |= in_a_region(Y, scale.scores(errors), suspects, alike)
+            is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects) | at_rare_levels(X, suspects)
-        is_explained |= _at_a_step(Y, errors, suspects, neighbors(X, suspects, 2))
-        if not has_gap:  # then the least of them may be the tail's own
-            is_explained |= scores[suspects] < _CLEAR * scores[suspects[-1]]
-            is_explained |= _among_neighbors(Y, suspects, near)
+        is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects], rows = ~is_explained, np.delete(rows, found)
     return Findings(is_outlier, errors, scores)

@@ -159,19 +159,16 @@ def _is_level_set(Y: Array, gradients: Array) -> bool:
     return not np.isnan(gradients).all() and not deviations(Y).any()
 
 
+def _distinct(Y: Array, point: Array) -> Array:
+    """The different rows, each as the number of its `point` and then its targets."""
+    return np.unique(np.column_stack([point, Y]), axis=0)
+
+
 def _has_tiny_classes(Y: Array, point: Array) -> bool:
-    """Whether most points are in classes of one or two, and no point has two labels.
-
-    `Y` holds each row's labels, and `point` numbers its inputs.
-    """
-    pairs = np.unique(np.column_stack([point, Y]), axis=0)
-    sizes = np.unique(pairs[:, 1:], axis=0, return_counts=True)[1]
-    return bool(len(pairs) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(pairs))
-
-
-def _distinct(Y: Array, point: Array) -> int:
-    """How many rows differ in their inputs or targets."""
-    return len(np.unique(np.column_stack([point, Y]), axis=0))
+    """Whether most points are in classes of one or two, and no point has two labels."""
+    rows = _distinct(Y, point)
+    sizes = np.unique(rows[:, 1:], axis=0, return_counts=True)[1]
+    return bool(len(rows) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(rows))
 
 
 def _has_exact_repeats(Y: Array, point: Array) -> bool:
@@ -180,7 +177,7 @@ def _has_exact_repeats(Y: Array, point: Array) -> bool:
     counts = np.bincount(point)
     if len(counts) > _FEW_POINTS or counts.max() < 3 or np.mean(counts > 1) > 0.25:
         return False
-    return _distinct(Y, point) == len(counts)
+    return len(_distinct(Y, point)) == len(counts)
 
 
 def _warn_of_idle_switches(plan: Plan) -> None:
@@ -243,7 +240,7 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         ),
         "the outputs must share one network": together,
         "there are under 10 distinct rows": (
-            points < FEWEST_FOR_OUTLIERS and _distinct(drawn.Y, point) < FEWEST_FOR_OUTLIERS
+            points < FEWEST_FOR_OUTLIERS and len(_distinct(drawn.Y, point)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
         "no repeated runs show that there is no noise": not _has_exact_repeats(drawn.Y, point),

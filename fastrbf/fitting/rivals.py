@@ -21,7 +21,7 @@ from ..gp.transforms import (
     turned,
     whitening,
 )
-from ..gp.tuning import cluster_starts, excess_width, usual_spread
+from ..gp.tuning import cluster_starts, usual_spread
 from .candidates import Candidate, CrossValidation, Scored
 from .yardstick import MOST_DOUBT, Yardstick
 
@@ -157,12 +157,7 @@ def with_other_kernels(cv: CrossValidation, best: Candidate) -> Iterator[Candida
         return
     for kernel in (kernel for kernel in _LIKE_WIDTHS if kernel is not old.kernel):
         spread = old.spread * _LIKE_WIDTHS[kernel] / _LIKE_WIDTHS[old.kernel]
-        like, starts = replace(old, kernel=kernel, spread=spread), []
-        # A rough kernel mimics a smooth function by huge widths, which a smoother must not keep.
-        if (excess := excess_width(like)) > 1:
-            noise, trend = min(old.noise * excess**4, 1.0), min(old.trend, 1.0)
-            starts = [replace(like, spread=spread / excess, noise=noise, trend=trend)]
-        yield cv.tuned(replace(best, process=like), starts)
+        yield cv.tuned(replace(best, process=replace(old, kernel=kernel, spread=spread)))
 
 
 def with_other_kernels_again(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:

@@ -9,7 +9,7 @@ from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.neighbors import drawn_order, nearest, neighborhoods
 from ..data.sample import Sample
-from ..data.scales import deviations, rare_flags, reciprocals, standardized
+from ..data.scales import deviations, reciprocals
 from ..gp.transforms import Transforms
 from ..network.maps import OutputMap
 from .candidates import Candidate, CrossValidation, Scored
@@ -115,10 +115,9 @@ def _blocks(
     blocks = neighborhoods(plain.transforms.points(sample.X) / plain.process.spread, BLOCK)
     order = drawn_order(np.array([importance[points].mean() for points in blocks]), rng)
     scattered = [sample.some(BLOCK, rng)]
-    rarity = np.square(standardized(sample.X)) @ rare_flags(sample.X)
     # The few rows of a kind must meet in some block, and a large sample can afford one more.
-    if (importance + rarity).max() > _NOTABLE or len(blocks) > _MOST_BLOCKS:
-        scattered.append(np.sort(drawn_order(importance + rarity, rng)[:BLOCK]))
+    if importance.max() > _NOTABLE or len(blocks) > _MOST_BLOCKS:
+        scattered.append(np.sort(drawn_order(importance, rng)[:BLOCK]))
     chosen = [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
     return [_with_company(points, sample.X) for points in chosen]
 

@@ -16,7 +16,7 @@ from ..gp.transforms import Transforms, asinh_targets
 from ..priors.symmetry import as_symmetry
 from .band import Band
 from .candidates import Candidate, CrossValidation
-from .outliers import FAR, are_ordinary, find_outliers
+from .outliers import are_ordinary, find_outliers
 from .plan import Plan
 from .search import overview, pilot
 from .tails import Tails, heavy_tails
@@ -143,8 +143,6 @@ def surveyed(
         survey = _with_surprises(survey, plan, rng)
     if (tails := survey.tails) is None:
         return survey.training, survey.plain
-    band, distances = survey.band(rng)
-    # The band's model has fewer rows than the held-out errors had, so it may be coarser.
-    band = replace(band, limits=np.maximum(tails.limits, FAR * np.median(distances, axis=0)))
+    band = replace(survey.band(rng)[0], limits=tails.limits)
     training = survey.training.winsorized(band.widened_around(survey.real, tails.wide_limits))
     return training, pilot(plan, plan.priors.symmetry.fold_sample(training.sample), rng)

@@ -83,5 +83,9 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
     if not is_heavy.any():
         return None
     limits = np.where(is_heavy, limits, np.inf)
-    wide_limits = np.maximum(limits, _MARGIN * sizes[is_real].max(axis=0, initial=0))
-    return Tails(limits, wide_limits, (sizes > limits).any(axis=1) & ~is_real, is_real)
+    # Noise falls in a region too, so an error there is real only as far as a neighbour shares it.
+    others = np.where((near != suspects[:, None])[..., None], sizes[near], 0.0).max(axis=1)
+    shared = np.minimum(sizes[suspects], others)[is_real[suspects]]
+    wide_limits = np.maximum(limits, _MARGIN * shared.max(axis=0, initial=0))
+    is_beyond = (sizes > np.where(is_real[:, None], wide_limits, limits)).any(axis=1)
+    return Tails(limits, wide_limits, is_beyond, is_real)

@@ -37,7 +37,6 @@ _POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}
 _JUDGED = 2048  # points whose held-out errors are computed
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
-_MOSTLY_EXACT = 1e-6  # or else three rows in four are predicted to this share of the variance
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
 _MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
 _USUAL_RANGE = 4.0  # deviations, as of a uniform input or a few dozen normal ones
@@ -130,7 +129,6 @@ class Teacher:
         """Whether the targets can be passed through. They must show hardly any noise, and be well
         predicted too: nodes narrower than the rows' spacing would pass through any noise."""
         is_predicted = self.excess.max() * len(self.sample) <= _UNEXPLAINED_ROWS
-        is_predicted |= np.quantile(self._squares[0], 0.75, axis=0).max() <= _MOSTLY_EXACT
         is_quiet = (self.noise_share <= _NEGLIGIBLE).all()
         is_rounding = (self.noise <= _ROUNDING).all()
         return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))

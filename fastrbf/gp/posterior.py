@@ -22,7 +22,7 @@ from .covariance import covariance_sides
 from .iterative import conjugate_gradients
 from .process import Observations, Process
 from .summary import Source, Summarizer, Summary
-from .system import HeldOut, System, own_slopes
+from .system import HeldOut, System
 
 _RILEY_STEPS = 30  # they cut the jitter's effect on a noise-free mean about as many times
 _SHORT_STEP = 0.003  # widths; a longer one is less like a derivative, and a shorter loses digits
@@ -225,10 +225,11 @@ def _sparse_leave_one_out(
     least = _LEAST_ETA * np.maximum(roots[:points], 1.0)
     eta = np.maximum(1 - np.einsum("ij,ij->j", G, G)[:points], least)
     errors = residuals[:points] / eta[:, None]
-    for own in own_slopes(sample):
+    for point in np.unique(slopes.point):
+        own = np.append(point, points + np.flatnonzero(slopes.point == point))
         sizes, vectors = np.linalg.eigh(np.eye(len(own)) - G[:, own].T @ G[:, own])
         row = vectors[0] / np.maximum(sizes, _LEAST_ETA) @ vectors.T
-        errors[own[0]], eta[own[0]] = row @ residuals[own], 1 / row[0]
+        errors[point], eta[point] = row @ residuals[own], 1 / row[0]
     return HeldOut.of_values(sample, errors / roots[:points, None], eta)
 
 

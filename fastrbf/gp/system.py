@@ -2,7 +2,6 @@
 posterior are made from."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from ..priors.symmetry import Symmetry
 from .covariance import covariance, symmetric_covariance
 from .dense import factorized, inverse_root
 from .process import Observations, Process
+
+_PIECE = 512  # columns of the inverse root that are copied at a time
 
 
 class HeldOut(NamedTuple):
@@ -34,15 +35,6 @@ class HeldOut(NamedTuple):
         residuals = Y - sample.Y[point] + (errors * eta[:, None])[point]
         eta = np.maximum(1 - share + share * eta[point], 1e-300)
         return cls(residuals / eta[:, None], eta)
-
-
-def own_slopes(sample: Sample) -> list[Array]:
-    """For each point with slopes, the places in `Observations` of its value and then of those."""
-    if not len(sample.slopes.point):
-        return []
-    points, starts = np.unique(sample.slopes.point, return_index=True)
-    runs = np.split(len(sample) + np.arange(len(sample.slopes.point)), starts[1:])
-    return [np.append(point, run) for point, run in zip(points, runs, strict=False)]
 
 
 class System:
@@ -106,36 +98,27 @@ class System:
             means += covariance(process.kernel, process.spread, queries, self.seen) @ A
         return np.add(process.space.level, means * process.space.units)
 
-    def leave_points_out(self, groups: Iterable[Array] = ()) -> tuple[Array, Array]:
-        """The error (points, outputs) of each point's mean when it is predicted from the rest, and
-        that error's variance. Each of the `groups`, from `own_slopes`, is left out together.
+    def leave_out(self, sites: Array) -> tuple[Array, Array]:
+        """The error (points, outputs) of each point's mean, and that error's variance, when all the
+        observations that have its number in `sites` (n,) are predicted from the rest.
 
         The errors of the observations b are `((C⁻¹)_bb)⁻¹ (C⁻¹y)_b` (Rasmussen and Williams,
         eq. 5.12). This uses up the factor.
         """
-        root, points = self.inverse_root, self.seen.points
-        variances = 1 / np.einsum("ij,ij->j", root[:, :points], root[:, :points])
-        errors = self.weights.T[:points] * variances[:, None]
-        for own in groups:
-            row = np.linalg.inv(np.linalg.qr(root[:, own], mode="r"))
-            row = row @ row[0]
-            errors[own[0]], variances[own[0]] = self.weights[:, own] @ row, row[0]
-        return errors * self.process.space.units, variances
-
-    def leave_sites_out(self, sites: Array) -> Array:
-        """The error (points, outputs) of each point's mean, when all the observations that have its
-        number in `sites` are left out. The formula is that of `leave_points_out`."""
-        root, errors = self.inverse_root, np.empty(self.weights.T.shape)
-        counts = np.bincount(sites)[sites]
-        for count in np.unique(counts):  # sites of one size are solved together
+        root, A, points = self.inverse_root, self.weights.T, self.seen.points
+        variances = 1 / np.einsum("ij,ij->j", root, root)
+        errors, counts = A * variances[:, None], np.bincount(sites)[sites]
+        for count in np.unique(counts[counts > 1]):  # sites of one size are solved together
             members = np.flatnonzero(counts == count)
-            own = members[np.argsort(sites[members], kind="stable")].reshape(-1, count)
-            inverse = np.linalg.inv(np.linalg.qr(root.T[own].mT, mode="r"))
-            errors[own] = inverse @ (inverse.mT @ self.weights.T[own])
-        return errors[: self.seen.points] * self.process.space.units
+            groups = members[np.argsort(sites[members], kind="stable")].reshape(-1, count)
+            for own in np.array_split(groups, 1 + groups.size // _PIECE):
+                inverse = np.linalg.inv(np.linalg.qr(root.T[own].mT, mode="r"))
+                errors[own] = inverse @ (inverse.mT @ A[own])
+                variances[own] = np.square(inverse).sum(axis=2)
+        return errors[:points] * self.process.space.units, variances[:points]
 
     def leave_one_out(self, sample: Sample) -> HeldOut:
         """For the values of the `sample` that was observed. A point's slopes leave with its
         value."""
-        errors, variances = self.leave_points_out(own_slopes(sample))
+        errors, variances = self.leave_out(np.append(np.arange(len(sample)), sample.slopes.point))
         return HeldOut.of_values(sample, errors, self.noise[: len(sample)] / variances)

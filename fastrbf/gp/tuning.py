@@ -170,12 +170,12 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     if not len(space.varying):
         return
     varying, noisy = space.varying, replace(process, noise=max(process.noise, 0.1))
-    following = _dependence(Z[:, varying], Y)
     focuses = [(varying, usual)]
     if len(varying) > 1:
         focuses.append((varying[np.argsort((process.spread / usual)[varying])[:1]], process.spread))
     if len(varying) > 2:
-        focuses.append((varying[np.argsort(-following)[:2]], np.maximum(process.spread, 3 * usual)))
+        following = np.argsort(-_dependence(Z[:, varying], Y))[:2]
+        focuses.append((varying[following], np.maximum(process.spread, 3 * usual)))
     for axes, others in focuses:
         width = 1.0
         while width > len(Z) ** (-1 / len(axes)):

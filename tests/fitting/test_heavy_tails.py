@@ -131,3 +131,14 @@ def test_a_band_is_wider_for_light_rows_and_leaves_an_unlimited_output():
     assert_allclose(band.winsorized(rows, 2.0).values.Y, [[0.5, 9], [2, 9], [1, 9], [5, 9]])
     boxed = band.widened_around(X[1:2], np.array([4.0, 0.0]))
     assert_allclose(boxed.winsorized(rows, 2.0).values.Y, [[0.5, 9], [5, 9], [1, 9], [5, 9]])
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_far_tail_that_falls_where_the_pilot_is_poor_is_cut_too(seed):
+    def truth(X):
+        return np.sin(12 * X[:, 0]) * np.cos(11 * X[:, 1]) * np.sin(9 * X[:, 2])
+
+    rng = np.random.default_rng(seed)
+    X, Q = rng.random((8000, 3)), rng.random((2000, 3))
+    model = RBFRegressor().fit(X, truth(X) + 0.003 * rng.standard_t(1, 8000))
+    assert np.std(model.predict(Q) - truth(Q)) < 0.04

@@ -31,9 +31,9 @@ def test_held_out_errors_are_real_refits_without_the_absent_rows(noise, repeats,
 def test_a_tail_alone_is_seldom_suspect_and_gross_errors_always_are(degrees, rng):
     samples = np.abs(rng.standard_t(degrees, (200, 300)))
     samples /= np.median(samples, axis=1, keepdims=True)
-    assert np.mean([len(beyond_the_tail(scores, 0.15)[0]) > 0 for scores in samples]) < 0.05
+    assert np.mean([len(beyond_the_tail(scores, 0.15)) > 0 for scores in samples]) < 0.05
     samples[:, :3] = 1e4
-    assert all(sorted(beyond_the_tail(scores, 0.15)[0]) == [0, 1, 2] for scores in samples)
+    assert all(sorted(beyond_the_tail(scores, 0.15)) == [0, 1, 2] for scores in samples)
 
 
 @pytest.mark.parametrize("inputs", [1, 8, 30])

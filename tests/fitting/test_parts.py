@@ -86,15 +86,10 @@ def test_a_streamed_teacher_sees_the_known_values(monkeypatch, rng):
     assert_allclose(teachers[0].posterior.mean(point), 3.0, atol=0.05)
 
 
-def test_a_suspect_is_at_a_step_if_a_trusted_neighbour_has_its_value():
-    Y, errors = np.array([[0.0], [0], [5], [5], [9], [9]]), np.full((6, 1), 3.0)
-    suspects, near = np.array([2, 4, 5]), np.array([[1, 2, 3], [3, 4, 5], [3, 4, 5]])
-    assert_array_equal(outliers._at_a_step(Y, errors, suspects, near), [True, False, False])
-
-
-def test_a_suspect_is_among_its_neighbours_if_trusted_ones_lie_on_both_sides():
-    Y, near = np.array([[0.0], [2], [5], [7], [9]]), np.tile(np.arange(5), (3, 1))
-    assert_array_equal(outliers._among_neighbors(Y, np.array([1, 3, 4]), near), [1, 0, 0])
+def test_a_suspect_is_at_a_step_if_two_trusted_neighbours_have_its_value():
+    Y, errors = np.array([[5.0], [5], [5], [7], [7], [9], [9], [9]]), np.full((8, 1), 3.0)
+    suspects, near = np.array([2, 4, 5, 6]), np.tile(np.arange(8), (4, 1))
+    assert_array_equal(outliers._at_a_step(Y, errors, suspects, near), [1, 0, 0, 0])
 
 
 def test_points_kept_for_their_importance_are_weighted_to_make_up_for_it(rng):

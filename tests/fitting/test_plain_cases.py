@@ -339,3 +339,19 @@ def test_a_few_large_errors_cannot_make_a_plane_win_by_doubt_alone(monkeypatch, 
     X = rng.uniform(-1, 1, (300, 2))
     model = RBFRegressor().fit(X, wave(X) + 0.05 * rng.normal(size=300))
     assert model.choices_["model"] == "process"
+
+
+@pytest.mark.parametrize("difference", [1e-3, 1e-6])
+def test_a_plane_in_the_difference_of_two_nearly_equal_inputs(difference, rng):
+    Z = rng.normal(size=(1200, 3))
+    X, truth = Z @ [[1, 1, 0], [0, difference, 0], [0, 0, 1]], Z[:, 1] + Z[:, 2]
+    model = RBFRegressor().fit(X[:200], truth[:200] + 0.1 * rng.normal(size=200))
+    assert np.std(model.predict(X[200:]) - truth[200:]) < 0.05
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_the_rows_beside_a_step_are_kept(noise, rng):
+    tables = rng.random((4, 1200, 2))
+    targets = (tables[..., 0] > 0.5) + 0.3 * tables[..., 1] + noise * rng.normal(size=(4, 1200))
+    models = map(RBFRegressor().fit, tables, targets)
+    assert sum(len(model.outliers_) for model in models) <= 1

@@ -16,7 +16,7 @@ def test_leaving_sites_out_is_refitting_without_them(rng):
         Process(space, Gaussian, np.full(2, 0.3), 0.5, 0.1),
         Observations.of(sample, space),
     )
-    errors = System(process, seen).leave_sites_out(sites)
+    errors, _ = System(process, seen).leave_out(sites)
     for own in sites == np.unique(sites)[:, None]:
         refit = System(process, seen.take(np.flatnonzero(~own)))
         assert_allclose(errors[own], Y[own] - refit.mean(Observations.at(X[own], space)), atol=1e-9)

@@ -108,3 +108,16 @@ def test_the_papers_table_2():
 def test_errors(options, message, rng):
     with pytest.raises(ValueError, match=message):
         RBFRegressor(**options).fit(rng.normal(size=(20, 2)), rng.normal(size=20))
+
+
+def test_known_values_show_a_detail_that_few_rows_would_miss(rng):
+    def layer(X):
+        return (1 - np.exp(-15 * X[:, 0])) * np.cos(2 * X[:, 1])
+
+    grid = np.mgrid[:21, :21].reshape(2, -1).T / 20
+    outline, errors = grid[np.isin(grid, (0, 1)).any(axis=1)], []
+    for X in rng.random((7, 30, 2)):
+        model = RBFRegressor(boundary=(outline, layer(outline)))
+        model.fit(X, layer(X) + 0.1 * rng.normal(size=30))
+        errors.append(np.std(model.predict(grid) - layer(grid)))
+    assert np.median(errors) < 0.05  # half the noise; widths from the rows alone give all of it
