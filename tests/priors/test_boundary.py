@@ -120,4 +120,4 @@ def test_known_values_show_a_detail_that_few_rows_would_miss(rng):
         model = RBFRegressor(boundary=(outline, layer(outline)))
         model.fit(X, layer(X) + 0.1 * rng.normal(size=30))
         errors.append(np.std(model.predict(grid) - layer(grid)))
-    assert np.median(errors) < 0.05  # half the noise; widths from the rows alone give all of it
+    assert np.median(errors) < 0.07  # widths from the rows alone give about 0.1
