@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._runtime.types import Array
 from ..data.sample import Sample
@@ -10,9 +11,9 @@ from ..gp.posterior import exact_posterior
 from ..gp.process import Process
 from ..gp.transforms import Transforms
 from ..network.network import Network
+from .outliers import neighbors
 
 _POINTS = 1500  # of the model, which is then made in a few hundredths of a second
-_BOX_MARGIN = 0.25  # of its side; six random rows span all but about so much of their region
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +21,15 @@ class Band:
     """It reaches `limits` (outputs,) to each side of the `mean`, a model of the targets under
     the `transforms`. Its methods take samples that have one value at each point.
 
-    Inside the `box` (2, inputs), if there is one, it reaches the `box_limits`.
+    Within the `radius` (inputs,) of any of the `centers`, it reaches the `wide_limits`.
     """
 
     transforms: Transforms
     mean: Network
     limits: Array
-    box: Array | None = None
-    box_limits: Array | float = np.inf
+    centers: Array | None = None
+    radius: Array | float = 1.0
+    wide_limits: Array | float = np.inf
 
     @classmethod
     def of(
@@ -38,19 +40,20 @@ class Band:
         mean = exact_posterior(process, few, np.arange(0), rng).mean
         return cls(transforms, mean, np.zeros(len(process.space.units)))
 
-    def widened_around(self, X: Array, limits: Array) -> "Band":
-        """With these `limits` in a box that holds the rows `X`, and a little more."""
-        if not len(X):
+    def widened_around(self, X: Array, rows: Array, limits: Array) -> "Band":
+        """With these `limits` about some `rows` of `X`, as far out as their neighbours lie."""
+        if not len(rows):
             return self
-        margin = _BOX_MARGIN * np.ptp(X, axis=0)
-        box = np.array([X.min(axis=0) - margin, X.max(axis=0) + margin])
-        return replace(self, box=box, box_limits=np.maximum(self.limits, limits))
+        radius = np.median(np.abs(X[neighbors(X, rows)] - X[rows, None]).max(axis=1), axis=0)
+        radius = np.maximum(radius, 1e-9 * np.abs(X).max(axis=0) + 1e-300)
+        return replace(self, centers=X[rows], radius=radius, wide_limits=limits)
 
     def _limits_at(self, X: Array) -> Array:
-        if self.box is None:
+        if self.centers is None:
             return self.limits
-        is_inside = (X.clip(*self.box) == X).all(axis=1, keepdims=True)
-        return np.where(is_inside, self.box_limits, self.limits)
+        tree = KDTree(self.centers / self.radius)
+        gaps = tree.query(X / self.radius, p=np.inf, distance_upper_bound=1.0)[0]
+        return np.where(np.isfinite(gaps)[:, None], self.wide_limits, self.limits)
 
     def middle(self, rows: Sample) -> Array:
         return self.transforms.back(self.mean(self.transforms.points(rows.X)))

@@ -26,7 +26,7 @@ from .yardstick import Score, Yardstick, optimism
 # the inputs are also more than twice the rows, clipped to this range.
 _WIDE = 30, 200
 _INTERPOLATED = 1e-4  # of the deviation: a row that is missed by less is passed through
-_READINGS = 2, 20  # guesses at how many a site has; the more, the further apart the sites are
+_READINGS = 20  # a generous guess at how many a site has, which sets how far apart sites are
 _MOST_SLOPES, _MOST_KNOWN = 400, 200  # in a block
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
@@ -37,13 +37,15 @@ class Candidate:
     """A `process` of the transformed sample.
 
     `freedom` counts the parameters that were tuned, and `angles` those of them that rotated the
-    inputs. Its noise is held at zero if it `is_exact`.
+    inputs. Its noise is held at zero if it `is_exact`. It is tuned to the boundary's values, as
+    well as to the rows, if it `heeds_boundary`.
     """
 
     transforms: Transforms
     process: Process
     angles: int = 0
     is_exact: bool = False
+    heeds_boundary: bool = False
     freedom: float = 0.0
 
 
@@ -107,12 +109,11 @@ class CrossValidation:
     def sites(self) -> list[Array]:
         """For each block, a number that each point shares with those that are far nearer than is
         usual. The list is empty unless a site has two values or more, on average."""
-        scales, first = input_scales(self.overview.X), self.samples[0]
-        radii = [site_radius(scales, len(self.sample) / readings) for readings in _READINGS]
-        counts = [len(np.unique(first_twins(first.X, radius))) for radius in radii]
-        if 2 * min(counts) > len(first.values.Y):
+        radius = site_radius(input_scales(self.overview.X), len(self.sample) / _READINGS)
+        first = self.samples[0]
+        if 2 * len(np.unique(first_twins(first.X, radius))) > len(first.values.Y):
             return []
-        return [first_twins(sample.X, radii[np.argmin(counts)]) for sample in self.samples]
+        return [first_twins(sample.X, radius) for sample in self.samples]
 
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""
@@ -157,10 +158,10 @@ class CrossValidation:
 
     def objective(self, candidate: Candidate) -> Objective:
         process, noise = candidate.process, self.plan.noise
-        blocks = [
-            Block.of(self.seen(candidate.transforms, b), process.space)
-            for b in range(len(self.blocks))
-        ]
+        samples = list(map(candidate.transforms, self.samples))
+        if candidate.heeds_boundary:
+            samples[-1] = self.seen(candidate.transforms, len(samples) - 1)
+        blocks = [Block.of(sample, process.space) for sample in samples]
         objective = Objective(process, blocks, "tune widths" in self.plan.steps)
         if candidate.is_exact or noise == 0:
             return replace(objective, noises=(NO_NOISE, NO_NOISE))
@@ -198,6 +199,7 @@ class CrossValidation:
         transforms, process = candidate.transforms, candidate.process
 
         def held_out(block: int) -> tuple[Array, Array, Array]:
+            """The two parts of a `HeldOut`, and the errors when whole sites are left out."""
             sample, count = self.seen(transforms, block), len(self.samples[block].values.Y)
             point, Y, weights = sample.values.take(slice(count))
             system = System(process, Observations.of(sample, process.space))
@@ -212,12 +214,12 @@ class CrossValidation:
             return *own, Y - sample.Y[point] + system.leave_out(sites)[0][point]
 
         parts = each(held_out, range(len(self.blocks)), len(self.blocks[0]) ** 3 / 50)
-        errors, eta, between_sites = map(np.concatenate, zip(*parts, strict=True))
+        errors, eta, site_errors = map(np.concatenate, zip(*parts, strict=True))
         yardstick, found = self.yardstick, HeldOut(errors, eta)
         predictions, mapping = yardstick.in_user_units(found, transforms.targets)
         score, Y = yardstick(predictions), yardstick.values.Y
         if self.sites:
-            others = mapping.back(mapping(Y) - between_sites) if mapping else Y - between_sites
+            others = mapping.back(mapping(Y) - site_errors) if mapping else Y - site_errors
             score = score.averaged_with(yardstick(others))
         penalty = candidate.is_exact * _interpolation_penalty(found, process)
         score = score._replace(loss=score.loss + penalty)

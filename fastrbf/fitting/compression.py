@@ -99,7 +99,7 @@ class Match:
         """The gap that is allowed to a model of so many moved nodes: a small share of the teacher's
         own error, or the price of those nodes if that is more. Each costs twice as much as a
         selected one, and more from 100 nodes on, whose moves are slow."""
-        price = min(max(2, nodes / 50) * nodes * self.price / len(self.units), _MOST_GAP)
+        price = min(2 * self.price * nodes * max(1, nodes / 100) / len(self.units), _MOST_GAP)
         return max(_FREE_GAP * float(self.teacher.usual_excess.sum()), price * self.error)
 
     def start(self, with_trend: bool) -> Array:

@@ -239,7 +239,7 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
             drawn.weights.max() / _HEAVY > np.median(drawn.weights)
         ),
         "the outputs must share one network": together,
-        "there are under 10 distinct rows": (
+        "there are under 10 distinct rows": (  # the first test usually saves a sort
             points < FEWEST_FOR_OUTLIERS and len(_distinct(drawn.Y, point)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,

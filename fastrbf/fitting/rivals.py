@@ -80,6 +80,12 @@ def with_slopes(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
         yield cv.tuned(replace(best, transforms=transforms, process=fresh), starts)
 
 
+def with_known_values(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """The boundary may show detail that the rows miss, or be far smoother than the rest."""
+    if cv.plan.priors.known:
+        yield cv.tuned(replace(best, heeds_boundary=True), cv.finer(best))
+
+
 def with_even_noise(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """Weights may say what matters, and nothing of how noisy a row is."""
     if np.ptp(weights := cv.overview.values.weights):
@@ -243,9 +249,10 @@ class Rival(NamedTuple):
 
 # In their order. A transform changes how the model extrapolates, which held-out rows hardly test,
 # so it must win clearly. What the user has supplied is believed unless it loses clearly, and so
-# are usual widths.
+# are usual widths. `between_sites` follows the other kernels, which cannot start from its own.
 RIVALS = [
     Rival(with_slopes, "rivals", -1.0),
+    Rival(with_known_values, "tune widths"),
     Rival(with_even_noise, "even noise"),
     Rival(with_usual_widths, "tune widths", -0.5),
     Rival(within_clusters, "tune widths", 1.0),

@@ -94,6 +94,11 @@ def _importance(plain: Candidate, sample: Sample) -> Array:
     return importance
 
 
+def _may_hide_detail(importance: Array) -> bool:
+    """Whether some points show a small region, or there are more than the blocks can hold."""
+    return bool(importance.max() > _NOTABLE or len(importance) > _MOST_BLOCKS * BLOCK)
+
+
 def _with_company(points: Array, X: Array) -> Array:
     """Without those that are alone at a level of some input. Nothing in their block could predict
     them, so their errors would rule its loss. If most are, as in a sparse table, all are kept."""
@@ -115,8 +120,7 @@ def _blocks(
     blocks = neighborhoods(plain.transforms.points(sample.X) / plain.process.spread, BLOCK)
     order = drawn_order(np.array([importance[points].mean() for points in blocks]), rng)
     scattered = [sample.some(BLOCK, rng)]
-    # The few rows of a kind must meet in some block, and a large sample can afford one more.
-    if importance.max() > _NOTABLE or len(blocks) > _MOST_BLOCKS:
+    if _may_hide_detail(importance):  # the few rows of a region must meet in some block
         scattered.append(np.sort(drawn_order(importance, rng)[:BLOCK]))
     chosen = [blocks[b] for b in order[:_MOST_BLOCKS]] + scattered
     return [_with_company(points, sample.X) for points in chosen]
@@ -135,11 +139,10 @@ class Search(NamedTuple):
 def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
     """From the `plain` pilot of a `sample`."""
     sample, importance = plan.priors.symmetry.fold_sample(sample), np.ones(len(sample))
-    if is_tuned := len(sample) > PILOT and "tune widths" in plan.steps:
+    if len(sample) > PILOT and "tune widths" in plan.steps:
         importance = _importance(plain, sample)
-    # A small region must be among the points that are tuned on. A large sample earns a second try.
-    if is_tuned and (importance.max() > _NOTABLE or len(sample) > _MOST_BLOCKS * BLOCK):
-        plain = pilot(plan, sample, rng, None, importance)
+        if _may_hide_detail(importance):
+            plain = pilot(plan, sample, rng, None, importance)
     cv = CrossValidation(
         plan, sample, overview(sample, rng), _blocks(plain, sample, importance, rng)
     )

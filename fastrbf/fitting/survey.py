@@ -59,26 +59,26 @@ def _outliers(
 
 
 class _Survey(NamedTuple):
-    """The `training` rows without outliers, their heavy `tails`, and the inputs of the rows that
-    those call `real`. The `core` is the sample without its tails, and `plain` is its pilot."""
+    """The `training` rows without outliers, and their heavy `tails`, whose masks are over the
+    values of the `searched` sample. The `core` is the sample without its tails, and `plain` is its
+    pilot."""
 
     training: Training
     tails: Tails | None
-    real: Array
+    searched: Sample
     core: Sample
     plain: Candidate
 
-    def band(self, rng: np.random.Generator) -> tuple[Band, Array]:
-        """A band of no width about the pilot, and the distance from it of each row in memory."""
-        band = Band.of(self.plain.transforms, self.plain.process, self.core, rng)
-        return band, band.distances(self.training.reader(self.training.drawn))
+    def band(self, rng: np.random.Generator) -> Band:
+        """Of no width, about the pilot."""
+        return Band.of(self.plain.transforms, self.plain.process, self.core, rng)
 
 
 def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey:
-    fold, (point, Y, _) = plan.priors.symmetry.fold_sample, training.sample.values
-    is_outlier, tails, start = np.zeros(len(Y), bool), None, None
+    fold, sample = plan.priors.symmetry.fold_sample, training.sample
+    is_outlier, tails, start = np.zeros(len(sample.values.Y), bool), None, None
     if "robust" in plan.steps:
-        is_outlier, tails, start = _outliers(plan, fold(training.sample), rng)
+        is_outlier, tails, start = _outliers(plan, fold(sample), rng)
 
     def without(mask: Array) -> Training:
         numbers = training.drawn.numbers[mask[training.places]]
@@ -86,9 +86,8 @@ def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey
 
     kept = without(is_outlier)
     core = without(is_outlier | tails.is_beyond) if tails else kept
-    real = training.sample.X[point[tails.is_real if tails else slice(0)]]
     plain = pilot(plan, fold(core.sample), rng, None if len(core.sample.slopes.Y) else start)
-    return _Survey(kept, tails, real, core.sample, plain)
+    return _Survey(kept, tails, sample, core.sample, plain)
 
 
 def _outside(band: Band, reader: Reader, drawn: Drawn) -> Drawn:
@@ -98,7 +97,8 @@ def _outside(band: Band, reader: Reader, drawn: Drawn) -> Drawn:
 
 def _surprises(survey: _Survey, rng: np.random.Generator, verbose: bool) -> Drawn:
     """The rows outside the sample that are further from a quick model than any row in it."""
-    rows, (band, distances) = survey.training.rows, survey.band(rng)
+    rows, band = survey.training.rows, survey.band(rng)
+    distances = band.distances(survey.training.reader(survey.training.drawn))
     limits = _MARGIN * distances.max(axis=0) + 1e-9 * survey.plain.process.space.units
     screen = partial(_outside, replace(band, limits=limits), survey.training.reader)
     with progress(verbose, "checking", "block", rows.blocks) as tick:
@@ -143,6 +143,7 @@ def surveyed(
         survey = _with_surprises(survey, plan, rng)
     if (tails := survey.tails) is None:
         return survey.training, survey.plain
-    band = replace(survey.band(rng)[0], limits=tails.limits)
-    training = survey.training.winsorized(band.widened_around(survey.real, tails.wide_limits))
+    X, real = survey.searched.X[survey.searched.values.point], np.flatnonzero(tails.is_real)
+    band = replace(survey.band(rng), limits=tails.limits)
+    training = survey.training.winsorized(band.widened_around(X, real, tails.wide_limits))
     return training, pilot(plan, plan.priors.symmetry.fold_sample(training.sample), rng)

@@ -50,7 +50,10 @@ def _gain_by_cutting(errors: Array, limits: Array) -> Array:
 
 def _are_shared(errors: Array, suspects: Array, near: Array) -> Array:
     """Whether more of the rows `near` each suspect than chance allows have a large error on its
-    side. The `errors` are in median errors."""
+    side. The `errors` are in median errors.
+
+    `in_a_region` compares sizes with the largest of the rest, which a heavy tail makes useless.
+    """
     sides = np.sign(errors) * (np.abs(errors) > SUSPECT)
     sharing = (sides[near] * sides[suspects, None] > 0).sum(axis=1).max(axis=1) - 1
     chances = special.bdtrc(sharing - 1, near.shape[1] - 1, len(suspects) / len(errors) / 2)
@@ -75,8 +78,8 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
         return None
 
     is_real, sizes = np.zeros(len(Y), bool), np.abs(errors)
-    is_real[suspects] = _are_shared(errors / units, suspects, near)
-    is_real[suspects] |= at_rare_levels(sample.X[point], suspects)
+    is_rare = at_rare_levels(sample.X[point], suspects)
+    is_real[suspects] = is_rare | _are_shared(errors / units, suspects, near)
     is_heavy = _have_two_sides(errors[suspects[~is_real[suspects]]], units)
     limits = np.maximum(FAR * units, _MARGIN * sizes[~is_suspect].max(axis=0))
     is_heavy &= _gain_by_cutting(errors[~(is_real | found.is_outlier)], limits)
@@ -85,6 +88,7 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
     limits = np.where(is_heavy, limits, np.inf)
     # Noise falls in a region too, so an error there is real only as far as a neighbour shares it.
     others = np.where((near != suspects[:, None])[..., None], sizes[near], 0.0).max(axis=1)
+    others[is_rare] = np.inf
     shared = np.minimum(sizes[suspects], others)[is_real[suspects]]
     wide_limits = np.maximum(limits, _MARGIN * shared.max(axis=0, initial=0))
     is_beyond = (sizes > np.where(is_real[:, None], wide_limits, limits)).any(axis=1)

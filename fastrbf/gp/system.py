@@ -48,7 +48,7 @@ class System:
     noise : (n,) array
         With the jitter.
     factor : (n, n) array
-        Cholesky's, in the upper triangle.
+        Cholesky's, in the upper triangle. Reading `inverse_root` deletes it.
     logdet : float
         Infinite if the factorisation failed.
     weights : (outputs, n) array

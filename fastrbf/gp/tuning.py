@@ -23,7 +23,10 @@ _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
 _SCATTER = 0.8  # of the log widths about their mean
 _GAP = 50  # times the median gap: more than any among 1e15 uniform values
-_FAINT, _ROWS_FOR_FAINT = 5.0, 2000  # so many rows can show detail under so much more noise
+# A faint ripple starts with its noise and its trend each at this multiple of its own variance.
+# Fewer
+# rows could not show one.
+_FAINT, _ROWS_FOR_FAINT = 5.0, 2000
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
 
 

@@ -54,9 +54,8 @@ def test_the_limit_is_twelve_median_errors_and_wider_in_a_region(seed):
     region = np.linalg.norm(X - 0.5, axis=1) < 0.05
     errors[region] = rng.uniform(40, 50, region.sum())
     tails = tails_of(X, errors)
-    band = Band(Transforms(), None, tails.limits).widened_around(
-        X[tails.is_real], tails.wide_limits
-    )
+    band = Band(Transforms(), None, tails.limits)
+    band = band.widened_around(X, np.flatnonzero(tails.is_real), tails.wide_limits)
     limits = band._limits_at(X)
     assert np.median(limits[region]) > 50 and np.median(limits) < 14
 
@@ -129,8 +128,33 @@ def test_a_band_is_wider_for_light_rows_and_leaves_an_unlimited_output():
     rows = Sample.of(X, Y, np.array([2, 200, 2, 0.5]), np.arange(4))
     band = Band(Transforms(), lambda X: X * [1, 1], np.array([1.0, np.inf]))
     assert_allclose(band.winsorized(rows, 2.0).values.Y, [[0.5, 9], [2, 9], [1, 9], [5, 9]])
-    boxed = band.widened_around(X[1:2], np.array([4.0, 0.0]))
-    assert_allclose(boxed.winsorized(rows, 2.0).values.Y, [[0.5, 9], [5, 9], [1, 9], [5, 9]])
+
+
+def test_a_band_is_wide_about_each_region_and_not_between_them():
+    X = np.arange(100.0)[:, None]
+    band = Band(Transforms(), None, np.ones(1)).widened_around(X, np.array([10, 90]), [5.0])
+    assert band._limits_at(X[[7, 13, 20, 50, 93]]).ravel().tolist() == [5, 5, 1, 1, 5]
+
+
+def test_a_single_row_at_a_rare_level_is_not_cut(rng):
+    X = np.column_stack([rng.random(3000), np.arange(3000) < 1])
+    tails = tails_of(X, np.append(500, rng.standard_cauchy(2999)))
+    assert tails.is_real[0] and not tails.is_beyond[0]
+
+
+def test_only_the_output_with_heavy_tails_is_cut(rng):
+    errors = np.column_stack([rng.standard_cauchy(3000), rng.normal(size=3000)])
+    sample = Sample.of(rng.random((3000, 2)), errors, np.ones(3000), np.arange(3000))
+    tails = heavy_tails(sample, Findings(np.zeros(3000, bool), errors, np.abs(errors[:, 0])))
+    assert np.isfinite(tails.limits).tolist() == [True, False]
+
+
+def test_a_rare_flag_among_heavy_tails_keeps_its_offset(rng):
+    X = np.column_stack([rng.uniform(-1, 1, (1500, 2)), np.arange(1500) < 3])
+    truth = np.sin(3 * X[:, 0]) + 50 * X[:, 2]
+    model = RBFRegressor().fit(X, truth + 0.05 * rng.standard_t(1.5, 1500))
+    assert model.choices_["robust"]
+    assert_allclose(model.predict(X[:3]), truth[:3], atol=1)
 
 
 @pytest.mark.parametrize("seed", [1, 4])

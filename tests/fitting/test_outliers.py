@@ -123,3 +123,12 @@ def test_a_corner_of_a_few_rows_is_kept(rows, inputs, rng):
     y = X[:, 0] + 0.05 * rng.normal(size=200)
     y[np.argsort(-X.min(axis=1))[:rows]] += 10
     assert not len(RBFRegressor().fit(X, y).outliers_)
+
+
+@pytest.mark.parametrize("factor", [100, 1e6])
+@pytest.mark.parametrize("noise", [0.2, 2, 5])
+def test_readings_in_the_wrong_unit_are_dropped_however_noisy_the_rest(noise, factor, rng):
+    X = rng.random((300, 3))
+    y = 30 + X @ [4, 2, 1] + noise * rng.normal(size=300)
+    y[:5] *= factor
+    assert RBFRegressor().fit(X, y).outliers_.tolist() == list(range(5))

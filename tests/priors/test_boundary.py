@@ -121,3 +121,14 @@ def test_known_values_show_a_detail_that_few_rows_would_miss(rng):
         model.fit(X, layer(X) + 0.1 * rng.normal(size=30))
         errors.append(np.std(model.predict(grid) - layer(grid)))
     assert np.median(errors) < 0.07  # widths from the rows alone give about 0.1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bars_cover_in_the_users_units_where_a_map_bends_within_an_error(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((2100, 1))
+    y = 1 - (2 * X[:, 0] - 1) ** 20 + 0.05 * rng.normal(size=2100)
+    model = RBFRegressor(boundary=([[0], [1]], 0.0)).fit(X[:100], y[:100])
+    mean, std = model.predict(X[100:], return_std=True)
+    assert np.mean(np.abs(mean - y[100:]) < 1.96 * std) > 0.85
+    assert model.noise_ == pytest.approx(0.05, rel=0.4)
