@@ -51,7 +51,9 @@ class Band:
     def _limits_at(self, X: Array) -> Array:
         if self.centers is None:
             return self.limits
-        tree = KDTree(self.centers / self.radius)
+        tree, margin = KDTree(self.centers / self.radius), 2 * self.radius
+        # A radius can be tiny, so a far row would overflow.
+        X = X.clip(self.centers.min(axis=0) - margin, self.centers.max(axis=0) + margin)
         gaps = tree.query(X / self.radius, p=np.inf, distance_upper_bound=1.0)[0]
         return np.where(np.isfinite(gaps)[:, None], self.wide_limits, self.limits)
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._runtime.types import Array
-from ..data.scales import deviations
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
 from ..priors.bounds import fitted_bounds
@@ -17,6 +16,7 @@ from .student import Student, between_maps
 from .terms import described, numbered, relative_units
 from .training import Training
 
+_MEDIAN_ERROR = 0.6745  # of normal errors, in standard deviations
 _FEW = 256  # rows from which the inputs' importances are estimated
 
 
@@ -60,16 +60,16 @@ def _noise(student: Student) -> Array:
     teacher = student.teacher
     # What a small model cannot follow is noise to it.
     errors = student.errors if student.is_on_targets else student.judged.values.Y - student.fitted
-    squares = np.square(student.linearized(errors) / teacher.posterior.process.space.units)
+    squares = np.square(errors / teacher.posterior.process.space.units)
     misses = np.average(squares, axis=0, weights=teacher.yardstick.votes)
     variances = misses if student.is_on_targets else np.maximum(teacher.noise, misses)
     slopes = np.median(teacher.transforms.slopes_back(student.fitted), axis=0)
     noise = np.sqrt(variances) * teacher.posterior.process.space.units * slopes
     if teacher.transforms.targets is None:
         return np.asarray(noise)
-    # Where the way back is flat, a small error is a huge one between the transforms.
-    errors = teacher.yardstick.values.Y - student.predictions
-    return np.minimum(noise, deviations(errors, teacher.yardstick.votes))
+    # A map can bend within an error, and its slope then understates that error.
+    residuals = teacher.yardstick.values.Y - teacher.transforms.back(student.fitted)
+    return np.maximum(noise, np.median(np.abs(residuals), axis=0) / _MEDIAN_ERROR)
 
 
 def _error_bars(student: Student) -> ErrorBars:
@@ -79,7 +79,7 @@ def _error_bars(student: Student) -> ErrorBars:
         replace(student.bars, far_slope=far_slope),
         student.judged,
         student.fitted,
-        student.linearized(student.errors),
+        student.linearized_errors,
         noise_share=teacher.noise_share,
         votes=np.minimum(teacher.yardstick.values.weights, 1.0) * teacher.yardstick.factors,
         optimism=teacher.optimism,

@@ -33,6 +33,7 @@ _CLEAR, _GROSS = 2.0, 10.0
 SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
+_EVENT_GAP = 3.0  # a few events may not show their whole range, so the gap may be a little wider
 _UNEXPLAINED = 0.7  # of the targets' spread, which leaves half of their variance to chance
 _MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
@@ -163,8 +164,9 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
     """Whether the `suspects` look like claims or showers. Those are of several sizes, nearly all on
     one side, and they come among targets that are mostly chance, unlike an instrument's.
 
-    Unless most targets are equal, events also reach down towards the rest: the gap below them, as a
-    ratio, is not far wider than their own range. Readings in the wrong unit leave a wider one.
+    Unless most targets are nearly equal, events also reach down towards the rest: the gap below
+    them, as a ratio, is not far wider than their own range. Readings in the wrong unit leave a
+    wider one.
     """
     own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
     usual, least, most = (
@@ -174,7 +176,7 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
     is_one_sided = np.abs(np.sign(own).sum(axis=0)) > 0.7 * len(own)
     is_chance = np.median(np.abs(errors), axis=0) >= _UNEXPLAINED * usual
     rest = np.ptp(np.delete(Y, suspects, axis=0), axis=0)
-    is_near = (usual == 0) | (least * (least / (most + 1e-300)) <= _GROSS * rest)
+    is_near = (usual <= _MATERIAL * rest) | (least * (least / (most + 1e-300)) <= _EVENT_GAP * rest)
     has_sizes = len(np.unique(Y[suspects], axis=0)) >= 3
     return bool(has_sizes and (is_one_sided & is_chance & is_near).any())
 

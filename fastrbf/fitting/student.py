@@ -81,13 +81,15 @@ class Student:
         """The held-out ones, in the user's units."""
         return self.teacher.transforms.back(self.judged.values.Y - self.errors)
 
-    def linearized(self, errors: Array) -> Array:
-        """What some `errors` between the transforms come to in the user's units, over the slope
-        of the way back. A bar is carried back by that slope, and a map can bend within an error."""
-        transforms, F = self.teacher.transforms, self.judged.values.Y - errors
-        if transforms.targets is None:
-            return errors
-        return (self.teacher.yardstick.values.Y - transforms.back(F)) / transforms.slopes_back(F)
+    @property
+    def linearized_errors(self) -> Array:
+        """The held-out errors in the user's units, over the slope of the way back. A bar is carried
+        back by that slope, but a map can bend within an error."""
+        teacher = self.teacher
+        if teacher.transforms.targets is None:
+            return self.errors
+        slopes = teacher.transforms.slopes_back(self.judged.values.Y - self.errors)
+        return np.divide(teacher.yardstick.values.Y - self.predictions, slopes)
 
     @cached_property
     def risk(self) -> float:

@@ -73,13 +73,14 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
     if len(suspects) < _FEWEST:
         return None
     near = neighbors(sample.X[point], suspects)
-    around = np.median(found.scores[near[near != suspects[:, None]]])
-    if around > _LIKE_THE_REST * np.median(found.scores):
-        return None
-
     is_real, sizes = np.zeros(len(Y), bool), np.abs(errors)
     is_rare = at_rare_levels(sample.X[point], suspects)
     is_real[suspects] = is_rare | _are_shared(errors / units, suspects, near)
+    is_other, is_in_region = near != suspects[:, None], is_real[near].any(axis=1, keepdims=True)
+    around = found.scores[near[is_other & ~is_in_region]]
+    if not len(around) or np.median(around) > _LIKE_THE_REST * np.median(found.scores):
+        return None
+
     is_heavy = _have_two_sides(errors[suspects[~is_real[suspects]]], units)
     limits = np.maximum(FAR * units, _MARGIN * sizes[~is_suspect].max(axis=0))
     is_heavy &= _gain_by_cutting(errors[~(is_real | found.is_outlier)], limits)
@@ -87,7 +88,7 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
         return None
     limits = np.where(is_heavy, limits, np.inf)
     # Noise falls in a region too, so an error there is real only as far as a neighbour shares it.
-    others = np.where((near != suspects[:, None])[..., None], sizes[near], 0.0).max(axis=1)
+    others = np.where(is_other[..., None], sizes[near], 0.0).max(axis=1)
     others[is_rare] = np.inf
     shared = np.minimum(sizes[suspects], others)[is_real[suspects]]
     wide_limits = np.maximum(limits, _MARGIN * shared.max(axis=0, initial=0))

@@ -33,18 +33,26 @@ def optimism(freedom: float, rows: int, is_for_classes: bool) -> float:
 class Score(NamedTuple):
     """The `loss` of some predictions, in nats for each value.
 
-    `influences` (n,) is how much each value adds to that, to first order and less the mean.
+    `influences` (n,) is how much each value adds to that, to first order and less the mean. For
+    regression the loss `is_logarithm` of a root mean square.
     """
 
     loss: float
     influences: Array
+    is_logarithm: bool = False
 
     def averaged_with(self, other: "Score") -> "Score":
-        return Score((self.loss + other.loss) / 2, (self.influences + other.influences) / 2)
+        influences = (self.influences + other.influences) / 2
+        return self._replace(loss=(self.loss + other.loss) / 2, influences=influences)
 
     def standard_error(self, other: "Score") -> float:
-        """Of the difference between the two losses, which are on the same values."""
-        return float(np.linalg.norm(self.influences - other.influences))
+        """Of the difference between the two losses, which are on the same values.
+
+        Squared errors are compared on one scale, as in a paired test, so that a row that both miss
+        alike casts no doubt on which is better.
+        """
+        tilt = math.tanh(self.loss - other.loss) if self.is_logarithm else 0.0
+        return float(np.linalg.norm((1 + tilt) * self.influences - (1 - tilt) * other.influences))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +95,7 @@ class Yardstick:
             unexplained = squares.sum(axis=0) + _ROUNDING
             loss = float(np.log(unexplained).mean()) / 2
             parts = (squares / unexplained).mean(axis=1) / 2
-        return Score(loss, parts - shares * parts.sum())
+        return Score(loss, parts - shares * parts.sum(), not self.is_for_classes)
 
     def softmax(self, predictions: Array) -> Softmax:
         return fitted_softmax(self._labels, predictions, self.has_offsets)

@@ -136,6 +136,12 @@ def test_a_band_is_wide_about_each_region_and_not_between_them():
     assert band._limits_at(X[[7, 13, 20, 50, 93]]).ravel().tolist() == [5, 5, 1, 1, 5]
 
 
+def test_a_row_far_out_along_a_constant_input_is_outside_every_region():
+    X = np.column_stack([np.arange(100.0), np.zeros(100)])
+    band = Band(Transforms(), None, np.ones(1)).widened_around(X, np.array([10]), [5.0])
+    assert band._limits_at(np.array([[10, 0], [10, 1e12]])).ravel().tolist() == [5, 1]
+
+
 def test_a_single_row_at_a_rare_level_is_not_cut(rng):
     X = np.column_stack([rng.random(3000), np.arange(3000) < 1])
     tails = tails_of(X, np.append(500, rng.standard_cauchy(2999)))
@@ -166,3 +172,11 @@ def test_a_far_tail_that_falls_where_the_pilot_is_poor_is_cut_too(seed):
     X, Q = rng.random((8000, 3)), rng.random((2000, 3))
     model = RBFRegressor().fit(X, truth(X) + 0.003 * rng.standard_t(1, 8000))
     assert np.std(model.predict(Q) - truth(Q)) < 0.04
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_region_that_has_many_of_the_suspects_does_not_hide_the_tails(seed):
+    rng = np.random.default_rng(seed)
+    X, errors = rng.random((1500, 2)), rng.standard_cauchy(1500)
+    errors[np.linalg.norm(X - 0.5, axis=1) < 0.15] += 50
+    assert tails_of(X, errors).limits < 30

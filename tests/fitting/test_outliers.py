@@ -125,10 +125,18 @@ def test_a_corner_of_a_few_rows_is_kept(rows, inputs, rng):
     assert not len(RBFRegressor().fit(X, y).outliers_)
 
 
-@pytest.mark.parametrize("factor", [100, 1e6])
+@pytest.mark.parametrize("factor", [20, 1e6])
 @pytest.mark.parametrize("noise", [0.2, 2, 5])
 def test_readings_in_the_wrong_unit_are_dropped_however_noisy_the_rest(noise, factor, rng):
     X = rng.random((300, 3))
     y = 30 + X @ [4, 2, 1] + noise * rng.normal(size=300)
     y[:5] *= factor
     assert RBFRegressor().fit(X, y).outliers_.tolist() == list(range(5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_events_far_above_a_base_that_is_mostly_near_zero_are_kept(seed):
+    rng = np.random.default_rng(seed)
+    y = 0.01 * rng.gamma(0.2, 1, 300)
+    y[:5] = rng.uniform(10, 20, 5)
+    assert not len(RBFRegressor().fit(rng.random((300, 2)), y).outliers_)

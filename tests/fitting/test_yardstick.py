@@ -79,3 +79,14 @@ def test_loo_score_is_near_the_score_on_new_rows(back, noise, rng):
     y = back(np.sin(3 * X[:, 0]) + X[:, 1] + noise * rng.normal(size=5600))
     model = RBFRegressor().fit(X[:600], y[:600])
     assert 1 - model.loo_score_ == pytest.approx(1 - model.score(X[600:], y[600:]), rel=0.3)
+
+
+def test_a_row_that_both_miss_alike_casts_no_doubt_on_which_is_better(rng):
+    Y = rng.normal(size=(500, 1))
+    yardstick = Yardstick(Values(np.arange(500), Y, np.ones(500)), False, True)
+    shared = 5.0 * (np.arange(500) == 0)[:, None]
+    good, poor = (
+        yardstick(Y + shared + size * rng.normal(size=Y.shape) * (shared == 0))
+        for size in (0.1, 0.2)
+    )
+    assert poor.loss - good.loss > 2 * good.standard_error(poor)
