@@ -65,12 +65,9 @@ class Scored(NamedTuple):
 
 def known_rows(plan: Plan, transforms: Transforms, like: Sample) -> Sample:
     """The boundary's values as heavy rows, or no rows `like` those of a sample."""
-    known = plan.priors.known
-    X, Y = (
-        (like.X[:0], like.Y[:0])
-        if known is None
-        else (known.boundary.points, known.boundary.values)
-    )
+    X, Y = like.X[:0], like.Y[:0]
+    if known := plan.priors.known:
+        X, Y = known.boundary.points, known.boundary.values
     weights = np.full(len(X), _KNOWN_WEIGHT / plan.priors.symmetry.order)
     return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))
 

@@ -169,10 +169,8 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
     wider one.
     """
     own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
-    usual, least, most = (
-        np.median(distances, axis=0),
-        *np.sort(distances[suspects], axis=0)[[0, -1]],
-    )
+    usual = np.median(distances, axis=0)
+    least, most = distances[suspects].min(axis=0), distances[suspects].max(axis=0)
     is_one_sided = np.abs(np.sign(own).sum(axis=0)) > 0.7 * len(own)
     is_chance = np.median(np.abs(errors), axis=0) >= _UNEXPLAINED * usual
     rest = np.ptp(np.delete(Y, suspects, axis=0), axis=0)

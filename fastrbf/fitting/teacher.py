@@ -173,10 +173,8 @@ class TeacherFactory:
     def teacher(self, candidate: Candidate, pool: Array, source: Source | None) -> Teacher:
         """Exact, or streamed from a `source` through nodes at the `pool`."""
         transforms, process = candidate.transforms, candidate.process
-        sample, known = (
-            transforms(self.training.sample),
-            known_rows(self.plan, transforms, self.training.sample),
-        )
+        sample = transforms(self.training.sample)
+        known = known_rows(self.plan, transforms, self.training.sample)
         is_large = len(pool) * len(sample) >= _THREADED**2
         with blas_threads(cpu_quota() if is_large else 1):
             if source is None:

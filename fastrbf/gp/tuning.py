@@ -23,10 +23,8 @@ _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
 _SCATTER = 0.8  # of the log widths about their mean
 _GAP = 50  # times the median gap: more than any among 1e15 uniform values
-# A faint ripple starts with its noise and its trend each at this multiple of its own variance.
-# Fewer
-# rows could not show one.
-_FAINT, _ROWS_FOR_FAINT = 5.0, 2000
+_FAINT = 5.0  # a faint ripple's noise and trend start at this multiple of its own variance
+_ROWS_FOR_FAINT = 2000  # fewer could not show such a ripple
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
 
 
