@@ -180,3 +180,17 @@ def test_a_region_that_has_many_of_the_suspects_does_not_hide_the_tails(seed):
     X, errors = rng.random((1500, 2)), rng.standard_cauchy(1500)
     errors[np.linalg.norm(X - 0.5, axis=1) < 0.15] += 50
     assert tails_of(X, errors).limits < 30
+
+
+def test_errors_that_all_lie_in_regions_are_no_tails(rng):
+    X, errors = np.linspace(0, 1, 1000)[:, None], rng.uniform(-1, 1, 1000)
+    errors[200:220], errors[700:720] = 50, -50
+    assert tails_of(X, errors) is None
+
+
+def test_a_band_is_wide_throughout_a_region_that_only_some_inputs_define(rng):
+    X, Q = rng.random((2, 3000, 5))
+    rows, inside = (np.flatnonzero(np.linalg.norm(A[:, :2] - 0.5, axis=1) < 0.08) for A in (X, Q))
+    band = Band(Transforms(), None, np.ones(1)).widened_around(X, rows, [5.0])
+    is_wide = band._limits_at(Q) == 5
+    assert is_wide[inside].mean() > 0.9 and is_wide.mean() < 0.15

@@ -140,3 +140,11 @@ def test_events_far_above_a_base_that_is_mostly_near_zero_are_kept(seed):
     y = 0.01 * rng.gamma(0.2, 1, 300)
     y[:5] = rng.uniform(10, 20, 5)
     assert not len(RBFRegressor().fit(rng.random((300, 2)), y).outliers_)
+
+
+@pytest.mark.parametrize(("explained", "dropped"), [(0.2, 0), (0.9, 5)])
+def test_spikes_are_events_only_if_the_other_targets_are_mostly_chance(explained, dropped, rng):
+    X, noise = rng.normal(size=(400, 2)), rng.normal(size=400)
+    y = np.sqrt(explained) * X[:, 0] + np.sqrt(1 - explained) * noise
+    y[:5] = [25, 35, 50, 70, 100]
+    assert len(RBFRegressor().fit(X, y).outliers_) == dropped

@@ -90,3 +90,21 @@ def test_a_row_that_both_miss_alike_casts_no_doubt_on_which_is_better(rng):
         for size in (0.1, 0.2)
     )
     assert poor.loss - good.loss > 2 * good.standard_error(poor)
+
+
+def test_averaging_a_score_with_itself_leaves_its_standard_errors(rng):
+    Y, a, b = rng.normal(size=(3, 200, 1))
+    good, poor = map(yardstick(Y, np.ones(200)), (Y + 0.1 * a, Y + 0.5 * b))
+    assert good.averaged_with(good).standard_error(poor) == pytest.approx(good.standard_error(poor))
+
+
+def test_log_losses_have_the_standard_error_of_a_paired_test(rng):
+    truth, noise = rng.normal(size=(2, 2000, 1))
+    Y = np.sign(truth + 0.3 * noise)
+    judge, guesses = yardstick(Y, np.ones(2000), True), (truth, truth + noise[::-1])
+    good, poor = (
+        np.logaddexp(0, -Y[:, 0] * LogisticRegression().fit(F, Y[:, 0]).decision_function(F))
+        for F in guesses
+    )
+    expected = np.std(good - poor) / np.sqrt(2000)
+    assert Score.standard_error(*map(judge, guesses)) == pytest.approx(expected, rel=0.03)
