@@ -54,7 +54,8 @@ class Band:
         tree, margin = KDTree(self.centers / self.radius), 2 * self.radius
         # A radius can be tiny, so a far row would overflow.
         X = X.clip(self.centers.min(axis=0) - margin, self.centers.max(axis=0) + margin)
-        gaps = tree.query(X / self.radius, p=np.inf, distance_upper_bound=1.0)[0]
+        # The next level of a discrete input lies at the radius, and is outside however it rounds.
+        gaps = tree.query(X / self.radius, p=np.inf, distance_upper_bound=1 - 1e-6)[0]
         return np.where(np.isfinite(gaps)[:, None], self.wide_limits, self.limits)
 
     def middle(self, rows: Sample) -> Array:

@@ -14,16 +14,26 @@ from ..basis.kernels import Gaussian
 from ..data.sample import Sample
 from ..data.scales import deviations, limited
 from ..gp.posterior import plain_nodes, weight_penalty
-from ..gp.process import Process
+from ..gp.process import Observations, Process
 from ..gp.summary import Summarizer
-from ..gp.system import HeldOut
+from ..gp.system import HeldOut, System
 from ..model.error_bars import ErrorBars
 from ..model.profile import Profile
+from ..network.nodes import Nodes
 from .terms import Terms
 
 _MOST_INDUCING = 100  # beyond one for each centre
 _INDUCING_POOL = 600  # likewise, points among which they are chosen
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
+
+
+def _prior_at_centers(nodes: Nodes, process: Process) -> Array:
+    """The matrix B for which `‖B θ‖²` is the process's penalty on the values that the weights θ
+    give at the centres. It bounds the variance of a narrow node that has moved between the rows."""
+    centers = nodes.plain.centers
+    system = System.stable(process, Observations.at(centers, process.space))
+    values = nodes.at(centers)(slice(None)).T
+    return np.asfortranarray(math.sqrt(process.noise + JITTER) * system.inverse_root @ values)
 
 
 def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -> Array:
@@ -38,7 +48,7 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     if plain.widths is None and len(plain) == len(plain_nodes(process, plain.centers)):
         penalty = upper_cholesky(weight_penalty(process, plain.centers))
     else:
-        # The process has no view of nodes of other widths, so they are left almost free.
+        # The process has no view of the weights of other nodes, so those are left almost free.
         is_slope = np.append(plain.affine[:, 0] == 0, np.zeros(len(plain.centers), bool))
         slopes = math.sqrt(len(space.varying) / (process.trend + 1))
         penalty = np.diag(np.where(is_slope, slopes, 1e-3)) * math.sqrt(process.noise)
@@ -47,7 +57,10 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
         few
     )
     design = summary.triangle[: len(plain), : len(plain)] * math.sqrt(count / len(few.values.Y))
-    return stacked_factor(np.asfortranarray(penalty * sizes), np.asfortranarray(design))
+    root = stacked_factor(np.asfortranarray(penalty * sizes), np.asfortranarray(design))
+    if plain.widths is None:
+        return root
+    return stacked_factor(root, _prior_at_centers(nodes, process), False)
 
 
 def _normal_loss(squares: Array, variances: Array) -> float:

@@ -91,8 +91,8 @@ class Match:
 
     @property
     def price(self) -> float:
-        """The share of that error that a selected node must save. It is a quarter of Akaike's
-        `2 / count`, since a teacher's mean holds little noise for a node to fit."""
+        """The share of the teacher's `error` that a selected node must save. It is a quarter of
+        Akaike's `2 / count`, since a teacher's mean holds little noise for a node to fit."""
         return 0.5 / self.count
 
     def tolerance(self, nodes: int) -> float:

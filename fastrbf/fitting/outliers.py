@@ -33,9 +33,9 @@ _CLEAR, _GROSS = 2.0, 10.0
 SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
-_EVENT_GAP = 3.0  # a few events may not show their whole range, so the gap may be a little wider
+_EVENT_GAP = 3.0  # times their range, since a few events seldom show the whole of it
 _UNEXPLAINED = 0.7  # of the targets' spread, which leaves half of their variance to chance
-_MATERIAL = 0.02  # of a typical target's distance from the median: a smaller error harms no fit
+_MATERIAL = 0.02  # of the targets' spread: a smaller difference harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
 # It is at least 1e3 times the signal's variance.
 _FAINT, _LEAST_MUTING = 1e-12, 1e3
@@ -132,9 +132,10 @@ def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
     """Each suspect and the rows nearest to it. Distances count most along the inputs in which the
     suspects lie close together, and are multiplied by the `factors` (inputs,)."""
     ranks = stats.rankdata(X, axis=0)
-    overall, own = ranks.var(axis=0) + 1e-9, ranks[suspects].var(axis=0)
-    # A few suspects may lie close by chance, so three rows' worth of the overall spread is added.
-    variances = (len(suspects) * own + 3 * overall) / (len(suspects) + 3)
+    overall = ranks.var(axis=0) + 1e-9
+    own = np.maximum(ranks[suspects].var(axis=0), _NEIGHBORS**2 / 12)  # that of consecutive ranks
+    # A few suspects may lie close by chance, so the overall spread has three rows' say in the mean.
+    variances = overall * np.minimum(own / overall, 1) ** (len(suspects) / (len(suspects) + 3))
     # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
     ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
     scale = np.append(factors * variances**-0.5, 0.01 / len(X))
@@ -160,21 +161,22 @@ def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
     return is_inside
 
 
-def are_rare_events(Y: Array, errors: Array, suspects: Array) -> bool:
+def are_rare_events(Y: Array, errors: Array, suspects: Array, others: Array) -> bool:
     """Whether the `suspects` look like claims or showers. Those are of several sizes, nearly all on
     one side, and they come among targets that are mostly chance, unlike an instrument's.
 
-    Unless most targets are nearly equal, events also reach down towards the rest: the gap below
-    them, as a ratio, is not far wider than their own range. Readings in the wrong unit leave a
-    wider one.
+    Unless most targets are nearly equal, events also reach down towards the `others`. If they lie
+    from a to b away from the median, and the others span r, then `a / r ≤ _EVENT_GAP · b / a`.
+    Readings in the wrong unit leave a wider gap.
     """
     own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
     usual = np.median(distances, axis=0)
     least, most = distances[suspects].min(axis=0), distances[suspects].max(axis=0)
-    is_one_sided = np.abs(np.sign(own).sum(axis=0)) > 0.7 * len(own)
+    is_one_sided = np.abs(np.sign(own).mean(axis=0)) > 1 - 2 * _MOST  # but for some errors
     is_chance = np.median(np.abs(errors), axis=0) >= _UNEXPLAINED * usual
-    rest = np.ptp(np.delete(Y, suspects, axis=0), axis=0)
-    is_near = (usual <= _MATERIAL * rest) | (least * (least / (most + 1e-300)) <= _EVENT_GAP * rest)
+    span = np.ptp(Y[others], axis=0)
+    are_equal = usual <= _MATERIAL * span
+    is_near = are_equal | (least * (least / (most + 1e-300)) <= _EVENT_GAP * span)
     has_sizes = len(np.unique(Y[suspects], axis=0)) >= 3
     return bool(has_sizes and (is_one_sided & is_chance & is_near).any())
 
@@ -240,12 +242,12 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
         found = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break
-        near = neighbors(X, suspects)
+        near, rows = neighbors(X, suspects), np.delete(rows, found)
         is_explained = in_a_region(Y, sizes, suspects, near)
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
-        is_explained |= are_rare_events(Y, errors, suspects) | at_rare_levels(X, suspects)
+        is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
-        is_outlier[suspects], rows = ~is_explained, np.delete(rows, found)
+        is_outlier[suspects] = ~is_explained
     return Findings(is_outlier, errors, scores)

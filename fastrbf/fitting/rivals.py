@@ -249,7 +249,7 @@ class Rival(NamedTuple):
 
 # In their order. A transform changes how the model extrapolates, which held-out rows hardly test,
 # so it must win clearly. What the user has supplied is believed unless it loses clearly, and so
-# are usual widths. `between_sites` follows the other kernels, which cannot start from its own.
+# are usual widths. `between_sites` comes late, as no other kernel has widths like Matérn 1/2's.
 RIVALS = [
     Rival(with_slopes, "rivals", -1.0),
     Rival(with_known_values, "tune widths"),

@@ -76,8 +76,9 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
     is_real, sizes = np.zeros(len(Y), bool), np.abs(errors)
     is_rare = at_rare_levels(sample.X[point], suspects)
     is_real[suspects] = is_rare | _are_shared(errors / units, suspects, near)
-    is_other, is_in_region = near != suspects[:, None], is_real[near].any(axis=1, keepdims=True)
-    around = found.scores[near[is_other & ~is_in_region]]
+    # Away from regions, the suspects' neighbours must be ordinary. Otherwise the noise is uneven.
+    is_other, is_by_region = near != suspects[:, None], is_real[near].any(axis=1, keepdims=True)
+    around = found.scores[near[is_other & ~is_by_region]]
     if not len(around) or np.median(around) > _LIKE_THE_REST * np.median(found.scores):
         return None
 

@@ -48,8 +48,9 @@ class Score(NamedTuple):
     def standard_error(self, other: "Score") -> float:
         """Of the difference between the two losses, which are on the same values.
 
-        Squared errors are compared on one scale, as in a paired test, so that a row that both miss
-        alike casts no doubt on which is better.
+        For mean squares M₁ and M₂ it is that of `M₁ − M₂`, over `M₁ + M₂`. So, as in a paired
+        test, a row that both miss alike casts no doubt on which is better. `1 ± tilt` is each mean
+        square over the mean of the two. Several outputs share one tilt, which leaves more doubt.
         """
         tilt = math.tanh(self.loss - other.loss) if self.is_logarithm else 0.0
         return float(np.linalg.norm((1 + tilt) * self.influences - (1 - tilt) * other.influences))

@@ -8,6 +8,7 @@ of f is `φ(s)`, with `Δ = z − z′` and `s = ‖Δ‖²`, that of two observ
 Between values only the first term is left, which has faster loops of its own.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -112,27 +113,39 @@ def covariance_sides(spread: Array, symmetry: Symmetry) -> int:
     return 1 if symmetry.preserves(spread) else symmetry.order
 
 
+def _image_pairs(
+    spread: Array, symmetry: Symmetry, a: Observations, b: Observations
+) -> Iterator[tuple[float, Observations, Observations]]:
+    """The terms of `symmetric_covariance` after the first: a sign, and images of `a` and `b`."""
+    signs, sides = symmetry.element_signs, covariance_sides(spread, symmetry)
+    for g, h in list(np.ndindex(symmetry.order, sides))[1:]:
+        yield float(signs[g] * signs[h]), _image(a, symmetry, g), _image(b, symmetry, h)
+
+
 def symmetric_covariance(
-    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry | None
+    kernel: KernelType, spread: Array, a: Observations, b: Observations, symmetry: Symmetry
 ) -> Array:
-    """`Σ sign(G) k(G z, z′)` over the group, (n, n). Only its upper triangle is defined.
+    """`Σ sign(G) k(G z, z′)` over the group, for z in `a` and z′ in `b`, (len(a), len(b)).
 
     Unless the widths share the symmetry, it is averaged over the images of z′ as well.
     """
-    if symmetry is None or symmetry.order == 1:
-        if seen.has_slopes:
-            return covariance(kernel, spread, seen, seen)
-        return _upper_covariance(kernel, spread, seen)
-    C, signs = covariance(kernel, spread, seen, seen), symmetry.element_signs
-    sides = covariance_sides(spread, symmetry)
-    for g, h in list(np.ndindex(symmetry.order, sides))[1:]:
-        left, right = _image(seen, symmetry, g), _image(seen, symmetry, h)
+    C = covariance(kernel, spread, a, b)
+    for sign, left, right in _image_pairs(spread, symmetry, a, b):
         for start in range(0, len(C), _STRIP):  # there may be no room for a second matrix
             rows = slice(start, start + _STRIP)
-            strip = left.take(np.arange(len(C))[rows])
-            C[rows] += signs[g] * signs[h] * covariance(kernel, spread, strip, right)
-    C /= sides
+            C[rows] += sign * covariance(kernel, spread, left.take(np.arange(len(C))[rows]), right)
+    C /= covariance_sides(spread, symmetry)
     return C
+
+
+def own_covariance(
+    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry
+) -> Array:
+    """The `symmetric_covariance` of some observations with themselves, (n, n). Only its upper
+    triangle is defined."""
+    if symmetry.order == 1 and not seen.has_slopes:
+        return _upper_covariance(kernel, spread, seen)
+    return symmetric_covariance(kernel, spread, seen, seen, symmetry)
 
 
 @compiled
@@ -196,16 +209,40 @@ def _contract(
                 products[o, k, i] = wide_dot(A[o], rows[4])
 
 
-def width_derivatives(
-    kernel: KernelType, spread: Array, seen: Observations, W: Array, A: Array
+def _width_derivatives(
+    kernel: KernelType, spread: Array, parts: list[Observations], W: Array, A: Array
 ) -> tuple[Array, Array]:
-    """For the derivative ∂C of `covariance` by each log width: `tr(W ∂C)`, (axes,), and `∂C a` for
-    each row a of `A`, (len(A), axes, n). The symmetric `W` is given by its lower triangle."""
+    """`width_derivatives` with no symmetry, for the observations of the `parts` in turn."""
     traces, products = np.zeros(len(spread)), np.zeros((len(A), len(spread), len(W)))
     results = W, A, np.empty((5, len(W))), traces, products
-    if seen.has_slopes:
-        Z, U, V = (doubles(array.T) for array in _in_widths(seen, seen.Z[0], spread))
+    if parts[0].has_slopes:
+        arrays = zip(*(_in_widths(part, parts[0].Z[0], spread) for part in parts), strict=True)
+        Z, U, V = (doubles(np.concatenate(array).T) for array in arrays)
         _contract(Z, U, V, kernel.code, *results)
     else:
-        _contract_values(seen.coordinates, scale_of(spread), kernel.code, *results)
+        Z = np.hstack([part.coordinates for part in parts])
+        _contract_values(Z, scale_of(spread), kernel.code, *results)
     return traces, products
+
+
+def width_derivatives(
+    kernel: KernelType, spread: Array, seen: Observations, symmetry: Symmetry, W: Array, A: Array
+) -> tuple[Array, Array]:
+    """For the derivative ∂C of `own_covariance` by each log width: `tr(W ∂C)`, (axes,), and `∂C a`
+    for each row a of `A`, (len(A), axes, n). The symmetric `W` is given by its lower triangle.
+
+    The term of two images is the off-diagonal block of the covariance of both together. Where the
+    symmetry ties axes, only the sum over those has a meaning.
+    """
+    traces, products = _width_derivatives(kernel, spread, [seen], W, A)
+    if symmetry.order == 1:
+        return traces, products
+    n, across = len(W), np.zeros((2 * len(W), 2 * len(W)))
+    across[n:, :n] = (np.tril(W) + np.tril(W, -1).T) / 2  # its mirror image is the other half
+    of_right = np.hstack([np.zeros(A.shape), A])
+    for sign, *pair in _image_pairs(spread, symmetry, seen, seen):
+        more_traces, more_products = _width_derivatives(kernel, spread, pair, across, of_right)
+        traces += sign * more_traces
+        products += sign * more_products[..., :n]
+    sides = covariance_sides(spread, symmetry)
+    return traces / sides, products / sides

@@ -53,7 +53,7 @@ def _derivatives(system: System, signal: float) -> tuple[Array, Array]:
     products[:, 0] = Y
     if process.kernel is not None:
         traces[1:-3], products[:, 1:-3] = width_derivatives(
-            process.kernel, process.spread, seen, W, A
+            process.kernel, process.spread, seen, process.space.symmetry, W, A
         )
     if process.trend:
         T = math.sqrt(process.trend) * seen.affine[int(not process.space.has_constant) :]
@@ -79,7 +79,7 @@ class Likelihood:
 
     def __init__(self, process: Process, blocks: list[Block], known_noise: float | None) -> None:
         size = len(blocks[0].seen.Z)
-        self.cost = size**2 * (1 + size / 200)  # nanoseconds for each block
+        self.cost = size**2 * (process.space.symmetry.order + size / 200)  # nanoseconds a block
         self.systems: list[System] = each(lambda b: System(process, b.seen), blocks, self.cost)
         outputs, repeats = blocks[0].seen.Y.shape[1], sum(block.repeats for block in blocks)
         self._repeats = outputs * repeats

@@ -18,7 +18,7 @@ from ..data.sample import Sample
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes, affine_terms
 from ..priors.symmetry import symmetric
-from .covariance import covariance_sides
+from .covariance import covariance_sides, symmetric_covariance
 from .iterative import conjugate_gradients
 from .process import Observations, Process
 from .summary import Source, Summarizer, Summary
@@ -68,9 +68,9 @@ def _weight_deviations(process: Process) -> Array:
 def weight_penalty(process: Process, centers: Array) -> Array:
     """The matrix Λ for which `θᵀΛθ` is the prior's penalty, beside the squared error, on the
     weights θ of `plain_nodes`."""
-    deviations, scale = _weight_deviations(process), scale_of(process.spread)
-    centers = process.space.symmetry.fold(centers, scale)[0]
-    K = Centers(centers, scale, process.kernel or Gaussian).matrix(centers)
+    deviations, space = _weight_deviations(process), process.space
+    at = Observations.at(centers, space)
+    K = symmetric_covariance(process.kernel or Gaussian, process.spread, at, at, space.symmetry)
     penalty = np.diag(np.append(deviations**-2, np.zeros(len(centers))))
     penalty[len(deviations) :, len(deviations) :] = K
     penalty *= process.noise
@@ -108,7 +108,7 @@ def exact_posterior(
     Nodes cannot be the derivatives that slopes call for, so those are matched by pairs of nodes.
     """
     symmetry, seen = process.space.symmetry, Observations.of(sample, process.space)
-    system = System.stable(process, seen, symmetry)
+    system = System.stable(process, seen)
     a = system.weights
     if process.noise < JITTER:
         a = _without_jitter(system)

@@ -9,8 +9,7 @@ import numpy as np
 from .._runtime.factorizations import JITTER, JITTERS
 from .._runtime.types import Array
 from ..data.sample import Sample
-from ..priors.symmetry import Symmetry
-from .covariance import covariance, symmetric_covariance
+from .covariance import own_covariance, symmetric_covariance
 from .dense import factorized, inverse_root
 from .process import Observations, Process
 
@@ -40,7 +39,7 @@ class HeldOut(NamedTuple):
 class System:
     """`C = K + TᵀT + diag(noise)`, for the kernel's covariance K and the affine terms T.
 
-    K is summed over the `symmetry` if one is given. `jitter` is added to the noise, as a share of
+    K is summed over the process's symmetry. `jitter` is added to the noise, as a share of
     the diagonal.
 
     Attributes
@@ -55,17 +54,11 @@ class System:
         `C⁻¹ Y`.
     """
 
-    def __init__(
-        self,
-        process: Process,
-        seen: Observations,
-        symmetry: Symmetry | None = None,
-        jitter: float = JITTER,
-    ) -> None:
+    def __init__(self, process: Process, seen: Observations, jitter: float = JITTER) -> None:
         if process.kernel is None:
             C = np.zeros((len(seen.Z), len(seen.Z)))
         else:
-            C = symmetric_covariance(process.kernel, process.spread, seen, symmetry)
+            C = own_covariance(process.kernel, process.spread, seen, process.space.symmetry)
         self.process, self.seen, self.T = process, seen, seen.affine_terms(process)
         found = factorized(C, self.T, seen.noise(process), jitter, seen.Y.T)
         self.factor, (self.logdet, self.weights, self.noise) = C, found
@@ -80,22 +73,22 @@ class System:
         return self._inverse_root
 
     @classmethod
-    def stable(
-        cls, process: Process, seen: Observations, symmetry: Symmetry | None = None
-    ) -> "System":
+    def stable(cls, process: Process, seen: Observations) -> "System":
         """With the least jitter that lets it be factorised."""
         for jitter in JITTERS[:-1]:
-            if (system := cls(process, seen, symmetry, jitter)).logdet < math.inf:
+            if (system := cls(process, seen, jitter)).logdet < math.inf:
                 return system
             del system  # there may be no room for two
-        return cls(process, seen, symmetry, JITTERS[-1])
+        return cls(process, seen, JITTERS[-1])
 
     def mean(self, queries: Observations) -> Array:
-        """The posterior's of some values, (n, outputs), for a system with no symmetry."""
+        """The posterior's of some values, (n, outputs)."""
         process, A = self.process, self.weights.T
         means = queries.affine_terms(process).T @ (self.T @ A)
         if process.kernel is not None:
-            means += covariance(process.kernel, process.spread, queries, self.seen) @ A
+            symmetry = process.space.symmetry
+            K = symmetric_covariance(process.kernel, process.spread, queries, self.seen, symmetry)
+            means += K @ A
         return np.add(process.space.level, means * process.space.units)
 
     def leave_out(self, sites: Array) -> tuple[Array, Array]:
