@@ -86,7 +86,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     kernel_ : str
         If outputs were fitted apart, the commonest of theirs.
     noise_ : float or (outputs,) array
-        The standard deviation of a typical row's noise.
+        The standard deviation of a typical row's noise, in the units of `y` even if it is warped.
     outliers_ : array
         The rows of `X` that were left out as gross errors.
     feature_importances_ : (inputs,) array

@@ -71,14 +71,11 @@ def _normal_loss(squares: Array, variances: Array) -> float:
     )
 
 
-def precisions(squares: Array, weights: Array) -> Array:
-    """The `weights`, if normal errors with those precisions explain the squared errors better than
-    errors of one size do. Otherwise the weights only say what matters, and this gives ones."""
+def are_precisions(squares: Array, weights: Array) -> bool:
+    """Whether normal errors with the `weights` as precisions explain the squared errors better than
+    errors of one size do. Otherwise the weights only say what matters."""
     variances, squares = 1 / limited(weights)[:, None], squares[:, None]
-    are_precisions = _normal_loss(squares, variances) <= _normal_loss(
-        squares, np.ones(variances.shape)
-    )
-    return weights if are_precisions else np.ones(len(weights))
+    return _normal_loss(squares, variances) <= _normal_loss(squares, np.ones(variances.shape))
 
 
 def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
@@ -157,7 +154,8 @@ def calibrated(
     least = np.mean(power) * noise_share / np.maximum(1 - noise_share, 0.01)
     noise = np.maximum(bars.noise, least)
     leverage = leverage / np.maximum(1 - weights * leverage, 1e-3)
-    weights = precisions(np.square(errors / bars.unit).sum(axis=1), weights)
+    if not are_precisions(np.square(errors / bars.unit).sum(axis=1), weights):
+        weights = np.ones(len(weights))
     variances = np.outer(1 / weights + leverage, noise) + power[:, None]
     # The parameters were tuned on these errors, and so was the choice among the rivals.
     ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances

@@ -18,7 +18,6 @@ from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
-from ..data.scales import flags
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
@@ -128,18 +127,20 @@ def beyond_the_tail(scores: Array, least_index: float) -> Array:
     return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()]
 
 
-def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
-    """Each suspect and the rows nearest to it. Distances count most along the inputs in which the
-    suspects lie close together, and are multiplied by the `factors` (inputs,)."""
+def neighbors(X: Array, suspects: Array) -> Array:
+    """Each suspect and then the rows nearest to it, in order. Distances count most along the inputs
+    in which the suspects lie close together."""
     ranks = stats.rankdata(X, axis=0)
     overall = ranks.var(axis=0) + 1e-9
-    own = np.maximum(ranks[suspects].var(axis=0), _NEIGHBORS**2 / 12)  # that of consecutive ranks
+    own = np.maximum(ranks[suspects].var(axis=0), 0.5)  # ties count as consecutive ranks
     # A few suspects may lie close by chance, so the overall spread has three rows' say in the mean.
     variances = overall * np.minimum(own / overall, 1) ** (len(suspects) / (len(suspects) + 3))
     # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
     ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
-    scale = np.append(factors * variances**-0.5, 0.01 / len(X))
-    return nearest(ranks, ranks[suspects], scale, min(_NEIGHBORS + 1, len(X)))
+    scale = np.append(variances**-0.5, 0.01 / len(X))
+    near = nearest(ranks, ranks[suspects], scale, min(_NEIGHBORS + 1, len(X)))
+    distances = np.linalg.norm((ranks[near] - ranks[suspects, None]) * scale, axis=2)
+    return np.take_along_axis(near, distances.argsort(axis=1), axis=1)
 
 
 def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
@@ -152,10 +153,13 @@ def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
     large = np.maximum(notable, 0.03 * scores[suspects])
     agrees = (scores[near] > large[:, None]) & (near != suspects[:, None])
     share = (len(scores) - 1 - np.searchsorted(ordered, large, side="right")).clip(0) / len(scores)
-    chances = special.bdtrc(agrees.sum(axis=1) - 1, _NEIGHBORS, share)
+    # The least chance of so many among the nearest m, over each m at which there are two or more.
+    found, looked = agrees.cumsum(axis=1), (near != suspects[:, None]).cumsum(axis=1)
+    chances = special.bdtrc(found - 1, looked, share[:, None])
+    chances = chances.min(axis=1, where=found >= 2, initial=1.0)
     _, kind, counts = np.unique(Y[suspects], axis=0, return_inverse=True, return_counts=True)
-    level = np.where(counts[kind] > 1, _CHANCE / 10, 3 * _CHANCE)
-    is_inside = (chances * len(suspects) < level) & (agrees.sum(axis=1) >= 2)
+    level = np.where(counts[kind] > 1, _CHANCE / 10, _CHANCE)
+    is_inside = chances * len(suspects) < level
     while (more := (np.isin(near, suspects[is_inside]) & agrees).any(axis=1) & ~is_inside).any():
         is_inside |= more
     return is_inside
@@ -244,9 +248,6 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
             break
         near, rows = neighbors(X, suspects), np.delete(rows, found)
         is_explained = in_a_region(Y, sizes, suspects, near)
-        if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
-            alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
-            is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects] = ~is_explained

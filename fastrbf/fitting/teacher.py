@@ -20,7 +20,7 @@ from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, s
 from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
-from .calibration import precisions
+from .calibration import are_precisions
 from .candidates import Candidate, known_rows
 from .plan import Plan
 from .search import PILOT, Search, importance_of
@@ -90,10 +90,14 @@ class Teacher:
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
+        """The squared held-out errors, `eta`, and weights. Weights that are no precisions still
+        say which rows count, and are scaled to a mean of 1."""
         errors, eta = self.posterior.held_out
-        weights = self.sample.values.weights[self.sample.values_at(self.judged)]
+        weights = self.yardstick.values.weights
         squares = np.square(errors / self.posterior.process.space.units)
-        return squares, eta, precisions(squares.sum(axis=1), weights)
+        if not are_precisions(squares.sum(axis=1), weights):
+            weights = limited(weights) / limited(weights).mean()
+        return squares, eta, weights
 
     @cached_property
     def noise(self) -> Array:

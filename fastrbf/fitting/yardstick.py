@@ -115,7 +115,9 @@ class Yardstick:
 
     def r2(self, predictions: Array, optimism: float = 0.0) -> float:
         """R², once the `optimism` is added to the loss. For classes it is McFadden's, which
-        compares log losses."""
+        compares log losses. One value has none, as nothing is left to predict it from."""
+        if len(predictions) == 1:
+            return math.nan
         if self.is_for_classes:
             return 1 - (self(predictions).loss + optimism) / self(0 * predictions).loss
         return 1 - float(self._squares(predictions).sum(axis=0).mean()) * math.exp(2 * optimism)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
-from fastrbf.fitting.calibration import precisions, student_errors
+from fastrbf.fitting.calibration import are_precisions, student_errors
 from fastrbf.gp.system import HeldOut
 from tests import reference
 
@@ -51,8 +51,8 @@ def test_a_student_gives_back_the_share_of_each_pull_that_it_followed(followed, 
 
 def test_weights_count_as_precisions_only_if_the_errors_bear_that_out(rng):
     weights, squares = rng.lognormal(0, 1, 300), rng.normal(size=300) ** 2
-    assert_array_equal(precisions(squares / weights, weights), weights)
-    assert_array_equal(precisions(squares, weights), 1.0)
+    assert are_precisions(squares / weights, weights)
+    assert not are_precisions(squares, weights)
 
 
 @pytest.mark.parametrize("options", [{}, {"n_terms": 5}])
@@ -62,3 +62,20 @@ def test_errors_that_are_all_rounding_give_finite_bars(seed, options):
     mean, std = RBFRegressor(**options).fit(X, X[:, 1]).predict(X, return_std=True)
     assert_allclose(mean, X[:, 1], atol=1e-3)
     assert (std < 1e-2).all()
+
+
+@pytest.mark.parametrize("seed", [0, 4, 9, 13, 16])
+def test_bars_stay_bounded_where_narrow_nodes_have_moved_between_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0.02, 1, (80, 2))
+    y = X[:, 0] / X[:, 1] + 0.05 * rng.normal(size=80)
+    model = RBFRegressor(refine=True).fit(X, y)
+    assert model.predict(rng.uniform(0.02, 1, (1500, 2)), return_std=True)[1].max() < np.ptp(y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_negligible_weight_add_nothing_to_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.random((600, 2)), np.where(rng.random(600) < 0.4, 1e-9, 1.0)
+    y = np.sin(6 * X).prod(axis=1) + np.where(weights < 1, 1.0, 0.02) * rng.normal(size=600)
+    assert RBFRegressor().fit(X, y, sample_weight=weights).noise_ == pytest.approx(0.02, rel=0.25)

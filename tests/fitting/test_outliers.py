@@ -148,3 +148,24 @@ def test_spikes_are_events_only_if_the_other_targets_are_mostly_chance(explained
     y = np.sqrt(explained) * X[:, 0] + np.sqrt(1 - explained) * noise
     y[:5] = [25, 35, 50, 70, 100]
     assert len(RBFRegressor().fit(X, y).outliers_) == dropped
+
+
+@pytest.mark.parametrize(("rows", "inputs", "count"), [(80, 2, 6), (200, 4, 7), (500, 10, 12)])
+@pytest.mark.parametrize("place", [1.0, 0.4])
+def test_a_thin_layer_along_one_input_is_kept_and_as_many_scattered_errors_are_not(
+    rows, inputs, count, place, rng
+):
+    X = rng.random((rows, inputs))
+    y = 0.1 * X[:, 1] + 0.01 * rng.normal(size=rows)
+    in_layer = np.isin(np.arange(rows), np.argsort(np.abs(X[:, 0] - place))[:count])
+    assert not len(RBFRegressor().fit(X, y + in_layer).outliers_)
+    assert list(RBFRegressor().fit(X, y + (np.arange(rows) < count)).outliers_) == [*range(count)]
+
+
+@pytest.mark.parametrize("worse", [[-99999.0], [3e4, 4e4]])
+def test_a_greater_error_does_not_make_lesser_ones_pass_for_events(worse, rng):
+    X = rng.random((300, 3))
+    y = 30 + X @ [4, 2, 1] + 2 * rng.normal(size=300)
+    y[:5] *= 20
+    y[5 : 5 + len(worse)] = worse
+    assert list(RBFRegressor().fit(X, y).outliers_) == [*range(5 + len(worse))]

@@ -386,3 +386,7 @@ def test_nodes_narrower_than_the_rows_spacing_do_not_take_a_lines_noise_for_sign
     rng = np.random.default_rng(seed)
     X = rng.uniform(-1, 1, (100, 3))
     assert RBFRegressor().fit(X, X[:, 0] + 0.5 * rng.normal(size=100)).noise_ > 0.35
+
+
+def test_one_row_has_no_held_out_score():
+    assert np.isnan(RBFRegressor().fit([[1.0, 2.0]], [3.0]).loo_score_)

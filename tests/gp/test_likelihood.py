@@ -5,8 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+from fastrbf import Symmetry
 from fastrbf.data.sample import Sample
 from fastrbf.gp.likelihood import Block, Likelihood
+from fastrbf.gp.process import Space
+from fastrbf.gp.system import System
 from fastrbf.gp.tuning import Objective, finer_starts
 from fastrbf.gp.tying import tying_prior
 from tests import reference
@@ -17,9 +20,10 @@ KERNELS = ["gaussian", "matern52", "matern32", None]
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("slopes", [0, 9])
-def test_the_loss_is_that_of_the_normal_distribution(kernel, slopes, rng):
+@pytest.mark.parametrize("symmetry", [None, "odd", "even"])
+def test_the_loss_is_that_of_the_normal_distribution(kernel, slopes, symmetry, rng):
     sample = random_sample(rng, slopes=slopes)
-    first = process_of(sample, kernel)
+    first = process_of(sample, kernel, symmetry)
     second = replace(first, spread=1.7 * first.spread, trend=2.0, noise=0.4, slope_noise=0.05)
 
     def expected(process):
@@ -52,6 +56,31 @@ def test_the_gradient_is_the_objectives_own(kernel, slopes, outputs, known_noise
     gradient, hessian = objective.at(at).derivatives()
     assert_allclose(gradient, expected, rtol=1e-4, atol=1e-5)
     assert np.linalg.eigvalsh(hessian).min() > -1e-9
+
+
+@pytest.mark.parametrize("slopes", [0, 9])
+@pytest.mark.parametrize(
+    "symmetry",
+    [Symmetry.odd(2), Symmetry.rotation(2, 6, sign=-1), Symmetry([[0, 2], [0.5, 0]], -1)],
+)
+def test_the_derivatives_follow_a_symmetry(symmetry, slopes, rng):
+    sample = random_sample(rng, slopes=slopes)
+    process = process_of(sample, symmetry=symmetry)
+    process = replace(process, space=Space.of(sample, symmetry, True, symmetry.tied_inputs()))
+    objective = Objective(process, [Block.of(sample, process.space)], known_noise=0.7)
+    at = objective.vector_of(process)
+    expected = reference.gradient(lambda v: np.array([objective.at(v[0]).loss]), at[None])[0]
+    gradient, hessian = objective.at(at).derivatives()
+    assert_allclose(gradient, expected, rtol=1e-4, atol=1e-5)
+
+    def system(step):
+        moved = objective.process_at(at + step * np.eye(len(at))[0])
+        return System(moved, objective.blocks[0].seen)
+
+    # The average information is ½ aᵀ ∂C C⁻¹ ∂C a over the signal, and ∂a = −C⁻¹ ∂C a.
+    change = (system(1e-5).weights - system(-1e-5).weights) / 2e-5
+    information = np.square(np.triu(system(0).factor) @ change.T).sum() * process.noise / 0.7 / 2
+    assert hessian[0, 0] - objective.prior(at)[2][0, 0] == pytest.approx(information, rel=1e-4)
 
 
 def test_tuning_reaches_the_optimum_and_finds_the_process_that_made_the_data(rng):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fastrbf.data.neighbors import covering, nearest, neighborhoods
 from fastrbf.data.sample import Sample
 from fastrbf.gp import iterative, posterior
-from fastrbf.gp.covariance import symmetric_covariance
+from fastrbf.gp.covariance import own_covariance
 from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
 from fastrbf.gp.process import Observations
 from fastrbf.gp.summary import Summarizer
@@ -128,7 +128,8 @@ def test_passes_come_far_nearer_to_the_summarys_mean_than_its_noise_or_give_way_
     monkeypatch.setattr(iterative, "_MOST_PASSES", most)
     found = streamed_posterior(process, X[:60], source, few, 0.1, np.arange(9)).mean(X)
     assert least <= len(calls) - 1 <= passes
-    assert ((found - direct).std(axis=0) < 0.2 * (direct - truth).std(axis=0)).all()
+    # The passes stop at 0.2 of the expected error, and one draw of the noise may give less.
+    assert ((found - direct).std(axis=0) < 0.25 * (direct - truth).std(axis=0)).all()
 
 
 @pytest.mark.parametrize("heavy", [1e4, 1e7, 1e12])
@@ -164,7 +165,7 @@ def test_the_covariance_is_averaged_over_a_symmetry_that_its_widths_lack(rng):
     )
     rows = Sample.of(X, X, np.ones(300), np.arange(300))
     process = process_of(rows)
-    found = symmetric_covariance(
+    found = own_covariance(
         process.kernel, process.spread, Observations.of(rows, process.space), swap
     )
     images = X, X[:, ::-1]

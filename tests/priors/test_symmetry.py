@@ -94,3 +94,25 @@ def test_the_papers_table_1(symmetry, terms, error):
 def test_errors(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "truth", "low"),
+    [
+        ("odd", lambda x: np.sign(x) + 0.3 * x, -1),
+        ("odd", lambda x: np.tanh(5 * x) + 0.1 * x, 1),
+        ("even", np.abs, -1),
+    ],
+)
+def test_a_symmetry_does_as_well_as_mirrored_rows_whatever_lies_at_the_mirror(symmetry, truth, low):
+    ratios = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, Q = rng.uniform(low, low + 2, (2, 150, 1))
+        y = truth(X[:, 0]) + 0.02 * rng.normal(size=150)
+        mirrored = RBFRegressor().fit(np.r_[X, -X], np.r_[y, y if symmetry == "even" else -y])
+        ours, theirs = (
+            reference.rmse(model.predict(Q), truth(Q[:, 0]))
+            for model in (RBFRegressor(symmetry=symmetry).fit(X, y), mirrored)
+        )
+        ratios.append(ours / theirs)
+    assert np.median(ratios) < 1.4
