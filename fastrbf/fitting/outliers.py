@@ -169,18 +169,19 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array, others: Array) -> 
     """Whether the `suspects` look like claims or showers. Those are of several sizes, nearly all on
     one side, and they come among targets that are mostly chance, unlike an instrument's.
 
-    Unless most targets are nearly equal, events also reach down towards the `others`. If they lie
-    from a to b away from the median, and the others span r, then `a / r ≤ _EVENT_GAP · b / a`.
-    Readings in the wrong unit leave a wider gap.
+    Unless most targets are nearly equal, events also reach down towards the `others`. If the
+    least is a and the middle one m away from the median, their range is about `(m / a)²` as a
+    ratio. Where the others span r, `a / r` is at most `_EVENT_GAP` times that. Readings in the
+    wrong unit leave a wider gap.
     """
     own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
     usual = np.median(distances, axis=0)
-    least, most = distances[suspects].min(axis=0), distances[suspects].max(axis=0)
+    least, middle = np.quantile(distances[suspects], [0, 0.5], axis=0)
     is_one_sided = np.abs(np.sign(own).mean(axis=0)) > 1 - 2 * _MOST  # but for some errors
     is_chance = np.median(np.abs(errors), axis=0) >= _UNEXPLAINED * usual
     span = np.ptp(Y[others], axis=0)
     are_equal = usual <= _MATERIAL * span
-    is_near = are_equal | (least * (least / (most + 1e-300)) <= _EVENT_GAP * span)
+    is_near = are_equal | (least * np.square(least / (middle + 1e-300)) <= _EVENT_GAP * span)
     has_sizes = len(np.unique(Y[suspects], axis=0)) >= 3
     return bool(has_sizes and (is_one_sided & is_chance & is_near).any())
 
