@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
-from fastrbf.fitting.calibration import are_precisions, student_errors
+from fastrbf.fitting.calibration import _prior_at_centers, are_precisions, student_errors
+from fastrbf.gp.posterior import plain_nodes
 from fastrbf.gp.system import HeldOut
 from tests import reference
+from tests.gp.oracle import prior, process_of, random_sample
 
 
 def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
@@ -79,3 +81,12 @@ def test_rows_of_negligible_weight_add_nothing_to_the_noise(seed):
     X, weights = rng.random((600, 2)), np.where(rng.random(600) < 0.4, 1e-9, 1.0)
     y = np.sin(6 * X).prod(axis=1) + np.where(weights < 1, 1.0, 0.02) * rng.normal(size=600)
     assert RBFRegressor().fit(X, y, sample_weight=weights).noise_ == pytest.approx(0.02, rel=0.25)
+
+
+def test_the_prior_at_the_centres_is_the_processs_penalty_on_the_values_there(rng):
+    process, centers = process_of(random_sample(rng)), rng.uniform(-1, 1, (6, 2))
+    nodes = plain_nodes(process, centers)
+    values = nodes.combine(np.eye(len(nodes)))(centers)
+    C = prior(process, centers, centers) + process.noise * np.eye(6)
+    B = _prior_at_centers(nodes, process)
+    assert_allclose(B.T @ B, process.noise * values.T @ np.linalg.solve(C, values), atol=1e-9)

@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
-from fastrbf.fitting.outliers import beyond_the_tail, held_out_errors
+from fastrbf.fitting.outliers import (
+    are_rare_events,
+    beyond_the_tail,
+    held_out_errors,
+    in_a_region,
+    neighbors,
+)
 from tests.gp.oracle import Dense, process_of, random_sample
 from tests.reference import rmse
 
@@ -169,3 +175,19 @@ def test_a_greater_error_does_not_make_lesser_ones_pass_for_events(worse, rng):
     y[:5] *= 20
     y[5 : 5 + len(worse)] = worse
     assert list(RBFRegressor().fit(X, y).outliers_) == [*range(5 + len(worse))]
+
+
+@pytest.mark.parametrize(("inputs", "count"), [(1, 3), (3, 3), (5, 6)])
+def test_scattered_errors_seldom_pass_for_a_region(inputs, count, rng):
+    suspects, regions = np.arange(count), 0
+    for X in rng.random((400, 150, inputs)):
+        scores = np.abs(rng.normal(size=150)) + 100 * (np.arange(150) < count)
+        regions += in_a_region(scores[:, None], scores, suspects, neighbors(X, suspects)).any()
+    assert regions < 0.03 * 400
+
+
+@pytest.mark.parametrize(("least", "expected"), [(11.0, True), (13.0, False)])
+def test_events_lie_within_the_gap_that_the_manual_gives(least, expected):
+    """The others span 1 and the middle event is twice the least, which may then be 3 · 2²."""
+    Y = np.r_[least * np.array([1, 2, 50]), np.linspace(-0.5, 0.5, 301)][:, None]
+    assert are_rare_events(Y, Y, np.arange(3), np.arange(3, 304)) == expected

@@ -11,6 +11,7 @@ from fastrbf.gp.covariance import own_covariance
 from fastrbf.gp.posterior import exact_posterior, power, streamed_posterior
 from fastrbf.gp.process import Observations
 from fastrbf.gp.summary import Summarizer
+from fastrbf.gp.system import System
 from fastrbf.priors.symmetry import Symmetry
 from tests import reference
 from tests.gp.oracle import Dense, process_of, random_sample
@@ -39,8 +40,19 @@ def test_with_slopes(symmetry, rng):
     process = process_of(sample, "gaussian", symmetry)
     found, dense = exact_posterior(process, sample, np.arange(14), rng), Dense(process, sample)
     assert_allclose(found.held_out.errors, dense.refit_errors(), atol=1e-5)
-    if symmetry is None:  # with one, the sparse mean has a slightly different prior
-        assert_allclose(found.mean(Q), dense.mean(Q), atol=0.01)
+    assert_allclose(found.mean(Q), dense.mean(Q), atol=0.01)
+
+
+@pytest.mark.parametrize("symmetry", [None, "odd", "even"])
+def test_a_system_and_a_stream_through_every_point_give_the_dense_mean(symmetry, rng):
+    sample, Q = random_sample(rng), rng.uniform(-1, 1, (20, 2))
+    process = process_of(sample, symmetry=symmetry)
+    expected, space = Dense(process, sample).mean(Q), process.space
+    system = System(process, Observations.of(sample, space))
+    assert_allclose(system.mean(Observations.at(Q, space)), expected, atol=1e-9)
+    source = in_two_blocks(sample)
+    streamed = streamed_posterior(process, sample.X, source, sample, 1.0, np.arange(14))
+    assert_allclose(streamed.mean(Q), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("noise", [0.1, 1e-9], ids=["by the Gram matrix", "by QR"])
