@@ -12,6 +12,7 @@ from .scales import deviations
 
 _MIXED = 0.05  # the least share of the weight that is at points with differing targets
 _DISCRETE = 0.9  # the most distinct targets for each value
+_ROUNDING = 1e-13  # relative, of a steep function of inputs that differ in their last bit
 _MOST_VALUES = 2**15  # that counts are spread over
 
 
@@ -138,8 +139,9 @@ class Sample:
         return np.sort(rng.permutation(len(self))[:count])
 
 
-def _run_starts(sorted_rows: Array) -> Array:
-    return np.flatnonzero(np.append(True, (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)))
+def _run_starts(sorted_rows: Array, tolerance: Array | float = 0.0) -> Array:
+    differs = np.abs(np.diff(sorted_rows, axis=0)) > tolerance
+    return np.flatnonzero(np.append(True, differs.any(axis=1)))
 
 
 def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
@@ -152,7 +154,10 @@ def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(np.column_stack([table, rows.X]).T[::-1])  # the least image is kept
     # Equal rows become one value, so a row given twice and a weight of 2 agree to the last bit.
-    distinct = _run_starts(table[order])
+    # Targets that differ by rounding are equal too, or each would predict the other when held out.
+    rounding = np.zeros(table.shape)
+    rounding[:, keys.shape[1] :] = _ROUNDING * (np.abs(Y) + np.median(np.abs(Y), axis=0))
+    distinct = _run_starts(table[order], rounding[order[1:]])
     place = np.empty(len(rows), np.intp)
     place[order] = np.repeat(np.arange(len(distinct)), np.diff(distinct, append=len(rows)))
     weights, order = np.add.reduceat(weights[order], distinct), order[distinct]

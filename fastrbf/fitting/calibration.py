@@ -29,7 +29,8 @@ _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
 
 def _prior_at_centers(nodes: Nodes, process: Process) -> Array:
     """The matrix B for which `‖B θ‖²` is the process's penalty on the values that the weights θ
-    give at the centres. It bounds the variance of a narrow node that has moved between the rows."""
+    give at the centres, whose prior covariance is that of noisy rows there. It bounds the variance
+    of a narrow node that has moved between the rows."""
     centers = nodes.plain.centers
     system = System.stable(process, Observations.at(centers, process.space))
     values = nodes.at(centers)(slice(None)).T
@@ -60,7 +61,7 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     root = stacked_factor(np.asfortranarray(penalty * sizes), np.asfortranarray(design))
     if plain.widths is None:
         return root
-    return stacked_factor(root, _prior_at_centers(nodes, process), False)
+    return stacked_factor(root, _prior_at_centers(nodes, process), triangular=False)
 
 
 def _normal_loss(squares: Array, variances: Array) -> float:

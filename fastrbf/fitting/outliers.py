@@ -18,6 +18,7 @@ from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
+from ..data.scales import flags
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
@@ -33,6 +34,7 @@ SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a nor
 FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
 _EVENT_GAP = 3.0  # times their range, since a few events seldom show the whole of it
+_ON_ONE_SIDE = 0.85  # the least share of events, as a few errors may be among them
 _UNEXPLAINED = 0.7  # of the targets' spread, which leaves half of their variance to chance
 _MATERIAL = 0.02  # of the targets' spread: a smaller difference harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
@@ -127,17 +129,22 @@ def beyond_the_tail(scores: Array, least_index: float) -> Array:
     return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()]
 
 
-def neighbors(X: Array, suspects: Array) -> Array:
+def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
     """Each suspect and then the rows nearest to it, in order. Distances count most along the inputs
-    in which the suspects lie close together."""
-    ranks = stats.rankdata(X, axis=0)
-    overall = ranks.var(axis=0) + 1e-9
-    own = np.maximum(ranks[suspects].var(axis=0), 0.5)  # ties count as consecutive ranks
-    # A few suspects may lie close by chance, so the overall spread has three rows' say in the mean.
-    variances = overall * np.minimum(own / overall, 1) ** (len(suspects) / (len(suspects) + 3))
+    in which the suspects lie close together, and are multiplied by the `factors` (inputs,).
+
+    The ranks of k random rows have a share s of the usual variance with a chance of about
+    `s^((k − 1) / 2)`. So the least share among d inputs is about `d^(−2 / (k − 1))`, and only what
+    lies below that counts. Tied rows are as spread out as if their ranks were consecutive.
+    """
+    low, high = (stats.rankdata(X, method, axis=0) for method in ("min", "max"))
+    ranks, ties = (low + high) / 2, (high - low + 1)[suspects]
+    shares = (12 * ranks[suspects].var(axis=0) + np.square(ties).mean(axis=0)) / len(X) ** 2
+    by_chance = X.shape[1] ** (-2 / (len(suspects) - 1)) if len(suspects) > 1 else 1e-300
+    variances = (ranks.var(axis=0) + 1e-9) * np.minimum(shares / by_chance, 1.0)
     # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
     ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
-    scale = np.append(variances**-0.5, 0.01 / len(X))
+    scale = np.append(factors * variances**-0.5, 0.01 / len(X))
     near = nearest(ranks, ranks[suspects], scale, min(_NEIGHBORS + 1, len(X)))
     distances = np.linalg.norm((ranks[near] - ranks[suspects, None]) * scale, axis=2)
     return np.take_along_axis(near, distances.argsort(axis=1), axis=1)
@@ -177,7 +184,7 @@ def are_rare_events(Y: Array, errors: Array, suspects: Array, others: Array) -> 
     own, distances = errors[suspects], np.abs(Y - np.median(Y, axis=0))
     usual = np.median(distances, axis=0)
     least, middle = np.quantile(distances[suspects], [0, 0.5], axis=0)
-    is_one_sided = np.abs(np.sign(own).mean(axis=0)) > 1 - 2 * _MOST  # but for some errors
+    is_one_sided = np.abs(np.sign(own).mean(axis=0)) > 2 * _ON_ONE_SIDE - 1
     is_chance = np.median(np.abs(errors), axis=0) >= _UNEXPLAINED * usual
     span = np.ptp(Y[others], axis=0)
     are_equal = usual <= _MATERIAL * span
@@ -202,23 +209,25 @@ def _at_a_step(Y: Array, errors: Array, suspects: Array, near: Array) -> Array:
 
 def _errors_and_scores(
     sample: Sample, scale: Scale, tune: Callable[[Sample], Process]
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, float]:
     """Errors spoil a process, and so hide each other. So whatever is suspect is set aside, first by
     its size and then by its held-out error, and the scores come from a process of the rest.
 
-    A value that the process is unsure of, being light or far from the others, scores less.
+    A value that the process is unsure of, being light or far from the others, scores less. The
+    last result is the share of a typical error's variance that the process takes for noise.
     """
     _, Y, weights = sample.values
     offsets = (Y - np.median(Y, axis=0)) * np.sqrt(np.minimum(weights, 1.0))[:, None]
     is_aside = np.zeros(len(Y), bool)
     is_aside[beyond_the_tail(scale.scores(offsets), scale.least_index)] = True
     for _ in range(_ROUNDS):
-        errors, stds = held_out_errors(tune(sample.without(is_aside)), sample, is_aside)
+        process = tune(sample.without(is_aside))
+        errors, stds = held_out_errors(process, sample, is_aside)
         scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
         before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - _MOST))
         if not (is_aside & ~before).any():
             break
-    return errors, scores
+    return errors, scores, process.noise / float(np.median(stds)) ** 2
 
 
 def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
@@ -228,11 +237,12 @@ def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
 
 class Findings(NamedTuple):
     """For each value: whether it `is_outlier`, its held-out `errors` (n, outputs), and its
-    score."""
+    score. `noise_share` is the part of a typical error's variance that is noise."""
 
     is_outlier: Array
     errors: Array
     scores: Array
+    noise_share: float = 1.0
 
 
 def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
@@ -241,7 +251,7 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
     scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
         return Findings(is_outlier, np.zeros(Y.shape), np.zeros(len(Y)))
-    errors, scores = _errors_and_scores(sample, scale, tune)
+    errors, scores, noise_share = _errors_and_scores(sample, scale, tune)
     sizes = scale.scores(errors)  # however unsure the process was
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found = beyond_the_tail(scores[rows], scale.least_index)
@@ -249,7 +259,11 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
             break
         near, rows = neighbors(X, suspects), np.delete(rows, found)
         is_explained = in_a_region(Y, sizes, suspects, near)
+        if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
+            alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
+            is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects] = ~is_explained
-    return Findings(is_outlier, errors, scores)
+        sizes[is_outlier] = 0.0  # or they would set how large an error must be to show a region
+    return Findings(is_outlier, errors, scores, noise_share)

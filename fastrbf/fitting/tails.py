@@ -14,6 +14,7 @@ from .outliers import FAR, SUSPECT, Findings, Scale, at_rare_levels, neighbors
 _FEWEST = 6  # suspects; the signs of fewer cannot show that a tail has two sides
 # Times the median score. By chance, the median of 60 scores exceeds this about once in 50.
 _LIKE_THE_REST = 1.4
+_NOISY = 0.01  # of a typical error's variance; with less noise, large errors are the function's own
 _CHANCE = 0.03  # that noise alone is taken for a region
 _MARGIN = 2.0  # over an error that is not noise, since other rows may have larger ones
 _UNBIASED = 2.5  # standard errors, within which the mean of what is cut off must lie
@@ -70,7 +71,7 @@ def heavy_tails(sample: Sample, found: Findings) -> Tails | None:
     errors = found.errors * np.sqrt(np.minimum(weights, 1.0))[:, None]
     scale, is_suspect = Scale.of(Y), found.scores > SUSPECT
     suspects, units = np.flatnonzero(is_suspect & ~found.is_outlier), scale.units(errors)
-    if len(suspects) < _FEWEST:
+    if len(suspects) < _FEWEST or found.noise_share < _NOISY:
         return None
     near = neighbors(sample.X[point], suspects)
     is_real, sizes = np.zeros(len(Y), bool), np.abs(errors)

@@ -90,13 +90,13 @@ class Teacher:
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
-        """The squared held-out errors, `eta`, and weights. Weights that are no precisions still
-        say which rows count, and are scaled to a mean of 1."""
+        """The squared held-out errors, `eta`, and weights. Of weights that are no precisions, only
+        those below the typical one have a say, and they are scaled to a mean of 1."""
         errors, eta = self.posterior.held_out
         weights = self.yardstick.values.weights
         squares = np.square(errors / self.posterior.process.space.units)
         if not are_precisions(squares.sum(axis=1), weights):
-            weights = limited(weights) / limited(weights).mean()
+            weights = np.minimum(weights, 1.0) / np.minimum(weights, 1.0).mean()
         return squares, eta, weights
 
     @cached_property

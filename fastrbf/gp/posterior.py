@@ -71,6 +71,7 @@ def weight_penalty(process: Process, centers: Array) -> Array:
     deviations, space = _weight_deviations(process), process.space
     at = Observations.at(centers, space)
     K = symmetric_covariance(process.kernel or Gaussian, process.spread, at, at, space.symmetry)
+    K.flat[:: len(K) + 1] += JITTER * (space.symmetry.order - 1)  # as in `System`
     penalty = np.diag(np.append(deviations**-2, np.zeros(len(centers))))
     penalty[len(deviations) :, len(deviations) :] = K
     penalty *= process.noise
@@ -159,7 +160,7 @@ def inducing_points(
 def power(process: Process, centers: Array, X: Array) -> float:
     """The squared power function `1 − kᵀ K⁻¹ k`, as a mean over the rows `X`: the share of the
     kernel's variance there that nodes at the `centers` cannot express. Rounding's share is left
-    out."""
+    out. Under a symmetry, the distances between folded points are near enough for this."""
     fold, scale = process.space.symmetry.fold, scale_of(process.spread)
     centers, X = fold(centers, scale)[0], fold(X, scale)[0]
     kernel = process.kernel or Gaussian

@@ -5,9 +5,10 @@ In units of the signal's variance, which is estimated apart, f has the covarianc
 
     φ(‖z − z′‖² / 2 spread²) + 1 + trend · (1 + t(z) · t(z′)),
 
-where t(z) is z standardised. The constant grows with the trend, or a steep trend would be pinned to
-the targets' mean, which knows the row that is held out. The formulas are those of Rasmussen and
-Williams, "Gaussian Processes for Machine Learning" (2006), chapters 2 and 5 and section 9.4.
+where t(z) is z standardised. Under a symmetry, φ is summed with its signs over the images of z.
+The constant grows with the trend, or a steep trend would be pinned to the targets' mean, which
+knows the row that is held out. The formulas are those of Rasmussen and Williams,
+"Gaussian Processes for Machine Learning" (2006), chapters 2 and 5 and section 9.4.
 """
 
 import math

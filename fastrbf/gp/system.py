@@ -60,7 +60,9 @@ class System:
         else:
             C = own_covariance(process.kernel, process.spread, seen, process.space.symmetry)
         self.process, self.seen, self.T = process, seen, seen.affine_terms(process)
-        found = factorized(C, self.T, seen.noise(process), jitter, seen.Y.T)
+        # On a mirror of sign −1 the images cancel, and leave a diagonal that is all rounding.
+        noise = seen.noise(process) + jitter * (process.space.symmetry.order - 1)
+        found = factorized(C, self.T, noise, jitter, seen.Y.T)
         self.factor, (self.logdet, self.weights, self.noise) = C, found
         self._inverse_root: Array | None = None
 

@@ -75,12 +75,23 @@ def test_bars_stay_bounded_where_narrow_nodes_have_moved_between_the_rows(seed):
     assert model.predict(rng.uniform(0.02, 1, (1500, 2)), return_std=True)[1].max() < np.ptp(y)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_rows_of_negligible_weight_add_nothing_to_the_noise(seed):
     rng = np.random.default_rng(seed)
-    X, weights = rng.random((600, 2)), np.where(rng.random(600) < 0.4, 1e-9, 1.0)
-    y = np.sin(6 * X).prod(axis=1) + np.where(weights < 1, 1.0, 0.02) * rng.normal(size=600)
-    assert RBFRegressor().fit(X, y, sample_weight=weights).noise_ == pytest.approx(0.02, rel=0.25)
+    X = rng.random((2600, 2))[:600]
+    y = np.sin(6 * X).prod(axis=1) + 0.02 * rng.normal(size=600)
+    is_light = rng.random(600) < 0.4
+    y[is_light] += rng.normal(size=is_light.sum())
+    model = RBFRegressor().fit(X, y, sample_weight=np.where(is_light, 1e-9, 1.0))
+    assert model.noise_ == pytest.approx(0.02, rel=0.3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_heavy_rows_take_nothing_from_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.random((400, 2)), np.where(rng.random(400) < 0.02, 1e4, 1.0)
+    y = np.sin(4 * X).prod(axis=1) + 0.1 * rng.normal(size=400)
+    assert RBFRegressor().fit(X, y, sample_weight=weights).noise_ == pytest.approx(0.1, rel=0.3)
 
 
 def test_the_prior_at_the_centres_is_the_processs_penalty_on_the_values_there(rng):

@@ -194,3 +194,10 @@ def test_a_band_is_wide_throughout_a_region_that_only_some_inputs_define(rng):
     band = Band(Transforms(), None, np.ones(1)).widened_around(X, rows, [5.0])
     is_wide = band._limits_at(Q) == 5
     assert is_wide[inside].mean() > 0.9 and is_wide.mean() < 0.15
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_exact_peak_on_a_flat_base_is_not_winsorized(seed):
+    X = np.random.default_rng(seed).uniform(-1, 1, (60, 1))
+    y = np.exp(-50 * X[:, 0] ** 2)
+    assert np.abs(RBFRegressor().fit(X, y).predict(X) - y).max() < 1e-4

@@ -191,3 +191,26 @@ def test_events_lie_within_the_gap_that_the_manual_gives(least, expected):
     """The others span 1 and the middle event is twice the least, which may then be 3 · 2²."""
     Y = np.r_[least * np.array([1, 2, 50]), np.linspace(-0.5, 0.5, 301)][:, None]
     assert are_rare_events(Y, Y, np.arange(3), np.arange(3, 304)) == expected
+
+
+@pytest.mark.parametrize("are_flags", [False, True])
+def test_many_inputs_seldom_bunch_scattered_errors_into_a_region(are_flags):
+    regions, suspects = 0, np.arange(4)
+    for rng in map(np.random.default_rng, range(100)):
+        X, scores = rng.random((200, 60)), np.abs(rng.normal(size=200))
+        scores[suspects] += 100
+        near = neighbors(1.0 * (X < 0.3) if are_flags else X, suspects)
+        regions += in_a_region(scores[:, None], scores, suspects, near).any()
+    assert regions <= 6
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_codes_elsewhere_do_not_hide_a_region(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (1500, 3))
+    y = np.sin(2 * X[:, 0]) + 0.05 * rng.normal(size=1500)
+    region = np.argsort(np.linalg.norm(X, axis=1))[:5]
+    codes = np.setdiff1d(np.arange(50), region)
+    y[region] += 5
+    y[codes] = -999
+    assert list(RBFRegressor().fit(X, y).outliers_) == list(codes)

@@ -116,3 +116,22 @@ def test_a_symmetry_does_as_well_as_mirrored_rows_whatever_lies_at_the_mirror(sy
         )
         ratios.append(ours / theirs)
     assert np.median(ratios) < 1.4
+
+
+@pytest.mark.parametrize(("side", "has_slopes", "noise"), [(5, True, 0.05), (21, False, 0.1)])
+def test_rows_on_a_mirror_where_the_function_vanishes_do_no_harm(side, has_slopes, noise, rng):
+    X = np.stack(np.meshgrid(*[np.linspace(-1, 1, side)] * 3), axis=-1).reshape(-1, 3)
+    Q, factors = rng.uniform(-1, 1, (500, 3)), np.array([1.0, -1.0, 0.0])
+    y = np.sin(2 * X) @ factors + noise * rng.normal(size=len(X))
+    G = 2 * np.cos(2 * X) * factors + noise * rng.normal(size=X.shape) if has_slopes else None
+    model = RBFRegressor(symmetry=Symmetry.swap(3, 0, 1, sign=-1)).fit(X, y, gradients=G)
+    assert reference.rmse(model.predict(Q), np.sin(2 * Q) @ factors) < 0.2 * noise
+
+
+@pytest.mark.parametrize("side", [13, 21])
+def test_images_that_agree_but_for_rounding_are_held_out_together(side, rng):
+    X = np.stack(np.meshgrid(*[np.linspace(-1, 1, side)] * 2), axis=-1).reshape(-1, 2)
+    Q = rng.uniform(-1, 1, (300, 2))
+    y, truth = (np.sin(3 * Z[:, 0]) * np.cos(2 * Z[:, 1]) for Z in (X, Q))
+    model = RBFRegressor(symmetry=Symmetry.mirror(2, 0, sign=-1)).fit(X, y)
+    assert np.abs(model.predict(Q) - truth).max() < 1e-4
