@@ -99,6 +99,7 @@ def _positive(x: Vec) -> Vec:
 
 @inline
 def _double_products(panel: Array, q: Array, r: Array, start: int) -> tuple[Vec, Vec]:
+    assume(panel.shape[1] == WIDE)  # so that no load in the loop is masked
     c = b = splat_wide(0.0)
     for i in range(len(panel)):
         prefetch(panel, (i + _AHEAD) * WIDE)
