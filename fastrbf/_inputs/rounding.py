@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from .._runtime.types import Array
 from .containers import is_frame, is_pandas
 
-_ARITHMETIC = 1e-14  # the relative error of a short computation in doubles, such as sin(2πk)
+ARITHMETIC = 1e-14  # the relative error of a short computation in doubles, such as sin(2πk)
 _ROUNDINGS = 16  # and as many units in the last place, for one in a lower precision
 _LEAST_SPACING = 1e-3  # twins are this much nearer than points that fill their box evenly
 
@@ -38,7 +38,7 @@ def twin_radius(points: Array, precision: float) -> Array:
     low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
     size = np.maximum(np.abs(low), np.abs(high))
     spacing = (high - low) / len(points) ** (1 / points.shape[1])
-    radius = np.minimum((_ROUNDINGS * precision + _ARITHMETIC) * size, _LEAST_SPACING * spacing)
+    radius = np.minimum((_ROUNDINGS * precision + ARITHMETIC) * size, _LEAST_SPACING * spacing)
     return np.maximum(radius, 4 * 2.0**-52 * size)
 
 

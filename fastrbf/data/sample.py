@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.rounding import ARITHMETIC
 from .._runtime.types import Array
 from .neighbors import drawn_order
 from .scales import deviations
 
 _MIXED = 0.05  # the least share of the weight that is at points with differing targets
 _DISCRETE = 0.9  # the most distinct targets for each value
-_ROUNDING = 1e-13  # relative, of a steep function of inputs that differ in their last bit
+_ROUNDING = 10 * ARITHMETIC  # relative, of a steep function of inputs that differ in their last bit
 _MOST_VALUES = 2**15  # that counts are spread over
 
 

@@ -140,8 +140,9 @@ def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
     low, high = (stats.rankdata(X, method, axis=0) for method in ("min", "max"))
     ranks, ties = (low + high) / 2, (high - low + 1)[suspects]
     shares = (12 * ranks[suspects].var(axis=0) + np.square(ties).mean(axis=0)) / len(X) ** 2
-    by_chance = X.shape[1] ** (-2 / (len(suspects) - 1)) if len(suspects) > 1 else 1e-300
-    variances = (ranks.var(axis=0) + 1e-9) * np.minimum(shares / by_chance, 1.0)
+    variances = ranks.var(axis=0) + 1e-9
+    if len(suspects) > 1:
+        variances *= np.minimum(shares * X.shape[1] ** (2 / (len(suspects) - 1)), 1.0)
     # A point's values are sorted, so ties are broken at random, or its largest would seem a region.
     ranks = np.column_stack([ranks, np.random.default_rng(0).random(len(X))])
     scale = np.append(factors * variances**-0.5, 0.01 / len(X))
@@ -207,14 +208,22 @@ def _at_a_step(Y: Array, errors: Array, suspects: Array, near: Array) -> Array:
     return np.greater_equal((is_alike & ~np.isin(near, suspects)).sum(axis=1), 2)
 
 
-def _errors_and_scores(
-    sample: Sample, scale: Scale, tune: Callable[[Sample], Process]
-) -> tuple[Array, Array, float]:
+class Findings(NamedTuple):
+    """For each value: whether it `is_outlier`, its held-out `errors` (n, outputs), and its
+    score. `noise_share` is the part of a typical error's variance that is noise."""
+
+    is_outlier: Array
+    errors: Array
+    scores: Array
+    noise_share: float
+
+
+def _scored(sample: Sample, scale: Scale, tune: Callable[[Sample], Process]) -> Findings:
     """Errors spoil a process, and so hide each other. So whatever is suspect is set aside, first by
     its size and then by its held-out error, and the scores come from a process of the rest.
 
-    A value that the process is unsure of, being light or far from the others, scores less. The
-    last result is the share of a typical error's variance that the process takes for noise.
+    A value that the process is unsure of, being light or far from the others, scores less. None is
+    called an outlier yet.
     """
     _, Y, weights = sample.values
     offsets = (Y - np.median(Y, axis=0)) * np.sqrt(np.minimum(weights, 1.0))[:, None]
@@ -227,31 +236,22 @@ def _errors_and_scores(
         before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - _MOST))
         if not (is_aside & ~before).any():
             break
-    return errors, scores, process.noise / float(np.median(stds)) ** 2
+    noise_share = process.noise / float(np.median(stds)) ** 2
+    return Findings(np.zeros(len(Y), bool), errors, scores, noise_share)
 
 
 def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     """A mask of the values that are predicted about as well as the rest."""
-    return _errors_and_scores(sample, Scale.of(sample.values.Y), tune)[1] < FAR
-
-
-class Findings(NamedTuple):
-    """For each value: whether it `is_outlier`, its held-out `errors` (n, outputs), and its
-    score. `noise_share` is the part of a typical error's variance that is noise."""
-
-    is_outlier: Array
-    errors: Array
-    scores: Array
-    noise_share: float = 1.0
+    return _scored(sample, Scale.of(sample.values.Y), tune).scores < FAR
 
 
 def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
     """Among the values of a sample without slopes. `tune` gives a process for some of it."""
     X, Y = sample.X[sample.values.point], sample.values.Y
-    scale, rows, is_outlier = Scale.of(Y), np.arange(len(Y)), np.zeros(len(Y), bool)
+    scale, rows = Scale.of(Y), np.arange(len(Y))
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
-        return Findings(is_outlier, np.zeros(Y.shape), np.zeros(len(Y)))
-    errors, scores, noise_share = _errors_and_scores(sample, scale, tune)
+        return Findings(np.zeros(len(Y), bool), np.zeros(Y.shape), np.zeros(len(Y)), 1.0)
+    is_outlier, errors, scores, noise_share = _scored(sample, scale, tune)
     sizes = scale.scores(errors)  # however unsure the process was
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found = beyond_the_tail(scores[rows], scale.least_index)

@@ -134,8 +134,15 @@ def symmetric_covariance(
         for start in range(0, len(C), _STRIP):  # there may be no room for a second matrix
             rows = slice(start, start + _STRIP)
             C[rows] += sign * covariance(kernel, spread, left.take(np.arange(len(C))[rows]), right)
-    C /= covariance_sides(spread, symmetry)
+    if (sides := covariance_sides(spread, symmetry)) > 1:
+        C /= sides
     return C
+
+
+def mirror_jitter(symmetry: Symmetry, jitter: float) -> float:
+    """What a `symmetric_covariance` needs on its diagonal, beside a `jitter` in proportion to that.
+    On a mirror of sign −1 the images cancel, and leave a diagonal that is all rounding."""
+    return jitter * (symmetry.order - 1)
 
 
 def own_covariance(

@@ -18,7 +18,7 @@ from ..data.sample import Sample
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes, affine_terms
 from ..priors.symmetry import symmetric
-from .covariance import covariance_sides, symmetric_covariance
+from .covariance import covariance_sides, mirror_jitter, symmetric_covariance
 from .iterative import conjugate_gradients
 from .process import Observations, Process
 from .summary import Source, Summarizer, Summary
@@ -71,7 +71,7 @@ def weight_penalty(process: Process, centers: Array) -> Array:
     deviations, space = _weight_deviations(process), process.space
     at = Observations.at(centers, space)
     K = symmetric_covariance(process.kernel or Gaussian, process.spread, at, at, space.symmetry)
-    K.flat[:: len(K) + 1] += JITTER * (space.symmetry.order - 1)  # as in `System`
+    K.flat[:: len(K) + 1] += mirror_jitter(space.symmetry, JITTER)
     penalty = np.diag(np.append(deviations**-2, np.zeros(len(centers))))
     penalty[len(deviations) :, len(deviations) :] = K
     penalty *= process.noise

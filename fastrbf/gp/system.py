@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime.factorizations import JITTER, JITTERS
 from .._runtime.types import Array
 from ..data.sample import Sample
-from .covariance import own_covariance, symmetric_covariance
+from .covariance import mirror_jitter, own_covariance, symmetric_covariance
 from .dense import factorized, inverse_root
 from .process import Observations, Process
 
@@ -60,8 +60,7 @@ class System:
         else:
             C = own_covariance(process.kernel, process.spread, seen, process.space.symmetry)
         self.process, self.seen, self.T = process, seen, seen.affine_terms(process)
-        # On a mirror of sign −1 the images cancel, and leave a diagonal that is all rounding.
-        noise = seen.noise(process) + jitter * (process.space.symmetry.order - 1)
+        noise = seen.noise(process) + mirror_jitter(process.space.symmetry, jitter)
         found = factorized(C, self.T, noise, jitter, seen.Y.T)
         self.factor, (self.logdet, self.weights, self.noise) = C, found
         self._inverse_root: Array | None = None

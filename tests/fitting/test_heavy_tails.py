@@ -40,7 +40,7 @@ def tails_of(X, errors, weights=1.0):
     """For a process that is equally sure of every row, but for its weight."""
     weights, errors = weights * np.ones(len(X)), errors[:, None]
     sizes = np.abs(errors[:, 0]) * np.sqrt(weights)
-    found = Findings(np.zeros(len(X), bool), errors, sizes / np.median(sizes))
+    found = Findings(np.zeros(len(X), bool), errors, sizes / np.median(sizes), 1.0)
     return heavy_tails(Sample.of(X, errors, weights, np.arange(len(X))), found)
 
 
@@ -151,7 +151,7 @@ def test_a_single_row_at_a_rare_level_is_not_cut(rng):
 def test_only_the_output_with_heavy_tails_is_cut(rng):
     errors = np.column_stack([rng.standard_cauchy(3000), rng.normal(size=3000)])
     sample = Sample.of(rng.random((3000, 2)), errors, np.ones(3000), np.arange(3000))
-    tails = heavy_tails(sample, Findings(np.zeros(3000, bool), errors, np.abs(errors[:, 0])))
+    tails = heavy_tails(sample, Findings(np.zeros(3000, bool), errors, np.abs(errors[:, 0]), 1.0))
     assert np.isfinite(tails.limits).tolist() == [True, False]
 
 

@@ -177,10 +177,14 @@ def test_a_greater_error_does_not_make_lesser_ones_pass_for_events(worse, rng):
     assert list(RBFRegressor().fit(X, y).outliers_) == [*range(5 + len(worse))]
 
 
-@pytest.mark.parametrize(("inputs", "count"), [(1, 3), (3, 3), (5, 6)])
-def test_scattered_errors_seldom_pass_for_a_region(inputs, count, rng):
+@pytest.mark.parametrize(
+    ("inputs", "count", "are_flags"),
+    [(1, 3, False), (3, 3, False), (5, 6, False), (60, 4, False), (60, 4, True)],
+)
+def test_scattered_errors_seldom_pass_for_a_region(inputs, count, are_flags, rng):
     suspects, regions = np.arange(count), 0
     for X in rng.random((400, 150, inputs)):
+        X = 1.0 * (X < 0.3) if are_flags else X
         scores = np.abs(rng.normal(size=150)) + 100 * (np.arange(150) < count)
         regions += in_a_region(scores[:, None], scores, suspects, neighbors(X, suspects)).any()
     assert regions < 0.03 * 400
@@ -191,17 +195,6 @@ def test_events_lie_within_the_gap_that_the_manual_gives(least, expected):
     """The others span 1 and the middle event is twice the least, which may then be 3 · 2²."""
     Y = np.r_[least * np.array([1, 2, 50]), np.linspace(-0.5, 0.5, 301)][:, None]
     assert are_rare_events(Y, Y, np.arange(3), np.arange(3, 304)) == expected
-
-
-@pytest.mark.parametrize("are_flags", [False, True])
-def test_many_inputs_seldom_bunch_scattered_errors_into_a_region(are_flags):
-    regions, suspects = 0, np.arange(4)
-    for rng in map(np.random.default_rng, range(100)):
-        X, scores = rng.random((200, 60)), np.abs(rng.normal(size=200))
-        scores[suspects] += 100
-        near = neighbors(1.0 * (X < 0.3) if are_flags else X, suspects)
-        regions += in_a_region(scores[:, None], scores, suspects, near).any()
-    assert regions <= 6
 
 
 @pytest.mark.parametrize("seed", [0, 4])
