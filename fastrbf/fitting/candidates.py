@@ -66,7 +66,7 @@ class Scored(NamedTuple):
 def known_rows(plan: Plan, transforms: Transforms, like: Sample) -> Sample:
     """The boundary's values as heavy rows, or no rows `like` those of a sample."""
     X, Y = like.X[:0], like.Y[:0]
-    if known := plan.priors.known:
+    if (known := plan.priors.known) and transforms.has_boundary:
         X, Y = known.boundary.points, known.boundary.values
     weights = np.full(len(X), _KNOWN_WEIGHT / plan.priors.symmetry.order)
     return replace(transforms, even_below=None)(Sample.of(X, Y, weights, np.full(len(X), -1)))

@@ -39,14 +39,28 @@ _STEPS = {
     "even noise",
     "no noise",
     "graded model",
+    "boundary layer",
 }
 _LEVEL_SET = "only the `gradients` vary, as for points and normals of a surface"
 _TINY_CLASSES = "the classes are too small for one row to be predicted from the rest"
-_NEED_CROSS_VALIDATION = {"tune widths", "rivals", "warp inputs", "warp targets", "linear model"}
+_NEED_CROSS_VALIDATION = {
+    "tune widths",
+    "rivals",
+    "warp inputs",
+    "warp targets",
+    "linear model",
+    "boundary layer",
+}
 
 # Each fact about a fit, and the steps that it rules out.
 RULED_OUT = {
-    "`spread` is given": {"tune widths", "warp inputs", "linear model", "outputs apart"},
+    "`spread` is given": {
+        "tune widths",
+        "warp inputs",
+        "linear model",
+        "outputs apart",
+        "boundary layer",
+    },
     "the `kernel` is fixed": {"other kernels"},
     "`alpha` is a number": {
         "refine",
@@ -54,14 +68,16 @@ RULED_OUT = {
         "graded model",
         "outputs apart",
         "even noise",
+        "boundary layer",
     },
     "`spread` and `alpha` ask for the papers' algorithm": {"merge images", "merge copies"},
     "`n_terms` is given": {"linear model", "outputs apart"},
     "`gradients` are given": {"graded model"},
-    "`noise` is 0": {"merge copies", "refine", "linear model", "no noise"},
+    "`noise` is 0": {"merge copies", "refine", "linear model", "no noise", "boundary layer"},
     "`noise` is given": {"warp targets", "linear model", "no noise"},
     "`fit_intercept` is False": {"warp inputs", "warp targets"},
     "`boundary` is given": {"refine"},
+    "there is no `boundary` whose kernel is free to narrow": {"boundary layer"},
     "`symmetry` reverses the sign": {"warp targets"},
     "`symmetry` allows no slope": {"trend"},
     "the targets are classes": {"warp targets", "robust", "outputs apart", "no noise"},
@@ -232,6 +248,9 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         "`noise` is given": noise,
         "`fit_intercept` is False": not intercept,
         "`boundary` is given": priors.known,
+        "there is no `boundary` whose kernel is free to narrow": not (
+            priors.known and priors.known.may_narrow
+        ),
         "`symmetry` reverses the sign": (symmetry.signs < 0).any(),
         "`symmetry` allows no slope": not symmetry.allows_slope,
         "the targets are classes": classes,

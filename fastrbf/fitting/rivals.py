@@ -82,7 +82,7 @@ def with_slopes(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 def with_known_values(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """The boundary may show detail that the rows miss, or be far smoother than the rest."""
-    if cv.plan.priors.known:
+    if cv.plan.priors.known and best.transforms.has_boundary:
         yield cv.tuned(replace(best, heeds_boundary=True), cv.finer(best))
 
 

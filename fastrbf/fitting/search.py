@@ -128,12 +128,18 @@ def _blocks(
 
 class Search(NamedTuple):
     """The `plain` process and the `best` one, their cross-validation `cv`, and each point's
-    `importance`."""
+    `importance`.
+
+    A boundary's values may lie beyond a thin layer, which no stationary process can follow without
+    harm elsewhere. So the rivals compete again without those values, and `free` is that winner
+    if it beats the `best`.
+    """
 
     cv: CrossValidation
     plain: Candidate
     best: Scored
     importance: Array
+    free: Scored | None
 
 
 def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
@@ -149,4 +155,9 @@ def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generato
     with progress(plan.verbose, "tuning", "candidate") as tick:
         if len(sample) > _FEW:
             plain = cv.tuned(plain, cv.finer(plain))
-        return Search(cv, plain, best_process(cv, plain, tick), importance)
+        best, free = best_process(cv, plain, tick), None
+        if "boundary layer" in plan.steps:
+            transforms = replace(plain.transforms, has_boundary=False)
+            rival = best_process(cv, replace(plain, transforms=transforms), tick)
+            free = rival if rival.risk < best.risk else None
+    return Search(cv, plain, best, importance, free)

@@ -14,6 +14,7 @@ from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..network.network import Network
+from ..priors.boundary import layer_widths
 from ..priors.known import Priors
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
@@ -187,20 +188,42 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
     return _on_every_row(min(students, key=attrgetter("risk")), training, plan)
 
 
+def _with_boundary_layer(free: Student, priors: Priors) -> Student:
+    """A `free` student that knows nothing of the boundary, corrected so that it meets the values.
+
+    The correction interpolates its errors there, with the widest kernel that leaves the fit at the
+    rows as it was, beside their noise.
+    """
+    assert priors.known is not None
+    plain, sizes = free.terms.dictionary.nodes.plain, free.terms.dictionary.sizes
+    space, noise = free.teacher.posterior.process.space, free.teacher.noise
+    for spread in layer_widths(priors.known.boundary.points, plain.spread, space.scales):
+        narrow = replace(priors, known=replace(priors.known, spread=spread))
+        dictionary = Dictionary(*narrow.wrap(plain, sizes, free.judged.X, free.judged.Y))
+        student = replace(free, terms=replace(free.terms, dictionary=dictionary))
+        moves = np.square((student.fitted - free.fitted) / space.units).mean(axis=0)
+        if (moves <= _UNSEEN * noise).all():
+            break
+    return student
+
+
 def student_of(
     teacher: Teacher, training: Training, plan: Plan, rng: np.random.Generator
 ) -> Student:
     process, sample, options = teacher.posterior.process, teacher.sample, plan.options
     priors, is_on_targets = _mapped_priors(plan.priors, teacher), options.alpha is not None
-    dictionary = Dictionary.of(process, plan.kernel, teacher.pool, priors, sample)
+    built_in = priors if teacher.transforms.has_boundary else replace(priors, known=None)
+    dictionary = Dictionary.of(process, plan.kernel, teacher.pool, built_in, sample)
     match = Match(teacher, dictionary, training.count + len(sample.slopes.Y), rng)
-    itself = None if is_on_targets else uncompressed(teacher, plan, priors)
+    itself = None if is_on_targets else uncompressed(teacher, plan, built_in)
     # Where the teacher's own nodes are not wanted, only selection on the targets meets every row.
     if is_on_targets or (plan.noise == 0 and not options.limit and itself is None):
         terms = _on_targets(dictionary, teacher, training, plan)
         student = Student(teacher, terms, training.count, is_on_targets and plan.noise != 0)
     else:
         student = _compressed(match, itself, training, plan)
+    if not teacher.transforms.has_boundary:
+        student = _with_boundary_layer(student, priors)
 
     terms = student.terms
     is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))

@@ -30,13 +30,15 @@ class Transforms:
     """Maps of the `inputs` and the `targets`, and how much of the rest of a sample is believed.
 
     Weights up to `even_below` are taken to say nothing of the noise, so they all become 1. Heavier
-    ones are measured against a tenth of that. Slopes are kept if it `has_slopes`.
+    ones are measured against a tenth of that. Slopes are kept if it `has_slopes`, and the
+    boundary's values join the rows if it `has_boundary`.
     """
 
     inputs: InputMap | None = None
     targets: OutputMap | None = None
     even_below: float | None = None
     has_slopes: bool = False
+    has_boundary: bool = True
 
     def has_maps_of(self, other: "Transforms") -> bool:
         return self.inputs is other.inputs and self.targets is other.targets

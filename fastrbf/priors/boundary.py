@@ -16,12 +16,15 @@ from .._inputs.rounding import precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian, KernelType, LogDistance
+from ..data.scales import reciprocals
 from ..network.network import Expansion, Network
 from ..network.nodes import Columns, WrappedNodes
 from .symmetry import Symmetry
 
 MAX_POINTS = 5000
 _EPS = float(np.finfo(float).eps)
+_HALVINGS = 0.5 ** np.arange(20)  # a boundary layer may be a millionth of the nodes' widths
+_SPACINGS = 4.0  # in a width; Matérn 3/2 then sags by under 1% between two points
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +175,21 @@ class GeometricNodes(WrappedNodes):
         envelope, gain = self._envelope(len(weights))
         offset = self.interpolant.expansion(self.share * self.interpolant.boundary.values)
         return replace(self.inner.combine(weights), envelope=envelope, gain=gain, offset=offset)
+
+
+def layer_widths(points: Array, spread: Array, scales: Array) -> Array:
+    """Ever narrower widths (count, axes) for a kernel through the `points`, from `spread` down.
+
+    Points that are within the inputs' `scales` of each other are taken to sample a curve or a
+    surface. Along that, no width falls below a few times their spacing, or the values would not
+    hold between them.
+    """
+    Z = points * reciprocals(scales)
+    distances, near = KDTree(Z).query(Z, [2])
+    is_joined = distances[:, 0] < 1
+    spacing = np.abs(points[is_joined] - points[near[is_joined, 0]]).max(axis=0, initial=0)
+    widths = np.maximum(np.outer(_HALVINGS, spread), np.minimum(_SPACINGS * spacing, spread))
+    return np.unique(widths, axis=0)[::-1]
 
 
 def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:

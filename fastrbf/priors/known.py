@@ -36,12 +36,18 @@ class KnownValues:
     """`boundary`, with its method and τ.
 
     With `raw_distances`, geometric nodes measure in the inputs' own units, as the paper does.
+    The kernel through the values starts from the widths `spread`, or else from those of the nodes.
     """
 
     boundary: Boundary
     geometric: bool
     tau: float | None
     raw_distances: bool
+    spread: Array | None = None
+
+    @property
+    def may_narrow(self) -> bool:
+        return not self.geometric and self.tau is None
 
     def _size(self, Y: Array) -> Array:
         values = self.boundary.values
@@ -56,8 +62,10 @@ class KnownValues:
             probes = np.union1d(probes, np.arange(len(plain.affine)))
             values = np.hstack([values, plain.at(self.boundary.points)(probes).T / sizes[probes]])
             tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
-        kernel = covariance_of(plain.kernel)
-        return widest_interpolant(self.boundary, plain.spread, kernel, values, tolerance)
+        spread = plain.spread if self.spread is None else self.spread
+        return widest_interpolant(
+            self.boundary, spread, covariance_of(plain.kernel), values, tolerance
+        )
 
     def wrap(
         self, plain: PlainNodes, sizes: Array, X: Array, Y: Array, share: float

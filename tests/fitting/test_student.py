@@ -163,6 +163,29 @@ def test_a_true_boundary_value_costs_nothing(rng):
     assert np.median(np.abs(known / f(Q) - 1)) < 1.25 * np.median(np.abs(free / f(Q) - 1))
 
 
+@pytest.mark.parametrize(
+    ("f", "low"),
+    [(lambda x: x**0.2, 0), (lambda x: np.tanh(5 * x) + 0.1 * x, 1), (lambda x: np.sign(x) + x, 0)],
+)
+def test_a_boundary_value_beyond_a_layer_costs_the_rows_little(f, low):
+    ratios = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.uniform(low, low + 1, (150, 1))
+        y, Q = f(X[:, 0]) + rng.normal(0, 0.01, 150), np.linspace(X.min(0), X.max(0), 500)
+        free, known = (RBFRegressor(boundary=b).fit(X, y) for b in (None, ([[0]], 0)))
+        ratios.append(rmse(known.predict(Q), f(Q[:, 0])) / rmse(free.predict(Q), f(Q[:, 0])))
+        assert abs(known.predict([[0]])[0]) < 1e-7
+    assert np.mean(ratios) < 1.3
+
+
+def test_the_values_on_a_wall_hold_between_its_points_however_thin_the_layer(rng):
+    X, wall = rng.random((150, 2)), np.linspace([0, 0], [0, 1], 20)
+    y = 1 + X[:, 0] + np.sin(2 * X[:, 1])
+    model = RBFRegressor(boundary=(wall, 0)).fit(X, y + rng.normal(0, 0.02, 150))
+    assert np.abs(model.predict((wall[1:] + wall[:-1]) / 2)).max() < 0.02
+    assert rmse(model.predict(X), y) < 0.015
+
+
 @pytest.mark.parametrize("method", ["smooth", "geometric"])
 def test_a_constant_added_to_the_targets_and_the_boundary_shifts_the_model(method, rng):
     X, y, Q, truth = wavy(rng, 60)
