@@ -6,6 +6,7 @@ Left apart, each would predict its copy to the last digits, and noise would pass
 import numpy as np
 
 from .._inputs.rounding import first_twins
+from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import SquaredDistance
 from .rows import Drawn
@@ -17,18 +18,19 @@ _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the n
 _MARGIN = 4.0  # over the gap that nine copies in ten are within
 
 
-def with_copies_equal(rows: Drawn) -> Drawn:
+def with_copies_equal(rows: Drawn, X: Array, Y: Array) -> Drawn:
     """If many `rows` have another that is far closer than the rest, in inputs and targets alike,
-    each becomes equal to one of its copies.
+    each becomes equal to one of its copies. They are compared as `X` and `Y`, in which a row's
+    images under a symmetry are alike.
 
     Rounding changes most of the inputs that are not whole numbers. A finite difference changes one,
     and says what the slope is, so it is no copy.
     """
     if len(rows.X) <= _NEIGHBORS:
         return rows
-    table = np.hstack([rows.X, rows.Y])
+    table = np.hstack([X, Y])
     order = np.lexsort(table.T)  # so that the rows' own order has no effect
-    X, table = rows.X[order], table[order]
+    X, table = X[order], table[order]
     sizes, probes = input_scales(table), slice(None, None, 1 + len(table) // _PROBES)
     gaps = np.sqrt(Centers(table, reciprocals(sizes), SquaredDistance).matrix(table[probes]))
     gaps[gaps == 0] = np.inf  # rows that are equal already
@@ -41,4 +43,4 @@ def with_copies_equal(rows: Drawn) -> Drawn:
         return rows
     first = first_twins(table, _MARGIN * np.quantile(nearest[is_copied], 0.9) * sizes)
     first = order[first][np.argsort(order)]
-    return rows._replace(X=rows.X[first], Y=rows.Y[first])
+    return rows._replace(X=rows.X[first], Y=rows.Y[first], gradients=rows.gradients[first])

@@ -13,7 +13,7 @@ from .scales import deviations
 
 _MIXED = 0.05  # the least share of the weight that is at points with differing targets
 _DISCRETE = 0.9  # the most distinct targets for each value
-_ROUNDING = 10 * ARITHMETIC  # relative, of a steep function of inputs that differ in their last bit
+_STEEP = 10.0  # by so much may a function magnify the rounding of its inputs
 _MOST_VALUES = 2**15  # that counts are spread over
 
 
@@ -145,20 +145,33 @@ def _run_starts(sorted_rows: Array, tolerance: Array | float = 0.0) -> Array:
     return np.flatnonzero(np.append(True, differs.any(axis=1)))
 
 
-def merged(rows: Sample, keys: Array, signs: Array) -> tuple[Sample, Array]:
+def _near_run_starts(sorted_rows: Array, tolerance: Array) -> Array:
+    """Of runs that lie within each row's `tolerance`. A longer chain of near rows is data at the
+    limit of its precision, and there only equal rows are a run."""
+    starts = _run_starts(sorted_rows, tolerance[1:])
+    spans = np.maximum.reduceat(sorted_rows, starts) - np.minimum.reduceat(sorted_rows, starts)
+    is_chain = (spans > tolerance[starts]).any(axis=1)
+    exact = _run_starts(sorted_rows)
+    return np.union1d(starts, exact[is_chain[np.searchsorted(starts, exact, side="right") - 1]])
+
+
+def merged(
+    rows: Sample, keys: Array, signs: Array, precision: float = ARITHMETIC
+) -> tuple[Sample, Array]:
     """Merge the points of `rows` that have equal `keys`, and sort them, so that neither repeats nor
     the order of the rows affect a fit. `signs * Y` is comparable between merged points.
 
-    `rows` has one value at each point. Also returns the place of each among the merged values.
+    `rows` has one value at each point, and its inputs have this relative `precision`. Also returns
+    the place of each among the merged values.
     """
     _, Y, weights = rows.values
     table = np.column_stack([keys, Y * signs[:, None]])
     order = np.lexsort(np.column_stack([table, rows.X]).T[::-1])  # the least image is kept
     # Equal rows become one value, so a row given twice and a weight of 2 agree to the last bit.
     # Targets that differ by rounding are equal too, or each would predict the other when held out.
-    rounding = np.zeros(table.shape)
-    rounding[:, keys.shape[1] :] = _ROUNDING * (np.abs(Y) + np.median(np.abs(Y), axis=0))
-    distinct = _run_starts(table[order], rounding[order[1:]])
+    rounding, sizes = np.zeros(table.shape), np.abs(Y) + np.median(np.abs(Y), axis=0)
+    rounding[:, keys.shape[1] :] = _STEEP * max(precision, ARITHMETIC) * sizes
+    distinct = _near_run_starts(table[order], rounding[order])
     place = np.empty(len(rows), np.intp)
     place[order] = np.repeat(np.arange(len(distinct)), np.diff(distinct, append=len(rows)))
     weights, order = np.add.reduceat(weights[order], distinct), order[distinct]

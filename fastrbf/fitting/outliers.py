@@ -33,6 +33,7 @@ _CLEAR, _GROSS = 2.0, 10.0
 SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
 FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
+_FLAG_DISTANCE = 10.0  # a factor with which all the rows that have the same flags come first
 _EVENT_GAP = 3.0  # times their range, since a few events seldom show the whole of it
 _ON_ONE_SIDE = 0.85  # the least share of events, as a few errors may be among them
 _UNEXPLAINED = 0.7  # of the targets' spread, which leaves half of their variance to chance
@@ -260,7 +261,7 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
         near, rows = neighbors(X, suspects), np.delete(rows, found)
         is_explained = in_a_region(Y, sizes, suspects, near)
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
-            alike = neighbors(X, suspects, factors=np.where(is_flag, _GROSS, 1.0))
+            alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)

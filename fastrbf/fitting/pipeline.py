@@ -1,6 +1,8 @@
 """The whole fit, stage by stage."""
 
 import copy
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,29 +20,44 @@ from .graded import graded_students
 from .logistic import best_linear_student
 from .outputs import MOST_ALONE, output_sets
 from .plan import Plan, candidate_limit, make_plan
-from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
-from .search import search
-from .student import student_of
+from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs, warn_of_sparse_boundary
+from .search import search, without_boundary
+from .student import Student, student_of
 from .survey import surveyed
 from .teacher import TeacherFactory, require_teacher_memory
 from .training import Reader, Training
 
 _MOST_SAMPLED = 2**15  # rows that are held in memory
+_RISK = attrgetter("risk")
+
+
+def _best_student(factory: TeacherFactory) -> Student:
+    """Compression and priors cost accuracy, so a teacher other than the first may yet win."""
+    students: list[Student] = []
+    for teacher in factory.teachers():
+        if not students or teacher.risk < min(student.risk for student in students):
+            students.append(student_of(teacher, factory.training, factory.plan, factory.rng))
+    return min(students, key=_RISK)
+
+
+def _free_students(factory: TeacherFactory, tied: Student) -> list[Student]:
+    """One whose teacher ignores the boundary, if that promises to beat the `tied` student."""
+    if "boundary layer" not in factory.plan.steps:
+        return []
+    free = without_boundary(factory.found)
+    if free.best.risk - factory.found.best.risk >= max(tied.risk - tied.teacher.risk, 0):
+        return []
+    return [_best_student(replace(factory, found=free))]
 
 
 def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Model:
     """For outputs that share one process."""
     training, plain = surveyed(training, plan, rng)
-    found = search(plan, training.sample, plain, rng)
-    factory = TeacherFactory.of(training, plan, found, rng)
-    teachers = factory.teachers()
-
-    students = [student_of(teachers[0], training, plan, rng)]
-    for teacher in teachers[1:]:  # compression and priors cost accuracy, so another may yet win
-        if teacher.risk < min(student.risk for student in students):
-            students.append(student_of(teacher, training, plan, rng))
-    students += graded_students(factory)
-    best = min(students, key=lambda student: student.risk)
+    factory = TeacherFactory.of(training, plan, search(plan, training.sample, plain, rng), rng)
+    best = _best_student(factory)
+    best = min([best, *graded_students(factory), *_free_students(factory, best)], key=_RISK)
+    if best.sags:
+        warn_of_sparse_boundary()
     model = finish(best_linear_student(best, plan), training, plan)
     refuse_contradiction(model, training.drawn, training.reader.outputs, training.reader.steps)
     return model
@@ -82,7 +99,7 @@ def fit_model(
     refuse_huge_inputs(drawn.X, drawn.numbers)
     plan = make_plan(parameters, drawn, classes, together)
     if "merge copies" in plan.steps:
-        drawn = with_copies_equal(drawn)
+        drawn = with_copies_equal(drawn, *plan.priors.folded(drawn.X, drawn.Y))
     reader = Reader.of(drawn, plan.priors.circles, reach_of(drawn.X, plan.kernel or Gaussian))
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):

@@ -11,7 +11,7 @@ from .._runtime.types import Array
 from ..basis.kernels import Gaussian, KernelType, Matern12, Matern32, Matern52
 from ..data.sample import Sample
 from ..data.scales import rare_flags, vote_limit
-from ..gp.process import Observations, Process, Space
+from ..gp.process import Observations, Process, Space, largest_of_tied
 from ..gp.system import System
 from ..gp.transforms import (
     Transforms,
@@ -200,12 +200,14 @@ def rotated(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     if old.kernel is None or old.kernel.cusp < 2 or not 2 <= len(space.varying) <= _MOST_ROTATED:
         return
     gradients = np.vstack([mean_gradients(best, block) for block in cv.samples])
+    gradients = np.vstack(list(gradients @ space.symmetry.elements))  # at the points' images too
     turn, angles = active_subspace(gradients, space.scales)
     transforms = replace(best.transforms, inputs=turned(best.transforms.inputs, space.middle, turn))
     is_placed = len(sample) + len(sample.slopes.Y) >= _ROWS_PER_ANGLE * (angles + 1)
     if is_placed and (new := cv.space(transforms)) is not None:
         rates = turn * (space.scales * (space.scales / old.spread))[:, None]
-        process = replace(old, space=new, spread=1 / np.linalg.norm(rates, axis=0))
+        spread = largest_of_tied(1 / np.linalg.norm(rates, axis=0), new.ties)
+        process = replace(old, space=new, spread=spread)
         yield cv.tuned(replace(best, transforms=transforms, process=process, angles=angles))
 
 

@@ -128,18 +128,12 @@ def _blocks(
 
 class Search(NamedTuple):
     """The `plain` process and the `best` one, their cross-validation `cv`, and each point's
-    `importance`.
-
-    A boundary's values may lie beyond a thin layer, which no stationary process can follow without
-    harm elsewhere. So the rivals compete again without those values, and `free` is that winner
-    if it beats the `best`.
-    """
+    `importance`."""
 
     cv: CrossValidation
     plain: Candidate
     best: Scored
     importance: Array
-    free: Scored | None
 
 
 def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generator) -> Search:
@@ -155,9 +149,13 @@ def search(plan: Plan, sample: Sample, plain: Candidate, rng: np.random.Generato
     with progress(plan.verbose, "tuning", "candidate") as tick:
         if len(sample) > _FEW:
             plain = cv.tuned(plain, cv.finer(plain))
-        best, free = best_process(cv, plain, tick), None
-        if "boundary layer" in plan.steps:
-            transforms = replace(plain.transforms, has_boundary=False)
-            rival = best_process(cv, replace(plain, transforms=transforms), tick)
-            free = rival if rival.risk < best.risk else None
-    return Search(cv, plain, best, importance, free)
+        return Search(cv, plain, best_process(cv, plain, tick), importance)
+
+
+def without_boundary(found: Search) -> Search:
+    """The same search, with the boundary's values left out.
+
+    They may lie beyond a thin layer, which no stationary process can follow without harm elsewhere.
+    """
+    plain = replace(found.plain, transforms=replace(found.plain.transforms, has_boundary=False))
+    return found._replace(plain=plain, best=best_process(found.cv, plain, lambda: None))

@@ -14,7 +14,7 @@ from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..network.network import Network
-from ..priors.boundary import layer_widths
+from ..priors.boundary import joining_widths
 from ..priors.known import Priors
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
@@ -31,6 +31,9 @@ from .training import Training
 # A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
 _MOST_LOSS = 0.25
 _UNSEEN = 0.01  # nats; a few thousand judged rows cannot tell a smaller loss from a gain
+_HALVINGS = 0.5 ** np.arange(20)  # a boundary layer may be a millionth of the nodes' widths
+_SMALL_MOVE = 0.01  # of the noise's variance, which is a tenth of its deviation
+_PRICE_OF_SAGGING = 0.1  # nats, which is more than chance gives a few dozen rows
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
 
@@ -40,6 +43,7 @@ class Student:
 
     If it `is_on_targets`, they were selected on the noisy targets and not matched to the teacher.
     `held_out` is their predictions of the `judged` values, if real refits have given those.
+    It `sags` if a boundary's values hold at its points, but not between them.
     """
 
     teacher: Teacher
@@ -47,6 +51,7 @@ class Student:
     count: int
     is_on_targets: bool
     held_out: Array | None = None
+    sags: bool = False
 
     @cached_property
     def judged(self) -> Sample:
@@ -95,7 +100,8 @@ class Student:
     @cached_property
     def risk(self) -> float:
         teacher = self.teacher
-        return teacher.yardstick(self.predictions).loss + teacher.optimism + teacher.margin
+        margin = teacher.margin + self.sags * _PRICE_OF_SAGGING
+        return teacher.yardstick(self.predictions).loss + teacher.optimism + margin
 
 
 def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
@@ -188,23 +194,34 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
     return _on_every_row(min(students, key=attrgetter("risk")), training, plan)
 
 
-def _with_boundary_layer(free: Student, priors: Priors) -> Student:
-    """A `free` student that knows nothing of the boundary, corrected so that it meets the values.
+def _with_layer(free: Student, priors: Priors, least: Array | float) -> Student:
+    """A `free` student, plus an interpolant of its errors at the known points.
 
-    The correction interpolates its errors there, with the widest kernel that leaves the fit at the
-    rows as it was, beside their noise.
+    The kernel is the widest that leaves the fit at the rows as it was, beside their noise, but its
+    widths do not shrink below the `least`.
     """
     assert priors.known is not None
     plain, sizes = free.terms.dictionary.nodes.plain, free.terms.dictionary.sizes
-    space, noise = free.teacher.posterior.process.space, free.teacher.noise
-    for spread in layer_widths(priors.known.boundary.points, plain.spread, space.scales):
+    units, noise = free.teacher.posterior.process.space.units, free.teacher.noise
+    spreads = np.maximum(np.outer(_HALVINGS, plain.spread), np.minimum(least, plain.spread))
+    for spread in np.unique(spreads, axis=0)[::-1]:
         narrow = replace(priors, known=replace(priors.known, spread=spread))
         dictionary = Dictionary(*narrow.wrap(plain, sizes, free.judged.X, free.judged.Y))
         student = replace(free, terms=replace(free.terms, dictionary=dictionary))
-        moves = np.square((student.fitted - free.fitted) / space.units).mean(axis=0)
-        if (moves <= _UNSEEN * noise).all():
+        moves = np.square((student.fitted - free.fitted) / units).mean(axis=0)
+        if (moves <= _SMALL_MOVE * noise).all():
             break
     return student
+
+
+def _meeting_the_boundary(free: Student, priors: Priors) -> Student:
+    """With a layer that holds between the known points, unless that clearly harms the rows."""
+    assert priors.known is not None
+    scales = free.teacher.posterior.process.space.scales
+    joined = _with_layer(free, priors, joining_widths(priors.known.boundary.points, scales))
+    if joined.risk <= free.risk + _PRICE_OF_SAGGING:
+        return joined
+    return replace(_with_layer(free, priors, 0.0), sags=True)
 
 
 def student_of(
@@ -223,7 +240,7 @@ def student_of(
     else:
         student = _compressed(match, itself, training, plan)
     if not teacher.transforms.has_boundary:
-        student = _with_boundary_layer(student, priors)
+        student = _meeting_the_boundary(student, priors)
 
     terms = student.terms
     is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))

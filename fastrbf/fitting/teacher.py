@@ -262,27 +262,24 @@ class TeacherFactory:
         return self.teacher(linear, np.empty((0, len(space.scales))), source)
 
     def of_linear_models(self) -> list[Teacher]:
-        """Ridge regressions, under the transforms of the plain process and of each winner."""
-        plain, best, free = self.found.plain, self.found.best.candidate, self.found.free
+        """Ridge regressions, under the transforms of the plain process and of the best."""
+        plain, best = self.found.plain, self.found.best.candidate
         if "linear model" not in self.plan.steps or best.is_exact:
             return []
         likes = [best] if best.transforms.has_maps_of(plain.transforms) else [plain, best]
-        return list(map(self._of_linear_model, likes + ([free.candidate] if free else [])))
+        return list(map(self._of_linear_model, likes))
 
     def teachers(self) -> list[Teacher]:
         """The best process and the linear models, the least risk first.
 
         If all the rows judge the best process far worse than the search's blocks did, those
-        may have misled the search, so the plain process is a teacher too. So is one that is free
-        of the boundary, if it did better.
+        may have misled the search, so the plain process is a teacher too.
         """
-        plain, best, free = self.found.plain, self.found.best, self.found.free
+        plain, best = self.found.plain, self.found.best
         processes = [self.of_process(best.candidate)]
         was_misjudged = processes[0].score.loss > best.score.loss + _MISJUDGED
         if was_misjudged and best.candidate is not plain:
             processes.append(self.of_process(plain))
-        if free:
-            processes.append(self.of_process(free.candidate))
         if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
             processes = [teacher.against(linear[0]) for teacher in processes]
         return sorted(linear + processes, key=attrgetter("risk"))

@@ -121,8 +121,8 @@ class Training:
     def of(
         cls, rows: Rows, drawn: Drawn, share: float, reader: Reader, symmetry: Symmetry | None
     ) -> "Training":
-        each = reader.unweighted(drawn)
-        sample, places = merged(each, *_keys(each.X, precision_of(rows.X), symmetry))
+        each, precision = reader.unweighted(drawn), precision_of(rows.X)
+        sample, places = merged(each, *_keys(each.X, precision, symmetry), precision)
         if symmetry is not None:
             sample, places = with_chance_repeats(sample, places, drawn.weights)
         weights = sample.values.weights

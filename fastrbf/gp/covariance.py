@@ -140,8 +140,9 @@ def symmetric_covariance(
 
 
 def mirror_jitter(symmetry: Symmetry, jitter: float) -> float:
-    """What a `symmetric_covariance` needs on its diagonal, beside a `jitter` in proportion to that.
-    On a mirror of sign −1 the images cancel, and leave a diagonal that is all rounding."""
+    """A further jitter for the diagonal of a `symmetric_covariance`, which covers the rounding of
+    the other images. The usual one is a share of the diagonal, but on a mirror of sign −1 the
+    images cancel, and that is zero."""
     return jitter * (symmetry.order - 1)
 
 

@@ -23,7 +23,6 @@ from .symmetry import Symmetry
 
 MAX_POINTS = 5000
 _EPS = float(np.finfo(float).eps)
-_HALVINGS = 0.5 ** np.arange(20)  # a boundary layer may be a millionth of the nodes' widths
 _SPACINGS = 4.0  # in a width; Matérn 3/2 then sags by under 1% between two points
 
 
@@ -177,19 +176,17 @@ class GeometricNodes(WrappedNodes):
         return replace(self.inner.combine(weights), envelope=envelope, gain=gain, offset=offset)
 
 
-def layer_widths(points: Array, spread: Array, scales: Array) -> Array:
-    """Ever narrower widths (count, axes) for a kernel through the `points`, from `spread` down.
+def joining_widths(points: Array, scales: Array) -> Array:
+    """The least widths (axes,) of a kernel whose interpolant holds between the `points`.
 
-    Points that are within the inputs' `scales` of each other are taken to sample a curve or a
-    surface. Along that, no width falls below a few times their spacing, or the values would not
-    hold between them.
+    Points that are within about a standard deviation (`scales`) of each other are taken to sample
+    a curve or a surface. Across a wall along the axes, and at lone points, any width will do.
     """
     Z = points * reciprocals(scales)
     distances, near = KDTree(Z).query(Z, [2])
     is_joined = distances[:, 0] < 1
-    spacing = np.abs(points[is_joined] - points[near[is_joined, 0]]).max(axis=0, initial=0)
-    widths = np.maximum(np.outer(_HALVINGS, spread), np.minimum(_SPACINGS * spacing, spread))
-    return np.unique(widths, axis=0)[::-1]
+    steps = points[is_joined] - points[near[is_joined, 0]]
+    return np.multiply(_SPACINGS, np.abs(steps).max(axis=0, initial=0))
 
 
 def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:

@@ -136,6 +136,12 @@ class Priors:
         known = KnownValues(boundary, method == "geometric", tau, bool(raw_distances))
         return cls(circles, known, symmetry, signs, limits)
 
+    def folded(self, X: Array, Y: Array) -> tuple[Array, Array]:
+        """Rows of the user's, each as the one image that stands for all that are like it."""
+        X = X if self.circles is None else self.circles(X)
+        X, signs = self.symmetry.fold(X, self.symmetry.fold_scale(X))
+        return X, Y * signs[:, None]
+
     def with_boundary(self, points: Any, values: Any) -> "Priors":
         """With these two functions applied to the known points and to their values."""
         if self.known is None:

@@ -43,6 +43,14 @@ def _closure(generators: Array, signs: Array) -> tuple[Array, Array]:
     return elements, np.array(found)
 
 
+def _conjugates(matrices: Array, turn: Array) -> Array:
+    """For each of the `matrices` G, the H that acts on `x @ turn` as G does on x, if there is one.
+    It solves `turn Hᵀ = Gᵀ turn`. Entries that are whole numbers but for rounding are made so."""
+    sizes = np.abs(turn).max(axis=1, keepdims=True) + 1e-300  # the inputs' units may differ
+    H = (np.linalg.pinv(turn / sizes) @ (matrices.mT @ turn / sizes)).mT
+    return np.where(np.abs(H - H.round()) < 1e-10, H.round(), H)
+
+
 def _axes(inputs: int, *axes: int) -> list[int]:
     integer(inputs, "inputs", 1)
     if max(integer(axis, "axis") for axis in axes) >= inputs or len(set(axes)) < len(axes):
@@ -224,17 +232,15 @@ class Symmetry:
         origin = mapping(self.origin[None])[0]
         if self.order == 1:
             return Symmetry._trivial(len(origin))
-        moved, Z = copy.copy(self), mapping(X)
-        if mapping.turn is not None:  # only the multiples of the identity commute with it
-            multiples = np.where(self.transforms[:, :1, :1] < 0, -1.0, 1.0)
-            if (self.transforms != multiples * np.eye(len(self.origin))).any():
-                return None
-            moved = Symmetry(multiples * np.eye(len(origin)), self.signs)
-        moved.origin = origin
-        for G, H in zip(self.transforms, moved.transforms, strict=True):
+        Z, turn = mapping(X), mapping.turn
+        turned = self.transforms if turn is None else _conjugates(self.transforms, turn)
+        for G, H in zip(self.transforms, turned, strict=True):
             found = mapping((X - self.origin) @ G.T + self.origin) - origin
             if (np.abs(found - (Z - origin) @ H.T) > 1e-9 * np.abs(Z - origin).max(axis=0)).any():
                 return None
+        moved = copy.copy(self)
+        moved.transforms, moved.origin = turned, origin
+        moved.elements = self.elements if turn is None else _conjugates(self.elements, turn)
         return moved
 
     def preserves(self, spread: Array) -> bool:

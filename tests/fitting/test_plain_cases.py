@@ -77,7 +77,7 @@ def test_rows_that_are_no_copies_stay_apart(design, rng):
         X = (rng.random((100, 1, 3)) + 1e-5 * np.eye(4, 3)).reshape(400, 3)
         Y = np.sin(X)
     rows = Drawn(X=X, Y=Y, weights=np.ones(400), numbers=np.arange(400), gradients=X[:, :0])
-    assert with_copies_equal(rows) is rows
+    assert with_copies_equal(rows, X, Y) is rows
 
 
 @pytest.mark.parametrize("options", [{"max_terms": 100}, {"linear": True}, {"n_terms": 12}])
@@ -253,7 +253,7 @@ def test_rounded_copies_are_merged_alike_in_any_order(rng):
     table, order = np.vstack([X, X.round(5)]), rng.permutation(400)
     first, second = (
         with_copies_equal(
-            Drawn(X=A, Y=A[:, :1], weights=order, numbers=order, gradients=A[:, :0])
+            Drawn(X=A, Y=A[:, :1], weights=order, numbers=order, gradients=A[:, :0]), A, A[:, :1]
         ).X
         for A in (table, table[order])
     )

@@ -132,3 +132,14 @@ def test_bars_cover_in_the_users_units_where_a_map_bends_within_an_error(seed):
     mean, std = model.predict(X[100:], return_std=True)
     assert np.mean(np.abs(mean - y[100:]) < 1.96 * std) > 0.85
     assert model.noise_ == pytest.approx(0.05, rel=0.4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_layer_thinner_than_a_curves_spacing_warns_and_spares_the_rows(seed):
+    rng, angles = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    X, wall = rng.uniform(-0.67, 0.67, (200, 2)), np.column_stack([np.cos(angles), np.sin(angles)])
+    y = 1 + 0.2 * X[:, 0]
+    with pytest.warns(UserWarning, match="Give closer points"):
+        model = RBFRegressor(boundary=(0.95 * wall, 0.0)).fit(X, y + rng.normal(0, 0.005, 200))
+    assert np.abs(model.predict(X) - y).max() < 0.01
+    assert np.abs(model.predict(0.95 * wall)).max() < 1e-7

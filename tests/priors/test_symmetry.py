@@ -135,3 +135,25 @@ def test_images_that_agree_but_for_rounding_are_held_out_together(side, rng):
     y, truth = (np.sin(3 * Z[:, 0]) * np.cos(2 * Z[:, 1]) for Z in (X, Q))
     model = RBFRegressor(symmetry=Symmetry.mirror(2, 0, sign=-1)).fit(X, y)
     assert np.abs(model.predict(Q) - truth).max() < 1e-4
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rounded_images_of_the_rows_do_not_hide_their_noise(sign, rng):
+    X = rng.uniform(-1, 1, (80, 2))
+    y = np.sin(3 * X[:, 0] + (sign > 0) * np.pi / 2) + rng.normal(0, 0.1, 80)
+    model = RBFRegressor(symmetry=Symmetry(-np.eye(2), sign))
+    model.fit(np.vstack([X, -X.round(5)]), np.append(y, sign * y))
+    assert model.noise_ == pytest.approx(0.1, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "symmetry",
+    [Symmetry.swap(4, 0, 1), Symmetry.swap(4, 0, 1) & Symmetry.swap(4, 1, 2) & Symmetry.odd(4)],
+)
+def test_the_axes_turn_under_a_symmetry_and_keep_it(symmetry, rng):
+    X, Q = rng.uniform(-1, 1, (2, 200, 4)) * [1, 1, 1, 1e6]
+    y, truth = (np.sin(A @ [2, 2, 2, 2e-6]) for A in (X, Q))
+    model = RBFRegressor(symmetry=symmetry).fit(X, y + rng.normal(0, 0.02, 200))
+    assert np.std(model.predict(Q) - truth) < 0.04
+    for G, sign in zip(symmetry.elements, symmetry.element_signs, strict=True):
+        assert np.allclose(sign * model.predict(Q @ G.T), model.predict(Q), rtol=0, atol=1e-9)
