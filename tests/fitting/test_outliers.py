@@ -207,3 +207,13 @@ def test_codes_elsewhere_do_not_hide_a_region(seed):
     y[region] += 5
     y[codes] = -999
     assert list(RBFRegressor().fit(X, y).outliers_) == list(codes)
+
+
+@pytest.mark.parametrize("seed", range(4, 8))
+def test_three_rows_bear_out_a_combination_of_flags_however_scattered(seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([rng.random((300, 3)) < 0.25, rng.random((300, 6))])
+    X[X[:, :3].all(axis=1), 0] = 0
+    X[:3, :3] = 1
+    y = X[:, 3] + 0.05 * rng.normal(size=300) + 5 * X[:, :3].prod(axis=1)
+    assert not len(RBFRegressor().fit(X, y).outliers_)

@@ -32,6 +32,17 @@ def sample_of(X, y):
     return Sample.of(X, y[:, None], np.ones(len(X)), np.arange(len(X)))
 
 
+@pytest.mark.parametrize(
+    ("pair", "weights"),
+    [((1, 1 + 1e-15), [2]), ((0, 1e-16), [2]), ((1, 1 + 1e-11), [1, 1]), ((0, 1e-11), [1, 1])],
+)
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_targets_at_a_point_are_merged_only_if_they_differ_by_rounding(pair, weights, unit):
+    X, y = np.array([[0.0], [0], [1], [2], [3]]), unit * np.r_[pair, 1.0, 1, 1]
+    values = merged(sample_of(X, y), X, np.ones(5))[0].values
+    assert_array_equal(values.weights[values.point == 0], weights)
+
+
 def wave(rng, rows, noise=0.1):
     X = rng.uniform(-1, 1, (rows, 2))
     return X, np.sin(4 * X[:, 0]) * X[:, 1] + noise * rng.normal(size=rows)

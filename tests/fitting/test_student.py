@@ -178,6 +178,39 @@ def test_a_boundary_value_beyond_a_layer_costs_the_rows_little(f, low):
     assert np.mean(ratios) < 1.3
 
 
+def beyond_a_gap(rng):
+    """Rows of a line that starts near 0, but far from the value 0 there."""
+    X = rng.uniform(0.05, 1, (150, 1))
+    return X, 5 + X[:, 0] + rng.normal(0, 0.01, 150)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+def test_a_layer_is_as_thick_as_the_rows_allow_in_any_units(unit, rng):
+    """A third of the step is still to come a fifth of the way to the first row."""
+    X, y = beyond_a_gap(rng)
+    model = RBFRegressor(boundary=([[0]], 0)).fit(X, unit * y)
+    assert model.predict([[0.01]])[0] / unit < 5 * 2 / 3
+    assert rmse(model.predict(X) / unit, 5 + X[:, 0]) < 0.004
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"boundary_tau": 0.1}, {"boundary_method": "geometric"}, {"spread": 0.03}, {"alpha": 1e-3}],
+    ids=str,
+)
+def test_the_options_that_the_manual_names_rule_out_a_layer(options, monkeypatch, rng):
+    monkeypatch.delattr(student, "_with_boundary_layer")
+    model = RBFRegressor(boundary=([[0]], 0), **options).fit(*beyond_a_gap(rng))
+    assert abs(model.predict([[0]])[0]) < 1e-7
+
+
+def test_each_end_of_an_interval_may_have_a_layer(rng):
+    X = rng.uniform(0.02, 0.98, (150, 1))
+    y = 2 + np.sin(3 * X[:, 0])
+    model = RBFRegressor(boundary=([[0], [1]], 0)).fit(X, y + rng.normal(0, 0.01, 150))
+    assert rmse(model.predict(X), y) < 0.004
+
+
 def test_the_values_on_a_wall_hold_between_its_points_however_thin_the_layer(rng):
     X, wall = rng.random((150, 2)), np.linspace([0, 0], [0, 1], 20)
     y = 1 + X[:, 0] + np.sin(2 * X[:, 1])

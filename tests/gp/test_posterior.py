@@ -185,3 +185,13 @@ def test_the_covariance_is_averaged_over_a_symmetry_that_its_widths_lack(rng):
         reference.basis(A, B, process.spread, "matern52") for A in images for B in images
     )
     assert_allclose(np.triu(found), np.triu(expected) / 2, atol=1e-12)
+
+
+def test_exact_rows_on_a_mirror_of_sign_minus_one_need_no_more_jitter(rng):
+    X = rng.uniform(-1, 1, (60, 2))
+    X[:20, 1] = X[:20, 0]
+    sample = Sample.of(X, X[:, :1] - X[:, 1:], np.ones(60), np.arange(60))
+    process = process_of(sample)
+    space = replace(process.space, symmetry=Symmetry.swap(2, 0, 1, sign=-1), has_constant=False)
+    process = replace(process, space=space, spread=np.ones(2), trend=0.0, noise=0.0)
+    assert np.isfinite(System(process, Observations.at(X, space)).logdet)
