@@ -150,7 +150,7 @@ def _near_run_starts(sorted_rows: Array, tolerance: Array) -> Array:
     limit of its precision, and there only equal rows are a run."""
     starts = _run_starts(sorted_rows, tolerance[1:])
     spans = np.maximum.reduceat(sorted_rows, starts) - np.minimum.reduceat(sorted_rows, starts)
-    is_chain = (spans > tolerance[starts]).any(axis=1)
+    is_chain = np.count_nonzero(spans > tolerance[starts], axis=1) > 0
     exact = _run_starts(sorted_rows)
     return np.union1d(starts, exact[is_chain[np.searchsorted(starts, exact, side="right") - 1]])
 

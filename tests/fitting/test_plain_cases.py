@@ -355,3 +355,10 @@ def test_the_rows_beside_a_step_are_kept(noise, rng):
     targets = (tables[..., 0] > 0.5) + 0.3 * tables[..., 1] + noise * rng.normal(size=(4, 1200))
     models = map(RBFRegressor().fit, tables, targets)
     assert sum(len(model.outliers_) for model in models) < targets.size / 1000
+
+
+def test_repeats_at_the_limit_of_their_precision_keep_their_mean_and_noise(rng):
+    X = np.repeat(np.arange(5.0), 400)[:, None]
+    model = RBFRegressor().fit(X, 1.7e9 + 0.01 * X[:, 0] + rng.normal(0, 1e-3, 2000))
+    assert np.abs(model.predict(X) - 1.7e9 - 0.01 * X[:, 0]).max() < 2e-4
+    assert model.noise_ == pytest.approx(1e-3, rel=0.1)

@@ -199,7 +199,7 @@ def test_a_layer_is_as_thick_as_the_rows_allow_in_any_units(unit, rng):
     ids=str,
 )
 def test_the_options_that_the_manual_names_rule_out_a_layer(options, monkeypatch, rng):
-    monkeypatch.delattr(student, "_with_boundary_layer")
+    monkeypatch.delattr(student, "_with_layer")
     model = RBFRegressor(boundary=([[0]], 0), **options).fit(*beyond_a_gap(rng))
     assert abs(model.predict([[0]])[0]) < 1e-7
 

@@ -157,3 +157,11 @@ def test_the_axes_turn_under_a_symmetry_and_keep_it(symmetry, rng):
     assert np.std(model.predict(Q) - truth) < 0.04
     for G, sign in zip(symmetry.elements, symmetry.element_signs, strict=True):
         assert np.allclose(sign * model.predict(Q @ G.T), model.predict(Q), rtol=0, atol=1e-9)
+
+
+def test_images_that_agree_in_single_precision_are_one_run():
+    axis = np.float32(-1) + np.arange(13, dtype="f4") * np.float32(1 / 6)
+    X, Q = np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2), np.linspace([-1, 1], [1, -0.5])
+    y, truth = (np.sin(3 * A[:, 0]) * np.cos(2 * A[:, 1]) for A in (X, Q))
+    model = RBFRegressor(symmetry=Symmetry.mirror(2, 0, sign=-1)).fit(X, y)
+    assert np.abs(model.predict(Q) - truth).max() < 1e-4
