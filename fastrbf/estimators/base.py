@@ -2,9 +2,10 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -30,7 +31,7 @@ from .data import checked_weights, lazy_array, screened
 _SMALL = 500  # rows; such a fit takes about a tenth of a second
 
 
-def _generator(state: Any) -> np.random.Generator:
+def generator(state: Any) -> np.random.Generator:
     if isinstance(state, np.random.RandomState):
         state = state.randint(2**31 - 1)
     if not isinstance(state, np.random.Generator | None):
@@ -113,13 +114,14 @@ class RBFEstimator(BaseEstimator):
     def _fit(self, rows: Rows, X: Any, y: Any, classes: int = 0, together: bool = False) -> Self:
         """`X` and `y` are the data as they were given, for their labels. The `rows` hold a vector
         of targets as it is. With `together`, all the outputs share one network."""
-        parameters = self.get_params(deep=False)
+        # A subclass may have an `__init__` with other parameters, so `get_params` would not do.
+        parameters = {field.name: getattr(self, field.name) for field in fields(RBFEstimator)}
         parameters |= self.matched_parameters(table_labels(X), table_labels(y))
         is_scalar = rows.Y.ndim == 1
         rows = replace(rows, Y=rows.Y[:, None]) if is_scalar else rows
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (rows.X, rows.Y, rows.weights)))
         with taking_turns() if is_small else nullcontext():
-            model = fit_model(rows, parameters, _generator(self.random_state), classes, together)
+            model = fit_model(rows, parameters, generator(self.random_state), classes, together)
         self.model_ = replace(model, labels=table_labels(X), scalar=is_scalar)
         return self
 
@@ -134,6 +136,12 @@ class RBFEstimator(BaseEstimator):
 
     @property
     def coef_(self) -> Array:
+        # scikit-learn's selectors take any `coef_` for the weights of the columns, and have no hook
+        # to say otherwise. Where there is none, they read `feature_importances_`.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection."):
+            raise AttributeError(
+                "`coef_` weighs the nodes, not the columns. Select by `feature_importances_`."
+            )
         return self.model_.coef[:, self._output]
 
     @property

@@ -1,17 +1,22 @@
 """Sparse RBF regression."""
 
+from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from .._inputs.arrays import numeric
+from .._inputs.arrays import finite, numeric
 from .._inputs.containers import is_dask
+from .._inputs.options import integer
+from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..data.rows import Rows
-from .base import RBFEstimator
+from .base import RBFEstimator, generator
 from .data import checked_gradients
 from .state import all_or_nothing
+
+_COPIES = 3  # of the covariance and of the result, that are held at once
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
@@ -145,11 +150,53 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         slopes = checked_gradients(gradients, X, targets.shape, self.n_features_in_)
         return Rows(inputs, targets, weights, slopes)
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """Predictions and, on request, the standard deviation of a new observation at each row."""
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        include_noise: bool = True,
+    ) -> Any:
+        """Predictions and, on request, their standard deviations or their covariance.
+
+        Those are of new observations at the rows, or of the function itself if `include_noise` is
+        False. The covariance is (n, n), or (n, n, outputs) for a 2-D `y`.
+        """
+        if return_std and return_cov:
+            raise ValueError(
+                "`return_std` and `return_cov` cannot both be True. The standard deviations are "
+                "the roots of the covariance's diagonal."
+            )
         X = self._queries(X)
-        mean = self._values(X)
-        return (mean, self._apply(self.model_.std, X)) if return_std else mean
+        if return_cov:
+            X = self._joint_queries(X, X.shape[0])
+            return self._values(X), self.model_.covariance(X, include_noise)[..., self._output]
+        if return_std:
+            std = partial(self.model_.std, include_noise=include_noise)
+            return self._values(X), self._apply(std, X)
+        return self._values(X)
+
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
+        """Random functions from the posterior at the rows, without the noise.
+
+        They are (n, n_samples), or (n, outputs, n_samples) for a 2-D `y`, and have the mean and the
+        covariance of `predict` with `include_noise=False`.
+        """
+        count, rng = integer(n_samples, "n_samples", 1), generator(random_state)
+        X = self._joint_queries(self._queries(X), count)
+        return self.model_.samples(X, count, rng)[:, self._output]
+
+    def _joint_queries(self, X: Any, columns: int) -> Array:
+        """In memory, if there is room for their covariance, and for a result of so many `columns`
+        for each row and output."""
+        rows, outputs = X.shape[0], self.model_.outputs
+        require_memory(
+            8.0 * _COPIES * rows * (rows + columns * outputs),
+            f"The joint posterior of {rows:,} rows of `X`",
+            "Pass fewer rows, or use `return_std`, which needs no such matrix.",
+        )
+        return finite(X, "X")
 
     def gradient(self, X: ArrayLike) -> Array:
         """The gradient of `predict`: (n, inputs), or (n, outputs, inputs) for a 2-D `y`."""

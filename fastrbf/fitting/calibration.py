@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
+from .._inputs.rounding import first_equal
 from .._runtime.factorizations import JITTER, stacked_factor, upper_cholesky
 from .._runtime.types import Array
-from ..basis.centers import Centers, scale_of
+from ..basis.centers import scale_of
 from ..basis.kernels import Gaussian
 from ..data.sample import Sample
 from ..data.scales import deviations, limited
@@ -18,11 +19,12 @@ from ..gp.process import Observations, Process
 from ..gp.summary import Summarizer
 from ..gp.system import HeldOut, System
 from ..model.error_bars import ErrorBars
+from ..model.power import Power
 from ..model.profile import Profile
 from ..network.nodes import Nodes
 from .terms import Terms
 
-_MOST_INDUCING = 100  # beyond one for each centre
+MOST_INDUCING = 100  # beyond one for each centre
 _INDUCING_POOL = 600  # likewise, points among which they are chosen
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
 
@@ -92,25 +94,32 @@ def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
     return residuals + np.clip(followed, 0, 1) * pulls * units
 
 
-def uncalibrated_bars(terms: Terms, root: Array, process: Process, X: Array) -> ErrorBars:
-    """The inducing points are the rows of `X` that a pivoted Cholesky factorisation takes first:
-    each is the one that those before it explain least."""
-    space, kernel, scale = process.space, process.kernel or Gaussian, scale_of(process.spread)
-    X = X[:: 1 + len(X) // (_INDUCING_POOL + 2 * len(terms.centers))]
-    X = space.symmetry.fold(X, scale)[0]
-    K = Centers(X, scale, kernel).matrix(X)
-    enough = max(min(process.noise / 10, 0.01), 100 * JITTER)
-    K.flat[:: len(K) + 1] += np.linspace(0, enough / 1e6, len(K))  # so rounding breaks no ties
-    factor, pivots, rank, _ = lapack.dpstrf(K.T, tol=enough, overwrite_a=True)
-    rank = min(rank, _MOST_INDUCING + len(terms.centers))
+def _power(process: Process, X: Array, known: Array, centers: int) -> Power:
+    """Given the `known` points, and as many of the rows `X` as suit a model of so many centres."""
+    symmetry, scale = process.space.symmetry, scale_of(process.spread)
+    power = Power.of_prior(process.kernel or Gaussian, process.spread, symmetry)
+    if len(known):
+        power = power.given(symmetry.fold(known, scale)[0], 10 * JITTER, len(known))
+    X = symmetry.fold(X[:: 1 + len(X) // (_INDUCING_POOL + 2 * centers)], scale)[0]
+    return power.given(X, enough_power(process.noise), MOST_INDUCING + centers)
+
+
+def enough_power(noise: float) -> float:
+    """A variance that is negligible beside this `noise`. Both are shares of the signal's."""
+    return max(min(noise / 10, 0.01), 100 * JITTER)
+
+
+def uncalibrated_bars(
+    terms: Terms, root: Array, process: Process, X: Array, known: Array
+) -> ErrorBars:
+    """For the rows `X`, and the `known` points of a boundary."""
+    space = process.space
     noise, zeros = np.full(len(space.units), process.noise), np.zeros(len(space.units))
     return ErrorBars(
         nodes=terms.dictionary.nodes,
         factor=root,
         symmetry=space.symmetry,
-        kernel=kernel,
-        inducing=X[pivots[:rank] - 1],
-        root=np.asfortranarray(np.triu(factor[:rank, :rank])),
+        power=_power(process, X, known, len(terms.centers)),
         profile=Profile.flat(),
         usual_weight=Profile.flat(),
         usual_power=0.0,
@@ -128,10 +137,14 @@ def leverage_and_power(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
     once has the power that it would have, were it left out."""
     point = sample.values.point
     _, *parts = zip(*bars.pieces(sample.X[point]), strict=True)
-    leverage, power, own = map(np.concatenate, parts)
-    alone = 1 / np.square(lapack.dtrtri(bars.root)[0]).sum(axis=1)
-    is_alone = (own >= 0) & (np.bincount(point)[point] == 1)
-    return leverage, np.where(is_alone, alone[own], power)
+    (leverage, power), inducing = map(np.concatenate, parts), bars.power.points
+    if not len(inducing):
+        return leverage, power
+    own = first_equal(np.vstack([inducing, bars.folded(sample.X)[0]]))[len(inducing) + point]
+    alone = 1 / np.square(lapack.dtrtri(bars.power.root)[0]).sum(axis=1)
+    is_alone = (own < len(inducing)) & (np.bincount(point)[point] == 1)
+    power[is_alone] = alone[own[is_alone]]
+    return leverage, power
 
 
 def calibrated(

@@ -67,7 +67,8 @@ class Student:
         """Not yet calibrated."""
         process, sample = self.teacher.posterior.process, self.teacher.sample
         root = precision_root(self.terms, process, sample, self.count)
-        return uncalibrated_bars(self.terms, root, process, sample.X)
+        known = self.terms.network.offset.points
+        return uncalibrated_bars(self.terms, root, process, sample.X, known)
 
     @cached_property
     def errors(self) -> Array:

@@ -12,7 +12,7 @@ knows the row that is held out. The formulas are those of Rasmussen and Williams
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -149,10 +149,14 @@ class Observations:
         )
 
     @classmethod
+    def of_points(cls, Z: Array) -> "Observations":
+        """Values, with no more than a kernel needs."""
+        return cls(len(Z), Z, np.zeros(Z.shape), Z[:, :0], Z[:, :0], np.ones(len(Z)))
+
+    @classmethod
     def at(cls, Z: Array, space: Space) -> "Observations":
         """Values that are to be predicted."""
-        features = space.standardized(Z - space.middle)
-        return cls(len(Z), Z, np.zeros(Z.shape), features, Z[:, :0], np.ones(len(Z)))
+        return replace(cls.of_points(Z), features=space.standardized(Z - space.middle))
 
     def take(self, which: Array) -> "Observations":
         """Only these, given in ascending order."""

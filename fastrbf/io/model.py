@@ -11,6 +11,7 @@ from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
+from ..model.power import Power
 from ..model.profile import Profile
 from ..model.stack import Stack
 from ..network.bounds import Bounds
@@ -67,11 +68,12 @@ def _part_entries(model: Model) -> Entries:
     plain, bars = model.terms.plain, model.error_bars
     error_bars = {
         "factor": bars.factor,
-        "anchors": bars.inducing,
-        "kernel": bars.kernel.name,
+        "anchors": bars.power.points,
+        "kernel": bars.power.kernel.name,
         **under("profile", _field_entries(bars.profile)),
         **under("usual_weight", _field_entries(bars.usual_weight)),
-        "root": bars.root,
+        "root": bars.power.root,
+        "has_priors": bars.has_priors,
         "usual_novelty": bars.usual_power,
         "noise": bars.noise,
         "new_noise": bars.new_noise,
@@ -193,23 +195,26 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
     anchors = reader.floats("anchors", None, len(spread))
     is_new = "far_slope" in reader  # format 2 has none
     far_slope = reader.floats("far_slope", outputs, least=0) if is_new else np.zeros(outputs)
+    has_priors = reader.flag("has_priors") if "has_priors" in reader else terms is terms.plain
+    group = symmetry if has_priors else as_symmetry(None, len(spread))
     return ErrorBars(
         nodes=terms,
         factor=reader.triangle("factor", count),
         symmetry=symmetry,
-        kernel=read_kernel(reader),
+        power=Power(
+            read_kernel(reader), spread, group, anchors, reader.triangle("root", len(anchors))
+        ),
         profile=_read_profile(reader["profile"], len(spread), outputs),
         usual_weight=_read_profile(reader["usual_weight"], len(spread), outputs),
         usual_power=usual_novelty,
         noise=reader.floats("noise", outputs, least=0),
-        inducing=anchors,
-        root=reader.triangle("root", len(anchors)),
         new_noise=reader.floats("new_noise", outputs, least=0),
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
         scale=doubles(reader.array("scale", "f", (outputs,))),
         far=doubles(reader.array("far", "f", (outputs,))),
         far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
+        has_priors=has_priors,
     )
 
 

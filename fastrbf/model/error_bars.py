@@ -1,46 +1,70 @@
-"""The standard deviation of a new observation."""
+"""A model's uncertainty: of the function, and of a new observation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from .._inputs.arrays import doubles
-from .._runtime.factorizations import quadratic_form
 from .._runtime.types import Array
-from ..basis.centers import Centers, scale_of
-from ..basis.kernels import KernelType
+from ..basis.centers import scale_of
 from ..network.nodes import Nodes
 from ..priors.symmetry import Symmetry
+from .power import Power, pivoted_cholesky
 from .profile import Profile
 
 _PIECE = 2**18  # entries of a design matrix held at once
+_ROUNDING = 1e-15  # of the prior's variance, below which what is left of it is not sampled
+
+
+class Queries(NamedTuple):
+    """Mapped inputs `X` (n, axes). There the mapped predictions are `F`, and the output map has
+    these `slopes`, both (n, outputs)."""
+
+    X: Array
+    F: Array
+    slopes: Array
+
+
+class Sizes(NamedTuple):
+    """At each query, the variance is
+    `gain² (noise + of_leverage · leverage + of_power · power)`. All are (n, outputs)."""
+
+    gain: Array
+    noise: Array
+    of_leverage: Array
+    of_power: Array
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorBars:
-    """Between the model's maps, the variance is `unit²` times
+    """Between the model's maps, the variance of a new observation is `unit²` times
 
         scale · profile · (new_noise / usual_weight + noise · leverage + power) + far · beyond².
 
+    That of the function lacks the first term.
+
     The leverage `pᵀ (factorᵀ factor)⁻¹ p`, for the terms p at a query, is the uncertainty of the
-    weights. The squared power function `1 − kᵀ (rootᵀ root)⁻¹ k`, for the query's covariances k
-    with the `inducing` points, is the share of a process's variance that no weight could explain.
-    `beyond` rises from 0 to 1 as that power does from `usual_power`, so that `far` brings the
-    variance up to the targets' own away from the data. `profile` is how the errors vary beyond all
-    that, and `usual_weight` how the rows' weights do.
+    weights. The `power` is the variance of a process that no weight could explain. `beyond` rises
+    from 0 to 1 as that does from `usual_power`, so that `far` brings the variance up to the
+    targets' own away from the data. `profile` is how the errors vary beyond all that, and
+    `usual_weight` how the rows' weights do.
 
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
-    The last six fields are (outputs,).
+    The fields from `noise` to `unit` are (outputs,).
+
+    Between two queries, the leverage and the power are covariances, and each of their factors is
+    the geometric mean of the two's. Those have the model's symmetry and boundary values if it
+    `has_priors`, which a power function from an older file may lack.
     """
 
     nodes: Nodes
     factor: Array
     symmetry: Symmetry
-    kernel: KernelType
-    inducing: Array
-    root: Array
+    power: Power
     profile: Profile
     usual_weight: Profile
     usual_power: float
@@ -50,36 +74,83 @@ class ErrorBars:
     far: Array
     far_slope: Array
     unit: Array
+    has_priors: bool = True
 
     def folded(self, X: Array) -> tuple[Array, Array]:
         """One image of each row, and its sign, so that the bars have the model's symmetry."""
-        return self.symmetry.fold(X, scale_of(self.nodes.plain.spread))
+        return self.symmetry.fold(X, scale_of(self.power.spread))
 
-    def covariance(self, A: Array, B: Array) -> Array:
-        return Centers(B, scale_of(self.nodes.plain.spread), self.kernel).matrix(A)
+    def _whitened_terms(self, X: Array) -> Array:
+        """`factor⁻ᵀ p` for each row, (terms, n)."""
+        P = self.nodes.at(X)(slice(None))
+        return solve_triangular(self.factor, P, "T", check_finite=False)
 
-    def pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For a few rows at a time: leverage, power, and which inducing point each is, or -1."""
+    def pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """The leverage and the power, for a few rows at a time."""
         step = max(64, _PIECE // (len(self.factor) + 32))
         for start in range(0, len(X), step):
             x = doubles(X[start : start + step])
-            covariances = self.covariance(self.inducing, self.folded(x)[0])
-            leverage = quadratic_form(self.factor, self.nodes.at(x)(slice(None)))
-            power = np.maximum(1 - quadratic_form(self.root, covariances), 0)
-            own = np.vstack([np.zeros(len(x), bool), covariances == 1]).argmax(axis=0) - 1
-            yield slice(start, start + step), leverage, power, own
+            leverage = np.square(self._whitened_terms(x)).sum(axis=0)
+            yield slice(start, start + step), leverage, self.power(self.folded(x)[0])
 
-    def __call__(self, X: Array, F: Array, slopes: Array) -> Array:
-        """(n, outputs), at mapped inputs `X` where the mapped predictions are `F` and the output
-        map has these `slopes`."""
-        out = np.empty(F.shape)
-        for rows, leverage, power, _ in self.pieces(X):
-            x, signs = self.folded(X[rows])
-            place = x, F[rows] * signs[:, None]
-            variance = self.new_noise / self.usual_weight(*place) + np.outer(leverage, self.noise)
-            variance = self.scale * self.profile(*place) * (variance + power[:, None])
-            beyond = np.maximum(power - self.usual_power, 0) / (1 - self.usual_power)
-            rises = np.maximum(self.far_slope / slopes[rows], 1.0) ** beyond[:, None]
-            variance += np.outer(beyond**2, self.far)
-            out[rows] = np.sqrt(variance) * self.unit * slopes[rows] * rises
+    def _sizes(self, queries: Queries, power: Array) -> Sizes:
+        x, signs = self.folded(queries.X)
+        place = x, queries.F * signs[:, None]
+        level = self.scale * self.profile(*place)
+        beyond = np.clip((power - self.usual_power) / (1 - self.usual_power), 0, 1)
+        rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]
+        return Sizes(
+            gain=self.unit * queries.slopes * rises,
+            noise=level * self.new_noise / self.usual_weight(*place),
+            of_leverage=level * self.noise,
+            of_power=level + np.outer(beyond**2 / (power + 1e-300), self.far),
+        )
+
+    def std(self, queries: Queries, include_noise: bool) -> Array:
+        """(n, outputs)."""
+        out = np.empty(queries.F.shape)
+        for rows, leverage, power in self.pieces(queries.X):
+            sizes = self._sizes(Queries(*(array[rows] for array in queries)), power)
+            variance = sizes.of_leverage * leverage[:, None] + sizes.of_power * power[:, None]
+            out[rows] = sizes.gain * np.sqrt(variance + sizes.noise if include_noise else variance)
         return out
+
+    def _joint(self, queries: Queries) -> tuple[Array, Array, Sizes]:
+        """The whitened terms (terms, n), the power's covariance (n, n), and the sizes."""
+        if not self.has_priors:
+            raise ValueError(
+                "This model was saved by an older release, and lacks the covariance that its "
+                "`symmetry` or `boundary` implies. Refit it, or use `return_std`."
+            )
+        x, signs = self.folded(queries.X)
+        C, power = self.power.covariance(x), self.power(x)
+        C *= signs
+        C *= signs[:, None]
+        np.fill_diagonal(C, power)
+        return self._whitened_terms(queries.X), C, self._sizes(queries, power)
+
+    def covariance(self, queries: Queries, include_noise: bool) -> Array:
+        """(n, n, outputs). The outputs are independent."""
+        W, C, sizes = self._joint(queries)
+        out = np.empty((*C.shape, len(self.unit)))
+        for o, (gain, noise, of_leverage, of_power) in enumerate(np.transpose(sizes, (2, 0, 1))):
+            scaled, factors = W * (gain * np.sqrt(of_leverage)), gain * np.sqrt(of_power)
+            own = np.outer(factors, factors)
+            own *= C
+            own += scaled.T @ scaled
+            own.flat[:: len(own) + 1] += include_noise * gain**2 * noise
+            out[..., o] = own
+        return out
+
+    def deviates(self, queries: Queries, count: int, rng: np.random.Generator) -> Array:
+        """So many random functions of mean 0 and this covariance, (n, outputs, count)."""
+        W, C, sizes = self._joint(queries)
+        U, order = pivoted_cholesky(C, _ROUNDING * self.symmetry.order)
+
+        def drawn(root: Array, variances: Array) -> Array:
+            normals = rng.standard_normal((len(root), len(self.unit), count))
+            return (
+                np.tensordot(root, normals, (0, 0)) * (sizes.gain * np.sqrt(variances))[..., None]
+            )
+
+        return drawn(W, sizes.of_leverage) + drawn(U[:, np.argsort(order)], sizes.of_power)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..data.scales import deviations
 from ..network.network import Network
 from ..network.nodes import Nodes
 from ..selection.result import Selection
-from .error_bars import ErrorBars
+from .error_bars import ErrorBars, Queries
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +85,31 @@ class Model:
         """The slopes, (n, outputs, inputs)."""
         return self.network.gradient(X)
 
-    def std(self, X: Array) -> Array:
-        """The standard deviation of a new observation, (n, outputs)."""
-        out, output_map = np.empty((len(X), self.outputs)), self.network.output_map
-        inner = self.network.unmapped()
+    def queries(self, X: Array) -> Queries:
+        """These rows, as the error bars take them."""
+        Z, output_map = self.network.mapped(doubles(X)), self.network.output_map
+        F = self._inner(Z)
+        return Queries(Z, F, np.ones(F.shape) if output_map is None else output_map.slopes(F))
+
+    @cached_property
+    def _inner(self) -> Network:
+        return self.network.unmapped()
+
+    def std(self, X: Array, include_noise: bool = True) -> Array:
+        """The standard deviation of a new observation, or else of the function, (n, outputs)."""
+        out = np.empty((len(X), self.outputs))
         for start in range(0, len(X), 2**14):
-            values = inner(Z := self.network.mapped(doubles(X[start : start + 2**14])))
-            slopes = np.ones(values.shape) if output_map is None else output_map.slopes(values)
-            out[start : start + 2**14] = self.error_bars(Z, values, slopes)
+            rows = slice(start, start + 2**14)
+            out[rows] = self.error_bars.std(self.queries(X[rows]), include_noise)
         return out
+
+    def covariance(self, X: Array, include_noise: bool = True) -> Array:
+        """Between the rows, (n, n, outputs). Its diagonal is the square of `std`."""
+        return self.error_bars.covariance(self.queries(X), include_noise)
+
+    def samples(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Of the function, (n, outputs, count). They are normal, with its `covariance`."""
+        return self(X)[..., None] + self.error_bars.deviates(self.queries(X), count, rng)
 
     def with_weights(self, weights: Array) -> "Model":
         """The same terms and priors, with other weights."""

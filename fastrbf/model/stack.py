@@ -59,9 +59,17 @@ class Stack:
         """The slopes, (n, outputs, inputs)."""
         return self.gathered(part.gradient(X) for part in self.parts)
 
-    def std(self, X: Array) -> Array:
-        """The standard deviation of a new observation, (n, outputs)."""
-        return self.gathered(part.std(X) for part in self.parts)
+    def std(self, X: Array, include_noise: bool = True) -> Array:
+        """The standard deviation of a new observation, or else of the function, (n, outputs)."""
+        return self.gathered(part.std(X, include_noise) for part in self.parts)
+
+    def covariance(self, X: Array, include_noise: bool = True) -> Array:
+        """Between the rows, (n, n, outputs)."""
+        return self.gathered((part.covariance(X, include_noise) for part in self.parts), axis=2)
+
+    def samples(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Of the function, (n, outputs, count)."""
+        return self.gathered(part.samples(X, count, rng) for part in self.parts)
 
     @property
     def inputs(self) -> int:

@@ -32,14 +32,16 @@ def test_error_bars_are_those_of_bayesian_regression_scaled_to_real_refits(rng):
         )
         return bars.noise * (1 + leverage) + power, power
 
-    shape, power = variance(1.5 * Q, P, bars.inducing)
+    shape, power = variance(1.5 * Q, P, bars.power.points)
     beyond = np.maximum(power - bars.usual_power, 0) / (1 - bars.usual_power)
     expected = np.sqrt(bars.scale * shape + bars.far * beyond**2) * bars.unit
     assert_allclose(model.predict(1.5 * Q, return_std=True)[1], expected, rtol=1e-5)
     covered = []
     for i, rest in enumerate(~np.eye(80, dtype=bool)):
         error = y[i] - P[i] @ np.linalg.lstsq(P[rest], y[rest])[0]
-        shape = variance(X[[i]], P[rest], bars.inducing[(bars.inducing != X[i]).any(axis=1)])[0]
+        shape = variance(
+            X[[i]], P[rest], bars.power.points[(bars.power.points != X[i]).any(axis=1)]
+        )[0]
         covered.append(abs(error) * (1 + 12 / 80) <= 1.96 * np.sqrt(bars.scale * shape) * bars.unit)
     assert 0.92 <= np.mean(covered) <= 0.975
 
