@@ -95,7 +95,9 @@ def compared(f, inputs, noise, seeds=SEEDS):
         np.array([optimized(fit, f, inputs, noise, seed) for seed in seeds]) for fit in (ours, peer)
     )
     cells = {
-        f"regret at {budget}": "{:.2g} ({:.2g})".format(*np.median([own[:, k], other[:, k]], axis=1))
+        f"regret at {budget}": "{:.2g} ({:.2g})".format(
+            *np.median([own[:, k], other[:, k]], axis=1)
+        )
         for k, budget in enumerate(BUDGETS)
     }
     return cells | {

@@ -100,6 +100,8 @@ class Sample:
 
     def take(self, points: Array) -> "Sample":
         """Only these points, which are in ascending order."""
+        if len(points) == len(self) and np.array_equal(points, np.arange(len(self))):
+            return self
         values = self.values.take(self.values_at(points))
         slopes = self.slopes.take(np.isin(self.slopes.point, points, kind="table"))
         return Sample(

@@ -66,7 +66,7 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     return stacked_factor(root, _prior_at_centers(nodes, process), triangular=False)
 
 
-def _normal_loss(squares: Array, variances: Array) -> float:
+def normal_loss(squares: Array, variances: Array) -> float:
     """The negative log likelihood of normal errors with these `squares` (n, outputs), whose
     variances are in proportion to the `variances`. It is for each error, and up to a constant."""
     return float(
@@ -78,7 +78,7 @@ def are_precisions(squares: Array, weights: Array) -> bool:
     """Whether normal errors with the `weights` as precisions explain the squared errors better than
     errors of one size do. Otherwise the weights only say what matters."""
     variances, squares = 1 / limited(weights)[:, None], squares[:, None]
-    return _normal_loss(squares, variances) <= _normal_loss(squares, np.ones(variances.shape))
+    return normal_loss(squares, variances) <= normal_loss(squares, np.ones(variances.shape))
 
 
 def student_errors(teacher: HeldOut, residuals: Array, units: Array) -> Array:
@@ -180,7 +180,7 @@ def calibrated(
     place = X, fitted * signs[:, None]
     profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
     factors, ones = profile(*place), np.ones(ratios.shape)
-    if _normal_loss(ratios, factors) > _normal_loss(ratios, ones):
+    if normal_loss(ratios, factors) > normal_loss(ratios, ones):
         profile, factors = Profile.flat(), ones  # it follows the typical error, not the rare events
     ratios /= factors
     if np.ptp(weights):

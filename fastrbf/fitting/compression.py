@@ -254,7 +254,9 @@ def compressions(match: Match, plan: Plan, itself: Terms | None) -> Iterator[Ter
     teacher, options = match.teacher, plan.options
     may_move = "refine" in plan.steps
     must_move = may_move and plan.switches["refine"]
-    if itself and (not len(itself.centers) or (teacher.is_noise_free and not must_move)):
+    is_small = plan.spread is None and len(teacher.posterior.nodes.plain.centers) <= _SMALL_ALREADY
+    is_whole = teacher.is_noise_free or is_small
+    if itself and (not len(itself.centers) or (is_whole and not must_move)):
         yield itself
         return
 

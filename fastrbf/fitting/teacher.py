@@ -20,7 +20,7 @@ from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, s
 from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
-from .calibration import are_precisions
+from .calibration import are_precisions, normal_loss
 from .candidates import Candidate, known_rows
 from .plan import Plan
 from .search import PILOT, Search, importance_of
@@ -87,6 +87,22 @@ class Teacher:
         )
         doubt = standard_errors * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
+
+    def outclasses(self, linear: "Teacher") -> bool:
+        """Whether its held-out errors are far likelier than a `linear` model's on the same scale,
+        each by its own variances for them.
+
+        A few far rows can rule both squared errors, while the linear model takes for noise what
+        close or repeated rows show to be signal.
+        """
+        is_alike = self.candidate.transforms.has_maps_of(linear.candidate.transforms)
+        return is_alike and self._log_loss + MOST_DOUBT < linear._log_loss
+
+    @property
+    def _log_loss(self) -> float:
+        """Of the held-out errors, as normal ones, in nats for each and up to a constant."""
+        squares, eta, weights = self._squares
+        return normal_loss(squares, 1 / (eta * weights)[:, None]) / 2
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -282,4 +298,5 @@ class TeacherFactory:
             processes.append(self.of_process(plain))
         if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
             processes = [teacher.against(linear[0]) for teacher in processes]
+        linear = [teacher for teacher in linear if not processes[0].outclasses(teacher)]
         return sorted(linear + processes, key=attrgetter("risk"))

@@ -101,16 +101,22 @@ class Yardstick:
     def softmax(self, predictions: Array) -> Softmax:
         return fitted_softmax(self._labels, predictions, self.has_offsets)
 
+    @cached_property
+    def _sizes(self) -> tuple[Array, Array]:
+        """Each output's deviation, and the most that an error counts as."""
+        Y = self.values.Y
+        sizes = deviations(Y, self.votes)
+        sizes = np.where(sizes > 0, sizes, np.abs(Y[0]) + (Y[0] == 0))
+        return sizes, 2 * np.maximum(np.ptp(Y, axis=0), sizes)
+
     def _squares(self, predictions: Array) -> Array:
         """Each value's part (n, outputs) in 1 − R².
 
         An error counts as at most twice the targets' range. Otherwise one row with a far input,
         which any trend would miss, could outweigh all the rest.
         """
-        Y = self.values.Y
-        sizes = deviations(Y, self.votes)
-        sizes = np.where(sizes > 0, sizes, np.abs(Y[0]) + (Y[0] == 0))
-        errors = np.minimum(np.abs(Y - predictions), 2 * np.maximum(np.ptp(Y, axis=0), sizes))
+        sizes, most = self._sizes
+        errors = np.minimum(np.abs(self.values.Y - predictions), most)
         return np.square(errors / sizes) * self.shares[:, None]
 
     def r2(self, predictions: Array, optimism: float = 0.0) -> float:

@@ -26,6 +26,7 @@ _GAP = 50  # times the median gap: more than any among 1e15 uniform values
 _FAINT = 5.0  # a faint ripple's noise and trend start at this multiple of its own variance
 _ROWS_FOR_FAINT = 2000  # fewer could not show such a ripple
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
+_MANY = 150  # observations; with fewer, those nats would show in each one's error
 
 
 class Tuned(NamedTuple):
@@ -85,6 +86,10 @@ class Objective:
         ties[:-3, :-3], ties[-3:, -3:] = widths, np.eye(3)
         return ties
 
+    @cached_property
+    def _usual_spread(self) -> Array:
+        return usual_spread(self.start.space)
+
     def vector_of(self, process: Process) -> Array:
         widths = process.spread / usual_spread(process.space)
         logs = np.log([*widths, process.trend or 1.0, process.noise, process.slope_noise])
@@ -93,7 +98,7 @@ class Objective:
     def process_at(self, vector: Array) -> Process:
         start, values = self.start, np.exp(self._ties @ vector)
         is_free = self._ties[:-3].any(axis=1)
-        spread = np.where(is_free, values[:-3] * usual_spread(start.space), start.spread)
+        spread = np.where(is_free, values[:-3] * self._usual_spread, start.spread)
         trend, noise, slope_noise = values[-3:].tolist()
         return Process(
             start.space, start.kernel, spread, trend * (start.trend > 0), noise, slope_noise
@@ -140,6 +145,7 @@ class Objective:
         if not len(self.start.space.outputs):  # constant targets favour no process
             return Tuned(starts[0], 0.0)
         enough = _ENOUGH + (len(self.blocks) - 1) / 2  # each block adds its own chance to the loss
+        enough *= min(sum(len(block.seen.Y) for block in self.blocks) / _MANY, 1.0)
         vectors = list(map(self.vector_of, starts))
         found = minimize(self.at, vectors, self.bounds, _MOST_EVALUATIONS, enough)
         # The effective number of parameters (MacKay 1992): the data's share of the curvature.

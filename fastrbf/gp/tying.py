@@ -13,8 +13,8 @@ def tying_prior(logs: Array, scatter: float) -> tuple[float, Array, Array]:
 
     Returns the negative log density, its gradient, and a positive stand-in for its Hessian.
     """
-    apart, base = logs - logs.mean(), _DEGREES * scatter**2
+    apart, base = logs - logs.sum() / len(logs), _DEGREES * scatter**2
     loss = (_DEGREES + 1) / 2 * np.log1p(apart**2 / base).sum()
     pull = (_DEGREES + 1) / (base + apart**2)
-    hessian = np.diag(pull) + (pull.mean() - pull - pull[:, None]) / len(logs)
-    return float(loss), pull * apart - np.mean(pull * apart), hessian
+    hessian = np.diag(pull) + (pull.sum() / len(logs) - pull - pull[:, None]) / len(logs)
+    return float(loss), pull * apart - pull @ apart / len(logs), hessian
