@@ -55,6 +55,14 @@ NEWER_MODELS = {
 
 # Of kinds that format 2 could not hold.
 NEWEST_MODELS = {
+    "categories": lambda: f.RBFRegressor(categorical_features=[1], symmetry="odd").fit(
+        np.column_stack([X[:, 0], np.sign(X[:, 1])]), Y * (1 + (X[:, 1] > 0))
+    ),
+    "updated": lambda: (
+        f.RBFRegressor(monotonic_cst=[1, 0])
+        .fit(X[:30], Y[:30])
+        .partial_fit(X[30:], Y[30:], forgetting=0.9)
+    ),
     "stack": lambda: f.RBFRegressor().fit(
         FRAME, np.column_stack([Y, np.exp(2 * X[:, 1]), X[:, 0]])
     ),

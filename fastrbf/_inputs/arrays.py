@@ -66,19 +66,24 @@ def doubles(array: ArrayLike) -> Array:
     return result if result.flags.aligned else result.copy()
 
 
-def require_finite(array: Array, name: str) -> None:
+def first_non_finite(array: Array) -> list[int] | None:
+    """The index of the first entry that is NaN or infinite, if there is one."""
     if array.dtype.kind not in "fc":
-        return
+        return None
     if array.size <= _SHORT and np.count_nonzero(np.isfinite(array)) == array.size:
-        return
+        return None
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(array.sum()):
-            return
+            return None
     bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
-    if len(bad):
+    return bad[0].tolist() if len(bad) else None
+
+
+def require_finite(array: Array, name: str) -> None:
+    if (index := first_non_finite(array)) is not None:
         raise ValueError(
-            f"`{name}` has NaN, infinite or masked entries, the first at index "
-            f"{bad[0].tolist()}. Remove or fill them."
+            f"`{name}` has NaN, infinite or masked entries, the first at index {index}. Remove or "
+            "fill them."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._inputs.arrays import finite
+from .._inputs.arrays import doubles, finite, numeric
 from .._inputs.containers import is_dask
 from .._runtime.types import Array
 
@@ -27,7 +27,8 @@ def _checked_weights(weights: Any) -> Array:
 class Drawn(NamedTuple):
     """Some rows, checked and in memory, and their numbers.
 
-    `gradients` is (n, outputs, inputs), or (n, outputs, 0) where the user gave none.
+    `gradients` is (n, outputs, inputs), or (n, outputs, 0) where the user gave none. It and `Y`
+    are NaN where they are unknown.
     """
 
     X: Array
@@ -39,18 +40,41 @@ class Drawn(NamedTuple):
     def take(self, which: Array | slice) -> "Drawn":
         return Drawn(*(array[which] for array in self))
 
+    @property
+    def filled(self) -> Array:
+        """`Y`, with each output's median in place of its unknown entries."""
+        is_unknown = np.isnan(self.Y)
+        return (
+            np.where(is_unknown, np.nanmedian(self.Y, axis=0), self.Y)
+            if is_unknown.any()
+            else self.Y
+        )
+
+    def valued(self, outputs: Array | slice = slice(None)) -> "Drawn":
+        """The rows at which all these outputs are known."""
+        rows = np.flatnonzero(~np.isnan(self.Y[:, outputs]).any(axis=1))
+        return self if len(rows) == len(self.Y) else self.take(rows)
+
     def joined(self, other: "Drawn") -> "Drawn":
         return Drawn(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def _drawn(numbers: Array, X: Any, Y: Any, weights: Any, gradients: Any) -> Drawn:
+def checked_block(numbers: Array, X: Any, Y: Any, weights: Any, gradients: Any) -> Drawn:
     weights = np.ones(len(X)) if weights is None else _checked_weights(weights)
     gradients = np.empty((*Y.shape, 0)) if gradients is None else gradients
-    return Drawn(finite(X, "X"), finite(Y, "y"), weights, gradients, numbers)
+    Y = doubles(numeric(Y, "y"))
+    if not np.isfinite(Y).all():
+        is_empty = np.isnan(Y).all(axis=1) & np.isnan(gradients).all(axis=(1, 2)) & (weights > 0)
+        if len(bad := numbers[is_empty | np.isinf(Y).any(axis=1)]):
+            raise ValueError(
+                f"`y` has NaN, infinite or masked entries in row {bad[0]}. NaN marks an unknown "
+                "entry, but the row must have another output or a gradient. Remove the row."
+            )
+    return Drawn(finite(X, "X"), Y, weights, gradients, numbers)
 
 
 def _on_block(leaf: Callable[[Drawn], T], start: int, dropped: Array, *parts: Any) -> T:
-    block = _drawn(start + np.arange(len(parts[0])), *parts)
+    block = checked_block(start + np.arange(len(parts[0])), *parts)
     return leaf(block.take((block.weights > 0) & ~np.isin(block.numbers, dropped)))
 
 
@@ -78,6 +102,16 @@ class Rows:
     def _at(self, which: Array | slice) -> list[Any]:
         return [None if array is None else array[which] for array in self._arrays]
 
+    def of_outputs(self, outputs: Array) -> "Rows":
+        """With only these outputs. A row that knows nothing of them has no weight."""
+        Y, gradients = self.Y[:, outputs], self.gradients
+        is_known = np.equal(Y, Y).all(axis=1)
+        if gradients is not None:
+            gradients = gradients[:, outputs]
+            is_known = is_known | ~np.isnan(gradients).all(axis=(1, 2))
+        weights = is_known * (1.0 if self.weights is None else self.weights)
+        return Rows(self.X, Y, weights, gradients, self.dropped)
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Drawn, float]:
         """Up to `count` random rows that have weight, and their share of all those."""
         eligible = None
@@ -93,7 +127,7 @@ class Rows:
             import dask
 
             parts = dask.compute(*parts)
-        return _drawn(which, *parts), len(which) / total
+        return checked_block(which, *parts), len(which) / total
 
     def reduce(
         self, leaf: Callable[[Drawn], T], merge: Callable[[T, T], T], on_block: Callable[[], object]

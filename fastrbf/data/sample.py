@@ -32,6 +32,7 @@ class Slopes(NamedTuple):
     """Derivatives `Y` (n, outputs) at `X` along `directions`, both (n, inputs).
 
     Each belongs to a `point` of the sample. Under a symmetry, `X` may be an image of that point.
+    One that `is_lone` has no value at its `X`, and belongs to the nearest point that has.
     """
 
     point: Array
@@ -39,6 +40,7 @@ class Slopes(NamedTuple):
     directions: Array
     Y: Array
     weights: Array
+    is_lone: Array
 
     def take(self, which: Array | slice) -> "Slopes":
         return Slopes(*(array[which] for array in self))
@@ -60,11 +62,22 @@ class Sample:
     def of(cls, X: Array, Y: Array, weights: Array, rows: Array) -> "Sample":
         """With one value at each row of `X`, and no slopes."""
         point = np.arange(len(X))
-        none = Slopes(point[:0], X[:0], X[:0], Y[:0], weights[:0])
+        none = Slopes(point[:0], X[:0], X[:0], Y[:0], weights[:0], np.zeros(0, bool))
         return cls(X, rows, Values(point, Y, weights), none)
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @cached_property
+    def places(self) -> Array:
+        """The points, and then those where only slopes are known."""
+        if not self.slopes.is_lone.any():
+            return self.X
+        return np.vstack([self.X, np.unique(self.slopes.X[self.slopes.is_lone], axis=0)])
+
+    def of_places(self, array: Array) -> Array:
+        """An entry for each point, followed by 1 for each of the other `places`."""
+        return np.append(array, np.ones(len(self.places) - len(self)))
 
     @cached_property
     def _starts(self) -> Array:
@@ -221,7 +234,9 @@ def with_chance_repeats(sample: Sample, places: Array, row_weights: Array) -> tu
 def _merged_slopes(slopes: Slopes) -> Slopes:
     if not len(slopes.point):
         return slopes
-    table = np.column_stack([slopes.point, slopes.directions, slopes.Y])
+    table = np.column_stack(
+        [slopes.point, slopes.X * slopes.is_lone[:, None], slopes.directions, slopes.Y]
+    )
     order = np.lexsort(table.T[::-1])
     distinct = _run_starts(table[order])
     weights = np.add.reduceat(slopes.weights[order], distinct)

@@ -73,7 +73,7 @@ def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
     selection = replace(found, indices=numbers, criterion="err")
     bars = replace(model.error_bars, nodes=nodes, factor=fit.factor)
     model = replace(model, terms=nodes, error_bars=bars, selection=selection, order=found.indices)
-    model = model.with_weights(fit.weights)
+    model = replace(model, history=None).with_weights(fit.weights)
     errors = np.abs(few.Y - model(few.X))
     ratios = errors / (model.std(few.X) + 1e-50 * errors + 1e-300)  # an exact fit has bars of 0
     bars = replace(bars, scale=bars.scale * (np.quantile(ratios, 0.95, axis=0) / 1.96) ** 2)
@@ -112,7 +112,7 @@ def _retuned(estimator: RBFRegressor, steps: Steps, tune: bool) -> Band:
             for n in (fit.network, model.network)
         )
         if new < old:
-            estimator.model_ = model.with_weights(fit.weights)
+            estimator.model_ = replace(model, history=None).with_weights(fit.weights)
             return Band.of(best.trials, units)
     return Band.of(found[0].trials, units)
 

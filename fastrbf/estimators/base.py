@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._inputs.arrays import numeric, require_finite
+from .._inputs.categories import Categories
 from .._inputs.containers import is_dask, is_frame
 from .._inputs.labels import ColumnLabels, require_aligned, table_labels
 from .._inputs.options import integer
@@ -26,7 +27,7 @@ from ..model.model import Model
 from ..model.stack import Stack, as_stack
 from ..priors.symmetry import Symmetry
 from ..selection.result import Selection
-from .data import checked_weights, lazy_array, screened
+from .data import checked_table, checked_targets, checked_weights, lazy_array, require_known
 
 _SMALL = 500  # rows; such a fit takes about a tenth of a second
 
@@ -37,6 +38,10 @@ def generator(state: Any) -> np.random.Generator:
     if not isinstance(state, np.random.Generator | None):
         integer(state, "random_state")
     return np.random.default_rng(state)
+
+
+def is_pair(value: Any) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, tuple | list) and len(value) == 2
 
 
 def _for_each_input(value: Any, inputs: ColumnLabels, name: str, absent: Any) -> Any:
@@ -67,6 +72,7 @@ class RBFEstimator(BaseEstimator):
     monotonic_cst: ArrayLike | None = None
     bounds: tuple[Any, Any] | None = None
     period: Sequence[float | None] | None = None
+    categorical_features: ArrayLike | Literal["from_dtype"] | None = "from_dtype"
     fit_intercept: bool = True
     linear: bool | Literal["auto"] = "auto"
     max_candidates: int | Literal["auto"] = "auto"
@@ -88,7 +94,7 @@ class RBFEstimator(BaseEstimator):
         matched = {"spread": inputs.matched(self.spread, "spread"), "boundary": self.boundary}
         for name, absent in ("monotonic_cst", 0), ("period", None):
             matched[name] = _for_each_input(getattr(self, name), inputs, name, absent)
-        if isinstance(self.boundary, tuple | list) and len(self.boundary) == 2:
+        if is_pair(self.boundary):
             at, values = self.boundary
             require_aligned(at, "boundary[0]", **{"boundary[1]": values})
             if is_frame(values) and outputs:
@@ -96,20 +102,22 @@ class RBFEstimator(BaseEstimator):
             matched["boundary"] = inputs.matched(at, "boundary[0]"), values
         return matched
 
-    def _training_data(self, X: Any, y: Any, weights: Any, **checks: Any) -> tuple[Any, Any, Any]:
-        """Checked, and not copied: blocks are converted as they are read."""
+    def _numbered(self, X: Any, name: str = "X") -> Any:
+        """With each level of a category as its number."""
+        return X if self._categories is None else self._categories.numbered(X, name)
+
+    def _training_data(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+        """Checked, and not copied unless `X` has categories: blocks are converted as they are read.
+
+        The values of `y` are left for the caller to check.
+        """
         require_aligned(X, "X", y=y, sample_weight=weights)
-        if not is_dask(X):
-            X, y = validate_data(self, screened(X, "X"), screened(y, "y"), **checks)
-        else:
-            X = lazy_array(X, "X", (2,))
-            y = lazy_array(y if is_dask(y) else np.asarray(screened(y, "y")), "y", (1, 2))
-            if not 0 < X.shape[0] == y.shape[0] or 0 in X.shape + y.shape:
-                raise ValueError(
-                    f"`X` and `y` need data in the same rows, but have {X.shape} and {y.shape}."
-                )
-            validate_data(self, X, y, skip_check_array=True)
-        return X, y, checked_weights(weights, X.shape[0])
+        X = lazy_array(X, "X", (2,)) if is_dask(X) else X
+        validate_data(self, X, y, skip_check_array=True)
+        self._categories = Categories.of(X, self.categorical_features)
+        X = checked_table(self._numbered(X), table_labels(X), self)
+        self.n_features_in_ = X.shape[1]
+        return X, checked_targets(y, X), checked_weights(weights, X.shape[0])
 
     def _fit(self, rows: Rows, X: Any, y: Any, classes: int = 0, together: bool = False) -> Self:
         """`X` and `y` are the data as they were given, for their labels. The `rows` hold a vector
@@ -117,13 +125,28 @@ class RBFEstimator(BaseEstimator):
         # A subclass may have an `__init__` with other parameters, so `get_params` would not do.
         parameters = {field.name: getattr(self, field.name) for field in fields(RBFEstimator)}
         parameters |= self.matched_parameters(table_labels(X), table_labels(y))
-        is_scalar = rows.Y.ndim == 1
+        if is_pair(boundary := parameters["boundary"]):
+            parameters["boundary"] = self._numbered(boundary[0], "boundary[0]"), boundary[1]
+        is_scalar, rng = rows.Y.ndim == 1, generator(self.random_state)
         rows = replace(rows, Y=rows.Y[:, None]) if is_scalar else rows
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (rows.X, rows.Y, rows.weights)))
         with taking_turns() if is_small else nullcontext():
-            model = fit_model(rows, parameters, generator(self.random_state), classes, together)
+            model = fit_model(rows, self._levels, parameters, rng, classes, together)
         self.model_ = replace(model, labels=table_labels(X), scalar=is_scalar)
         return self
+
+    @property
+    def _levels(self) -> Array:
+        """How many each input has. A number has none."""
+        if self._categories is None:
+            return np.zeros(self.n_features_in_, np.intp)
+        return self._categories.counts
+
+    @property
+    def categories_(self) -> list[Array | None]:
+        if self._categories is None:
+            return [None] * self.model_.inputs
+        return [copy.copy(levels) for levels in self._categories.levels]
 
     @property
     def _output(self) -> int | slice:
@@ -195,15 +218,20 @@ class RBFEstimator(BaseEstimator):
     def _queries(self, X: Any) -> Any:
         plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size
         nameless = self.__sklearn_is_fitted__() and "feature_names_in_" not in self.__dict__
-        if plain and nameless and X.shape[1:] == (self.n_features_in_,):
-            require_finite(X, "X")  # scikit-learn's checks take far longer than a short prediction
+        is_ready = plain and nameless and X.shape[1:] == (self.n_features_in_,)
+        if is_ready and self._categories is None:
+            require_known(X, self.model_.labels)  # far faster than scikit-learn's checks
             return X
         check_is_fitted(self)
         if is_dask(X):
-            return validate_data(self, lazy_array(X, "X", (2,)), reset=False, skip_check_array=True)
-        if "feature_names_in_" not in self.__dict__ or not is_frame(X):  # or scikit-learn checks
+            X = lazy_array(X, "X", (2,))
+        elif "feature_names_in_" not in self.__dict__ or not is_frame(X):  # or scikit-learn checks
             X = self.model_.labels.matched(X, "X")
-        return validate_data(self, screened(X, "X"), reset=False)
+        if is_frame(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return checked_table(self._numbered(X), self.model_.labels, self)
+        X = checked_table(self._numbered(X), self.model_.labels, self)
+        return validate_data(self, X, reset=False, skip_check_array=True)
 
     def _apply(self, function: Any, X: Any, *trailing: int) -> Any:
         """`function(X)` without the axis of a lone output; lazily, for a Dask array."""

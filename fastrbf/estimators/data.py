@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import column_or_1d
+from sklearn.utils import check_array, column_or_1d
 
-from .._inputs.arrays import doubles, numeric, refuse_times, require_finite
+from .._inputs.arrays import doubles, first_non_finite, numeric, refuse_times
+from .._inputs.categories import refuse_text
 from .._inputs.containers import is_dask, is_frame, unwrapped
-from .._inputs.labels import require_aligned, table_labels
+from .._inputs.labels import ColumnLabels, require_aligned, table_labels
 from .._runtime.types import Array
 
 
@@ -19,9 +20,42 @@ def screened(value: Any, name: str) -> Any:
     bare = unwrapped(value, name)
     if hasattr(bare, "dtype") or is_frame(bare):
         refuse_times(bare, name)
-    if bare is not value and np.asarray(bare).dtype.kind == "f":
-        require_finite(np.asarray(bare), name)
     return bare
+
+
+def require_known(X: Array, labels: ColumnLabels) -> None:
+    """Refuse a table with entries that are not finite."""
+    if (place := first_non_finite(X)) is not None:
+        row, column = place
+        raise ValueError(
+            f"`X` has NaN, infinite or masked entries, the first in row {row} of column "
+            f"{labels.names[column] if labels.names else column!r}. Remove those rows, or fill "
+            "them by scikit-learn's `SimpleImputer` in a pipeline."
+        )
+
+
+def checked_table(X: Any, labels: ColumnLabels, estimator: Any) -> Any:
+    """`X` as finite numbers. A Dask array's blocks are checked as they are read."""
+    if is_dask(X):
+        return X
+    X = screened(X, "X")
+    refuse_text(X)
+    X = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+    require_known(X, labels)
+    return X
+
+
+def checked_targets(y: Any, X: Any) -> Any:
+    """With one or two axes, and a row for each of the table `X`'s. It may be lazy if that is."""
+    if not (is_dask(X) and is_dask(y)):
+        y = screened(y, "y")
+        y = check_array(y, dtype=None, ensure_all_finite=False, ensure_2d=False, input_name="y")
+    y = lazy_array(y, "y", (1, 2))
+    if X.shape[0] != y.shape[0] or 0 in X.shape + y.shape:
+        raise ValueError(
+            f"`X` and `y` need data in the same rows, but have {X.shape} and {y.shape}."
+        )
+    return y
 
 
 def lazy_array(array: Any, name: str, ndims: tuple[int, ...]) -> Any:
@@ -54,8 +88,11 @@ def checked_labels(labels: Any) -> Array:
     return labels
 
 
-def checked_gradients(gradients: Any, X: Any, shape: tuple[int, ...], inputs: int) -> Array | None:
-    """(n, outputs, inputs), for targets of this `shape`; None if none is known."""
+def checked_gradients(
+    gradients: Any, X: Any, shape: tuple[int, ...], levels: Array
+) -> Array | None:
+    """(n, outputs, inputs), for targets of this `shape`; None if none is known. An input that has
+    `levels` has no slope, so its entries are unknown."""
     if gradients is None:
         return None
     require_aligned(X, "X", gradients=gradients)
@@ -64,7 +101,7 @@ def checked_gradients(gradients: Any, X: Any, shape: tuple[int, ...], inputs: in
         gradients = labels.matched(
             gradients, "gradients"
         )  # other names, such as df/dx, go by place
-    slopes = numeric(gradients, "gradients")
+    slopes, inputs = numeric(gradients, "gradients"), len(levels)
     if slopes.shape != (*shape, inputs) and (slopes.shape, inputs) != (shape, 1):
         raise ValueError(
             f"`gradients` must have shape {(*shape, inputs)}: that of `y`, and then the inputs. "
@@ -72,4 +109,6 @@ def checked_gradients(gradients: Any, X: Any, shape: tuple[int, ...], inputs: in
         )
     if np.isinf(slopes).any():
         raise ValueError("`gradients` has infinite entries. Mark unknown slopes with NaN.")
-    return None if np.isnan(slopes).all() else doubles(slopes).reshape(shape[0], -1, inputs)
+    slopes = doubles(slopes).reshape(shape[0], -1, inputs)
+    slopes = np.where(levels, np.nan, slopes) if levels.any() else slopes
+    return None if np.isnan(slopes).all() else slopes

@@ -1,21 +1,27 @@
 """Sparse RBF regression."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._inputs.arrays import finite, numeric
 from .._inputs.containers import is_dask
-from .._inputs.options import integer
+from .._inputs.labels import require_aligned
+from .._inputs.options import integer, number
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
-from ..data.rows import Rows
+from ..data.rows import Drawn, Rows, checked_block
+from ..fitting.updating import updated
+from ..model.stack import as_stack
 from .base import RBFEstimator, generator
-from .data import checked_gradients
+from .data import checked_gradients, checked_weights
 from .state import all_or_nothing
 
+_FORGOTTEN = 1e-3  # a lighter row would add nothing, but would lower the typical weight
 _COPIES = 3  # of the covariance and of the result, that are held at once
 
 
@@ -59,6 +65,9 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         On the predictions, everywhere. Each is a number, None, or one for each output.
     period : (inputs,) sequence of float or None, or a dict by column name, optional
         The period of each input that has one.
+    categorical_features : "from_dtype", None, a mask, or a list of columns' numbers or names
+        The inputs that are categories, with at most 255 levels each. "from_dtype" takes a
+        DataFrame's columns of strings and of categorical dtype.
     fit_intercept : bool
         Whether to fit a constant, where the symmetry allows one.
     linear : "auto" or bool
@@ -81,6 +90,9 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     ----------
     centers_ : (terms, inputs) array
         In the units of `X`.
+    categories_ : list
+        For each input, the texts of its levels, or None if it is a number. `centers_`, `model_` and
+        exported C know a level by its place in that array.
     coef_ : (terms,) or (terms, outputs) array
         The weight of each centre's node. It, the intercept and the slopes act between any maps.
     intercept_ : float or (outputs,) array
@@ -140,15 +152,61 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """Fit `y`, (n,) or (n, outputs). A weight of 2 is a row given twice.
 
         The arrays may be memory-mapped, or Dask arrays. `gradients` are the slopes at the rows,
-        shaped as `gradient` returns them, and NaN where they are unknown.
+        shaped as `gradient` returns them. They and `y` are NaN where they are unknown, but each row
+        must know something.
         """
         return self._fit(self._rows(X, y, sample_weight, gradients), X, y)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any = None, gradients: Any = None) -> Rows:
-        inputs, targets, weights = self._training_data(X, y, sample_weight, multi_output=True)
+        inputs, targets, weights = self._training_data(X, y, sample_weight)
         targets = targets if is_dask(targets) else numeric(targets, "y")
-        slopes = checked_gradients(gradients, X, targets.shape, self.n_features_in_)
+        slopes = checked_gradients(gradients, X, targets.shape, self._levels)
         return Rows(inputs, targets, weights, slopes)
+
+    @all_or_nothing
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        forgetting: float = 1.0,
+    ) -> Self:
+        """Update the weights of the model's nodes with more rows, or fit if there is no model.
+
+        Each row multiplies the weight of all before it by `forgetting`, so the model remembers
+        about `1 / (1 − forgetting)` rows. The nodes stay as they are, so the first rows should
+        cover the inputs that are to come. No new row is taken for an outlier.
+        """
+        if not 0 < (forgetting := number(forgetting, "forgetting") or 0.0) <= 1:
+            raise ValueError(f"`forgetting` must be above 0 and at most 1; got {forgetting}.")
+        if not self.__sklearn_is_fitted__():
+            rows = self._rows(X, y, sample_weight)
+            if forgetting < 1:
+                fading = forgetting ** np.arange(len(rows) - 1.0, -1, -1)
+                fading[fading < _FORGOTTEN] = 0.0
+                rows = replace(rows, weights=fading * (1 if rows.weights is None else rows.weights))
+            return self._fit(rows, X, y)
+
+        stack, new = as_stack(self.model_), self._new_rows(X, y, sample_weight)
+        parts = tuple(
+            updated(part, new.X, new.Y[:, outputs], new.weights, forgetting)
+            for part, outputs in zip(stack.parts, stack.columns, strict=True)
+        )
+        self.model_ = replace(stack, parts=parts) if stack is self.model_ else parts[0]
+        return self
+
+    def _new_rows(self, X: Any, y: Any, weights: Any) -> Drawn:
+        require_aligned(X, "X", y=y, sample_weight=weights)
+        X, Y, outputs = self._queries(X), numeric(y, "y"), self.model_.outputs
+        rows = X.shape[0]
+        if Y.shape != (rows, outputs) and (Y.shape, outputs) != ((rows,), 1):
+            raise ValueError(
+                f"`y` must have {rows} rows and the {outputs} outputs of the earlier ones; got "
+                f"shape {Y.shape}."
+            )
+        Y, weights = Y.reshape(rows, outputs), checked_weights(weights, rows)
+        return checked_block(np.arange(rows), X, Y, weights, None)
 
     def predict(
         self,

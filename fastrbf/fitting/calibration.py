@@ -53,7 +53,7 @@ def precision_root(terms: Terms, process: Process, sample: Sample, count: int) -
     else:
         # The process has no view of the weights of other nodes, so those are left almost free.
         is_slope = np.append(plain.affine[:, 0] == 0, np.zeros(len(plain.centers), bool))
-        slopes = math.sqrt(len(space.varying) / (process.trend + 1))
+        slopes = math.sqrt(space.dimension / (process.trend + 1))
         penalty = np.diag(np.where(is_slope, slopes, 1e-3)) * math.sqrt(process.noise)
     few = sample.take(np.arange(0, len(sample), 1 + len(sample) // _DESIGN_ROWS))
     summary = Summarizer(nodes, terms.network, space.units, process.slope_weight, process.noise)(

@@ -114,7 +114,7 @@ class CrossValidation:
 
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""
-        count, rows = self.overview.X.shape[1], len(self.sample)
+        count, rows = self.overview.X.shape[1] - len(self.plan.priors.categories), len(self.sample)
         most = max(rows, np.clip(2 * rows, *_WIDE))
         is_wide = count > most and not len(self.sample.slopes.Y)
         if not (
@@ -122,10 +122,11 @@ class CrossValidation:
         ):
             return inputs, None
         Z = Transforms(inputs).points(self.overview.X)
-        turn, singles = row_space(Z, input_scales(Z), self.overview.Y)
+        turn, singles = row_space(Z[:, :count], input_scales(Z[:, :count]), self.overview.Y)
         if not turn.size:
             return inputs, None
-        return turned(inputs, Z.mean(axis=0), turn), np.minimum(np.arange(turn.shape[1]), singles)
+        axes = np.arange(turn.shape[1] + Z.shape[1] - count)
+        return turned(inputs, Z.mean(axis=0), turn), np.minimum(axes, singles)
 
     def space(self, transforms: Transforms, ties: Array | None = None) -> Space | None:
         """None if the transforms break the symmetry."""
@@ -133,7 +134,8 @@ class CrossValidation:
         if symmetry is None:
             return None
         ties = symmetry.tied_inputs() if ties is None else ties
-        return Space.of(transforms(self.overview), symmetry, self.plan.intercept, ties)
+        categories = self.plan.priors.categories
+        return Space.of(transforms(self.overview), symmetry, self.plan.intercept, ties, categories)
 
     def first_guess(self, space: Space) -> Process:
         plan = self.plan

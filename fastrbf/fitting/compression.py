@@ -62,8 +62,10 @@ class Match:
     @cached_property
     def target(self) -> Sample:
         """The teacher's mean at some weighted points."""
-        teacher, spread = self.teacher, self.teacher.posterior.process.spread
-        Z, weights = matching_points(teacher.sample, teacher.importance, spread, self.rng)
+        teacher, process = self.teacher, self.teacher.posterior.process
+        Z, weights = matching_points(
+            teacher.sample, teacher.importance, process.spread, process.space.categories, self.rng
+        )
         values = teacher.posterior.mean(Z)
         return Sample.of(Z, values, weights * _emphasis(values, teacher), np.arange(len(Z)))
 

@@ -13,7 +13,7 @@ from ..data.neighbors import covering
 from ..data.rows import Drawn
 from ..data.sample import Sample
 from ..data.scales import deviations
-from ..network.circles import tangents
+from ..network.embedding import tangents
 from ..network.network import Network
 from ..network.nodes import affine_terms
 from ..priors.monotonic import Monotonic
@@ -40,13 +40,11 @@ def monotonic_prior(signs: Array, training: Training) -> Monotonic:
     found = found[np.isfinite(found).all(axis=1)]
     box, sample = np.array([found.min(axis=0), found.max(axis=0)]), training.sample
     box += np.outer([-1, 1], np.ptp(box, axis=0)) / max(training.count, 100)
-    X, circles = sample.X, training.reader.circles
-    if circles is not None:
-        box[:, circles.which] = np.outer([0, 1], circles.period[circles.which])
-        X = circles.back(X)
+    embedding = training.reader.embedding
+    X = sample.X if embedding is None else embedding.back(sample.X)
     ranges = np.ptp(sample.values.Y, axis=0)
     ranges = np.where(ranges > 0, ranges, np.abs(sample.slopes.Y).max(axis=0, initial=0))
-    return Monotonic(signs, box, X, ranges)
+    return Monotonic(signs, box, X, ranges).around(X[:0], embedding)
 
 
 def _ridge_nodes(Z: Array, axes: Array, spread: Array) -> tuple[Array, Array]:
@@ -126,8 +124,8 @@ def monotone(
     places, axes = like.mapped(breaches), None
     if not len(like.offset.points):
         inputs = np.flatnonzero(prior.signs)
-        E = like.on_circles(breaches[:1]).repeat(len(inputs), axis=0)
-        axes = np.flatnonzero(tangents(E, inputs, like.circles, like.input_map).any(axis=0))
+        E = like.embedded(breaches[:1]).repeat(len(inputs), axis=0)
+        axes = np.flatnonzero(tangents(E, inputs, like.embedding, like.input_map).any(axis=0))
     count = _AT_BREACHES * (2 if axes is None else 1)
     places = places[covering(places, scale_of(process.spread), count, match.rng)]
     terms = _with_spare_terms(terms, sample.X, places, axes, room)

@@ -15,6 +15,7 @@ from .plan import Plan
 from .student import Student, between_maps
 from .terms import described, numbered, relative_units
 from .training import Training
+from .updating import first_history
 
 _MEDIAN_ERROR = 0.6745  # of normal errors, in standard deviations
 _FEW = 256  # rows from which the inputs' importances are estimated
@@ -113,9 +114,10 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         noise=_noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise),
         outliers=training.rows.dropped,
         importances=importances(
-            network, few if priors.circles is None else priors.circles.back(few)
+            network, few if priors.embedding is None else priors.embedding.back(few)
         ),
         sharpness=sharpness,
         score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, training, plan),
+        history=None if plan.classes else first_history(student, training, plan.options.alpha),
     )

@@ -11,6 +11,7 @@ from ..data.scales import input_scales
 _MOST_ROWS = 8192
 ENOUGH_ROWS = 3000  # with this many, no points are added between them
 _FEWEST_BETWEEN = 600
+_NO_LEVEL = 0.15  # share of those that show what to predict for a level that was never seen
 _SITE = 1e-3  # of a width; no node tells closer points apart
 _NEIGHBORS = 16  # among which those points lie
 
@@ -29,19 +30,30 @@ def between(X: Array, spread: Array, count: int, rng: np.random.Generator) -> tu
     return X[rows] + along * (a - X[rows]) + across * (b - a), rows
 
 
+def _at_levels(Z: Array, categories: Array, rng: np.random.Generator) -> Array:
+    """The points with each category at its nearest level or, now and then, at none."""
+    Z, first = Z.copy(), Z.shape[1] - len(categories)
+    for category in np.unique(categories):
+        own = first + np.flatnonzero(categories == category)
+        is_none = rng.random(len(Z)) < _NO_LEVEL / (1 + categories[-1])
+        Z[:, own] = np.eye(len(own))[np.where(is_none, 0, Z[:, own].argmax(axis=1))]
+    return Z
+
+
 def matching_points(
-    sample: Sample, importance: Array, spread: Array, rng: np.random.Generator
+    sample: Sample, importance: Array, spread: Array, categories: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The points and their weights. Matched at the rows alone, a model could bend to those.
 
     Of a large sample, points are kept in proportion to their `importance`, and weighted to make up
-    for that.
+    for that. `categories` is as in `Space`.
     """
-    kept, factors = drawn_by_importance(
-        importance * np.maximum(sample.weights, 1.0), _MOST_ROWS, rng
-    )
-    X, weights = sample.X[kept], sample.weights[kept] * factors
-    if (count := min(max(2 * len(X), _FEWEST_BETWEEN), ENOUGH_ROWS - len(X))) > 0:
+    weights, importance = (sample.of_places(array) for array in (sample.weights, importance))
+    kept, factors = drawn_by_importance(importance * np.maximum(weights, 1.0), _MOST_ROWS, rng)
+    X, weights = sample.places[kept], weights[kept] * factors
+    count = min(max(2 * len(X), _FEWEST_BETWEEN), ENOUGH_ROWS - len(X))
+    if (count := max(count, _FEWEST_BETWEEN) if len(categories) else count) > 0:
         more, rows = between(X, spread, count, rng)
-        X, weights = np.vstack([X, more]), np.append(weights, np.minimum(weights[rows], 1.0))
+        X = np.vstack([X, _at_levels(more, categories, rng)])
+        weights = np.append(weights, np.minimum(weights[rows], 1.0))
     return X, weights

@@ -1,9 +1,11 @@
 """Which outputs are fitted together. Each set has a process, transforms and nodes of its own."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from .._inputs.options import integer
 from .._runtime.types import Array
 from ..data.sample import Sample
 from .outliers import held_out_errors
@@ -15,6 +17,41 @@ from .training import Training
 MOST_ALONE = 16  # outputs; the cost of a fit is in proportion to the sets
 _LEAST_ERROR, _LEAST_CHANGE = 1e-3, 0.2  # smaller ones count as equal
 _FEW = 400  # points from which it is judged how hard each output is to predict
+
+
+def sets_known_alike(Y: Array) -> list[Array]:
+    """The outputs, in sets that are NaN at the same rows of `Y`."""
+    is_unknown = np.isnan(Y)
+    if not is_unknown.any():
+        return [np.arange(Y.shape[1])]
+    if len(empty := np.flatnonzero(is_unknown.all(axis=0))):
+        raise ValueError(
+            f"`y` is NaN for output {empty[0]} in all of the {len(Y):,} rows that were read. Drop "
+            "that output, or give it a value in some: gradients alone leave its level open."
+        )
+    return _equal_rows(np.packbits(is_unknown.T, axis=1))
+
+
+def _equal_rows(keys: Array) -> list[Array]:
+    """The numbers of the rows, in sets that have equal `keys`."""
+    sets = np.unique(keys, axis=0, return_inverse=True)[1]
+    return [np.flatnonzero(sets == k) for k in np.unique(sets)]
+
+
+def shared_limits(parameters: dict[str, Any], sets: int) -> list[dict[str, int]]:
+    """For each of so many `sets` of outputs, its even share of `n_terms` and `max_terms`."""
+    given = {
+        name: integer(parameters[name], name, 1)
+        for name in ("n_terms", "max_terms")
+        if parameters[name] is not None
+    }
+    for name, limit in given.items():
+        if limit < sets:
+            raise ValueError(
+                f"`{name}` is {limit}, but the outputs are known at {sets} different sets of rows, "
+                "and each of those needs terms of its own. Raise it."
+            )
+    return [{name: (limit + k) // sets for name, limit in given.items()} for k in range(sets)]
 
 
 def _traits(sample: Sample, plan: Plan, rng: np.random.Generator) -> Array:
@@ -48,5 +85,4 @@ def output_sets(training: Training, plan: Plan, rng: np.random.Generator) -> lis
             labels[new < distances], distances = label, np.minimum(new, distances)
     unknown = np.isnan(training.drawn.gradients).swapaxes(0, 1).reshape(len(outputs), -1)
     keys = np.column_stack([labels, np.packbits(unknown, axis=1)])
-    sets = np.unique(keys, axis=0, return_inverse=True)[1]
-    return [outputs[sets == k] for k in np.unique(sets)]
+    return [outputs[own] for own in _equal_rows(keys)]

@@ -3,24 +3,26 @@
 import copy
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._inputs.arrays import doubles
 from .._runtime.blas import blas_threads
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from ..basis.kernels import Gaussian
 from ..data.copies import with_copies_equal
-from ..data.rows import Rows
+from ..data.rows import Drawn, Rows
 from ..model.model import Model
-from ..model.stack import Stack
+from ..model.stack import Stack, as_stack
+from ..priors.known import Priors
 from .finishing import finish
 from .graded import graded_students
 from .logistic import best_linear_student
-from .outputs import MOST_ALONE, output_sets
+from .outputs import MOST_ALONE, output_sets, sets_known_alike, shared_limits
 from .plan import Plan, candidate_limit, make_plan
-from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs, warn_of_sparse_boundary
+from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
 from .search import search, without_boundary
 from .student import Student, student_of
 from .survey import surveyed
@@ -57,9 +59,13 @@ def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Mo
     best = _best_student(factory)
     best = min([best, *graded_students(factory), *_free_students(factory, best)], key=_RISK)
     if best.sags:
-        warn_of_sparse_boundary()
+        warn(
+            "The `boundary` values lie beyond a layer that is thinner than the spacing of their "
+            "points, so the model meets them at the points but not between. Give closer points if "
+            "that matters."
+        )
     model = finish(best_linear_student(best, plan), training, plan)
-    refuse_contradiction(model, training.drawn, training.reader.outputs, training.reader.steps)
+    refuse_contradiction(model, training.valued, training.reader.outputs, training.reader.steps)
     return model
 
 
@@ -88,19 +94,27 @@ def _with_gaps_filled(training: Training, plan: Plan, rng: np.random.Generator) 
     return training.with_gradients(np.where(is_gap, own, given))
 
 
-def fit_model(
-    rows: Rows, parameters: dict[str, Any], rng: np.random.Generator, classes: int, together: bool
-) -> Model | Stack:
-    """For an estimator with these `parameters`, and so many `classes`, or 0 for regression.
+class _Task(NamedTuple):
+    """What `fit_model` was asked for, with the `priors` checked."""
 
-    With `together`, all the outputs share one network.
-    """
-    drawn, share = rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
-    refuse_huge_inputs(drawn.X, drawn.numbers)
-    plan = make_plan(parameters, drawn, classes, together)
+    parameters: dict[str, Any]
+    priors: Priors
+    classes: int
+    together: bool
+
+
+def _drawn(rows: Rows, parameters: dict[str, Any], rng: np.random.Generator) -> tuple[Drawn, float]:
+    return rows.draw(max(_MOST_SAMPLED, 2 * (candidate_limit(parameters) or 0)), rng)
+
+
+def _fit_alike(
+    rows: Rows, drawn: Drawn, share: float, task: _Task, rng: np.random.Generator
+) -> Model | Stack:
+    """For outputs that are known at the same rows, of which the `drawn` ones are this `share`."""
+    plan = make_plan(task.parameters, task.priors, drawn, task.classes, task.together)
     if "merge copies" in plan.steps:
-        drawn = with_copies_equal(drawn, *plan.priors.folded(drawn.X, drawn.Y))
-    reader = Reader.of(drawn, plan.priors.circles, reach_of(drawn.X, plan.kernel or Gaussian))
+        drawn = with_copies_equal(drawn, *plan.priors.folded(drawn.X, drawn.filled))
+    reader = Reader.of(drawn, plan.priors.embedding, reach_of(drawn.X, plan.kernel or Gaussian))
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):
         training = Training.of(rows, drawn, share, reader, symmetry)
@@ -110,3 +124,42 @@ def fit_model(
             if len(stack.centers) <= (plan.options.max_terms or np.inf):
                 return stack
         return fit_together(_with_gaps_filled(training, plan, rng), plan, rng)
+
+
+def _fit_unlike(rows: Rows, sets: list[Array], task: _Task, rng: np.random.Generator) -> Stack:
+    """Each of the `sets` of outputs is fitted to its own rows, as it would be alone."""
+    parts: list[Model] = []
+    columns: list[Array] = []
+    for outputs, limits in zip(sets, shared_limits(task.parameters, len(sets)), strict=True):
+        own, random = rows.of_outputs(outputs), copy.deepcopy(rng)
+        part = task._replace(
+            parameters=task.parameters | limits, priors=task.priors.of_outputs(outputs)
+        )
+        stack = as_stack(_fit_alike(own, *_drawn(own, task.parameters, random), part, random))
+        parts += stack.parts
+        columns += [outputs[places] for places in stack.columns]
+    return Stack(tuple(parts), tuple(columns))
+
+
+def fit_model(
+    rows: Rows,
+    levels: Array,
+    parameters: dict[str, Any],
+    rng: np.random.Generator,
+    classes: int,
+    together: bool,
+) -> Model | Stack:
+    """For an estimator with these `parameters`, and so many `classes`, or 0 for regression.
+
+    Each input has so many `levels`, or 0 if it is a number. With `together`, all the outputs share
+    one network.
+    """
+    unused = copy.deepcopy(rng)
+    drawn, share = _drawn(rows, parameters, rng)
+    refuse_huge_inputs(drawn.X, drawn.numbers)
+    sets = sets_known_alike(drawn.Y)
+    priors = Priors.checked(parameters, drawn.X, drawn.filled, levels)
+    task = _Task(parameters, priors, classes, together)
+    if len(sets) > 1:
+        return _fit_unlike(rows, sets, task, unused)
+    return _fit_alike(rows, drawn, share, task, rng)

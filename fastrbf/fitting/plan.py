@@ -1,6 +1,5 @@
 """What a fit may do: every "auto" and every clash of options, resolved once."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from .._inputs.arrays import widths
 from .._inputs.options import flag, integer, is_auto, number
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from ..basis.kernels import Gaussian, KernelType, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Drawn
@@ -73,6 +73,7 @@ RULED_OUT = {
     "`spread` and `alpha` ask for the papers' algorithm": {"merge images", "merge copies"},
     "`n_terms` is given": {"linear model", "outputs apart"},
     "`gradients` are given": {"graded model"},
+    "some rows have `gradients` but no value": {"warp targets", "linear model", "refine"},
     "`noise` is 0": {"merge copies", "refine", "linear model", "no noise", "boundary layer"},
     "`noise` is given": {"warp targets", "linear model", "no noise"},
     "`fit_intercept` is False": {"warp inputs", "warp targets"},
@@ -106,7 +107,7 @@ class Plan:
     switches : dict
         For each of `SWITCHES`, True, False, or None for "auto".
     spread : (inputs,) array or None
-        On the priors' circles, if there are any.
+        On the coordinates of the priors' embedding, if there is one.
     classes : int
         How many there are, or 0 for regression.
     is_graded : bool
@@ -161,7 +162,7 @@ class Plan:
     def of_outputs(self, outputs: Array, drawn: Drawn) -> "Plan":
         """For these outputs of the `drawn` rows alone."""
         facts = self.facts - {_LEVEL_SET}
-        if _is_level_set(drawn.Y[:, outputs], drawn.gradients[:, outputs]):
+        if _is_level_set(drawn.valued().Y[:, outputs], drawn.gradients[:, outputs]):
             facts.add(_LEVEL_SET)
         return replace(self, facts=facts, priors=self.priors.of_outputs(outputs))
 
@@ -202,7 +203,7 @@ def _warn_of_idle_switches(plan: Plan) -> None:
         if plan.switches[name] and not steps & plan.steps - {"linear model"}:
             against = [fact for fact in RULED_OUT if fact in plan.facts and RULED_OUT[fact] & steps]
             message = f"`{name}=True` has no effect, as {' and '.join(against)}."
-            warnings.warn(f"{message} Pass {name}='auto'.", stacklevel=7)
+            warn(f"{message} Pass {name}='auto'.")
 
 
 def _require_fit_for_classes(priors: Priors, classes: int) -> None:
@@ -217,14 +218,16 @@ def _require_fit_for_classes(priors: Priors, classes: int) -> None:
         )
 
 
-def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: bool) -> Plan:
-    """`drawn` is some of the training rows. With `together`, the outputs share one network."""
-    priors, options = Priors.checked(parameters, drawn.X, drawn.Y), Options.checked(**parameters)
+def make_plan(
+    parameters: dict[str, Any], priors: Priors, rows: Drawn, classes: int, together: bool
+) -> Plan:
+    """For some of the training `rows`. With `together`, the outputs share one network."""
+    drawn, options = rows.valued(), Options.checked(**parameters)
     _require_fit_for_classes(priors, classes)
     spread, symmetry = None, priors.symmetry
     if not is_auto(parameters["spread"]):
         spread = widths(parameters["spread"], drawn.X.shape[1])
-        spread = spread if priors.circles is None else spread[priors.circles.owners]
+        spread = spread if priors.embedding is None else spread[priors.embedding.owners]
     kernel: KernelType | None = None if spread is None else Gaussian
     if not is_auto(parameters["kernel"]):
         kernel = kernel_named(parameters["kernel"])
@@ -244,6 +247,7 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         ),
         "`n_terms` is given": options.n_terms,
         "`gradients` are given": drawn.gradients.size,
+        "some rows have `gradients` but no value": len(drawn.X) < len(rows.X),
         "`noise` is 0": noise == 0,
         "`noise` is given": noise,
         "`fit_intercept` is False": not intercept,
@@ -263,7 +267,7 @@ def make_plan(parameters: dict[str, Any], drawn: Drawn, classes: int, together: 
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
         "no repeated runs show that there is no noise": not _has_exact_repeats(drawn.Y, point),
-        _LEVEL_SET: _is_level_set(drawn.Y, drawn.gradients),
+        _LEVEL_SET: _is_level_set(drawn.Y, rows.gradients),
         _TINY_CLASSES: has_tiny_classes,
     }
     plan = Plan(

@@ -114,7 +114,7 @@ def with_offsets(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     old, space = best.process, best.process.space
     is_rare = rare_flags(best.transforms.points(cv.overview.X))
     if is_rare.any() and old.trend:
-        spread = np.where(is_rare, _NO_BEND * space.scales, old.spread)
+        spread = largest_of_tied(np.where(is_rare, _NO_BEND * space.scales, old.spread), space.ties)
         starts = [replace(old, spread=spread, trend=trend) for trend in (1.0, 1e2, 1e4)]
         yield cv.tuned(replace(best, process=starts[0]), starts[1:])
 
@@ -138,8 +138,8 @@ def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 def whitened(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """On the principal components of inputs that nearly repeat one another."""
-    space = best.process.space
-    if (turn := whitening(best.transforms.points(_images(cv)), space.scales)) is not None:
+    space, Z = best.process.space, best.transforms.points(_images(cv))
+    if (turn := whitening(Z[:, : space.numbers], space.scales[: space.numbers])) is not None:
         inputs = turned(best.transforms.inputs, space.middle, turn)
         yield from _transformed(cv, best, replace(best.transforms, inputs=inputs))
 
@@ -183,31 +183,40 @@ def between_sites(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 
 def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
-    """Of the candidate's mean given a `sample`, at some of its points, (n · outputs, axes)."""
+    """Of the candidate's mean given a `sample`, at some of its points, (n · outputs, axes).
+    They are 0 along indicators."""
     sample, process = candidate.transforms(sample), candidate.process
-    space, axes = process.space, len(process.spread)
+    space, axes = process.space, process.space.numbers
     points = sample.X[:: 1 + len(sample) * axes // _GRADIENTS]
     steps = _STEP * np.minimum(process.spread, np.where(space.scales > 0, space.scales, np.inf))
-    X = (points[:, None] + np.vstack([np.zeros(axes), np.diag(steps)])).reshape(-1, axes)
+    moves = np.eye(axes + 1, len(steps), -1) * steps
+    X = (points[:, None] + moves).reshape(-1, len(steps))
     system = System.stable(process, Observations.of(sample, space))
     means = system.mean(Observations.at(X, space)).reshape(len(points), axes + 1, -1) / space.units
-    return ((means[:, 1:] - means[:, :1]).mT / steps).reshape(-1, axes)
+    slopes = np.zeros((len(points), len(space.units), len(steps)))
+    slopes[..., :axes] = (means[:, 1:] - means[:, :1]).mT / steps[:axes]
+    return slopes.reshape(-1, len(steps))
 
 
 def rotated(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """With its axes along the directions in which the best's mean changes most."""
     old, space, sample = best.process, best.process.space, cv.sample
-    if old.kernel is None or old.kernel.cusp < 2 or not 2 <= len(space.varying) <= _MOST_ROTATED:
+    numbers, scales = space.numbers, space.scales[: space.numbers]
+    if (
+        old.kernel is None
+        or old.kernel.cusp < 2
+        or not 2 <= np.count_nonzero(scales) <= _MOST_ROTATED
+    ):
         return
     gradients = np.vstack([mean_gradients(best, block) for block in cv.samples])
     gradients = np.vstack(list(gradients @ space.symmetry.elements))  # at the points' images too
-    turn, angles = active_subspace(gradients, space.scales)
+    turn, angles = active_subspace(gradients[:, :numbers], scales)
     transforms = replace(best.transforms, inputs=turned(best.transforms.inputs, space.middle, turn))
     is_placed = len(sample) + len(sample.slopes.Y) >= _ROWS_PER_ANGLE * (angles + 1)
     if is_placed and (new := cv.space(transforms)) is not None:
-        rates = turn * (space.scales * (space.scales / old.spread))[:, None]
-        spread = largest_of_tied(1 / np.linalg.norm(rates, axis=0), new.ties)
-        process = replace(old, space=new, spread=spread)
+        rates = turn * (scales * (scales / old.spread[:numbers]))[:, None]
+        spread = np.append(1 / np.linalg.norm(rates, axis=0), old.spread[numbers:])
+        process = replace(old, space=new, spread=largest_of_tied(spread, new.ties))
         yield cv.tuned(replace(best, transforms=transforms, process=process, angles=angles))
 
 

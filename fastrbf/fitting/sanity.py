@@ -1,7 +1,5 @@
 """Checks that a fit makes of its data and of itself."""
 
-import warnings
-
 import numpy as np
 
 from .._runtime.types import Array
@@ -108,12 +106,3 @@ def refuse_contradiction(model: Model, drawn: Drawn, outputs: Array, steps: Arra
                 "values show. Check their signs, units and column order, and mark unknown ones "
                 "with NaN."
             )
-
-
-def warn_of_sparse_boundary() -> None:
-    warnings.warn(
-        "The `boundary` values lie beyond a layer that is thinner than the spacing of their "
-        "points, so the model meets them at the points but not between. Give closer points if that "
-        "matters.",
-        stacklevel=7,
-    )

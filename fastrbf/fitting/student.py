@@ -16,6 +16,7 @@ from ..model.error_bars import ErrorBars
 from ..network.network import Network
 from ..priors.boundary import joining_widths
 from ..priors.known import Priors
+from ..priors.monotonic import Monotonic
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
 from .compression import Match, compressions, uncompressed
@@ -43,7 +44,8 @@ class Student:
 
     If it `is_on_targets`, they were selected on the noisy targets and not matched to the teacher.
     `held_out` is their predictions of the `judged` values, if real refits have given those.
-    It `sags` if a boundary's values hold at its points, but not between them.
+    It `sags` if a boundary's values hold at its points, but not between them. Its weights obey
+    the `monotonic` prior, if there is one.
     """
 
     teacher: Teacher
@@ -52,6 +54,7 @@ class Student:
     is_on_targets: bool
     held_out: Array | None = None
     sags: bool = False
+    monotonic: Monotonic | None = None
 
     @cached_property
     def judged(self) -> Sample:
@@ -68,7 +71,7 @@ class Student:
         process, sample = self.teacher.posterior.process, self.teacher.sample
         root = precision_root(self.terms, process, sample, self.count)
         known = self.terms.network.offset.points
-        return uncalibrated_bars(self.terms, root, process, sample.X, known)
+        return uncalibrated_bars(self.terms, root, process, sample.places, known)
 
     @cached_property
     def errors(self) -> Array:
@@ -107,7 +110,7 @@ class Student:
 
 def between_maps(terms: Terms, teacher: Teacher, priors: Priors) -> Network:
     inputs, targets = teacher.transforms.inputs, teacher.transforms.targets
-    return replace(terms.network, input_map=inputs, output_map=targets, circles=priors.circles)
+    return replace(terms.network, input_map=inputs, output_map=targets, embedding=priors.embedding)
 
 
 def _mapped_priors(priors: Priors, teacher: Teacher) -> Priors:
@@ -252,7 +255,7 @@ def student_of(
         prior = monotonic_prior(priors.monotonic, training)
         room = options.limit and options.limit - len(terms.centers)
         terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room)
-        student = replace(student, terms=_unbiased(terms, teacher, training, plan))
+        student = replace(student, terms=_unbiased(terms, teacher, training, plan), monotonic=prior)
     if priors.known is not None:
         priors.known.verify(student.terms.network, sample.Y)
     return student

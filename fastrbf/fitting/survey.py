@@ -81,7 +81,7 @@ def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey
         is_outlier, tails, start = _outliers(plan, fold(sample), rng)
 
     def without(mask: Array) -> Training:
-        numbers = training.drawn.numbers[mask[training.places]]
+        numbers = training.valued.numbers[mask[training.places]]
         return training.holding(training.drawn, numbers) if len(numbers) else training
 
     kept = without(is_outlier)
@@ -91,6 +91,7 @@ def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey
 
 
 def _outside(band: Band, reader: Reader, drawn: Drawn) -> Drawn:
+    drawn = drawn.valued(reader.outputs)
     is_inside = (band.distances(reader(drawn)) <= band.limits).all(axis=1)
     return drawn.take(np.flatnonzero(~is_inside))
 

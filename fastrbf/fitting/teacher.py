@@ -88,15 +88,18 @@ class Teacher:
         doubt = standard_errors * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
-    def outclasses(self, linear: "Teacher") -> bool:
-        """Whether its held-out errors are far likelier than a `linear` model's on the same scale,
-        each by its own variances for them.
+    def behind(self, process: "Teacher") -> "Teacher":
+        """A linear model, with a `margin` that makes it a last resort if the held-out errors of a
+        `process` on the same scale are far likelier, each by its own variances for them.
 
         A few far rows can rule both squared errors, while the linear model takes for noise what
-        close or repeated rows show to be signal.
+        close or repeated rows show to be signal. Labels have no such variances.
         """
-        is_alike = self.candidate.transforms.has_maps_of(linear.candidate.transforms)
-        return is_alike and self._log_loss + MOST_DOUBT < linear._log_loss
+        is_alike = self.candidate.transforms.has_maps_of(process.candidate.transforms)
+        is_outclassed = is_alike and process._log_loss + MOST_DOUBT < self._log_loss
+        if self.yardstick.is_for_classes or not is_outclassed:
+            return self
+        return replace(self, margin=max(process.risk + MOST_DOUBT - self.risk, 0.0))
 
     @property
     def _log_loss(self) -> float:
@@ -186,7 +189,7 @@ class TeacherFactory:
         return cls(training, plan, found, judged, yardstick, rng)
 
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
-        count = min(count, len(sample) + len(sample.slopes.Y))
+        count = min(count, len(sample.places) + len(sample.slopes.Y))
         require_teacher_memory(self.training, count)
         return inducing_points(process, sample, count, self.rng, self.found.importance)
 
@@ -236,13 +239,14 @@ class TeacherFactory:
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
-        count = len(sample) + len(sample.slopes.Y)
+        count = len(sample.places) + len(sample.slopes.Y)
         limit = plan.max_candidates or (_MOST_INTERPOLATED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(process, sample, count), None)
-        is_mostly_slopes = 5 * len(sample) < count and 2 * len(sample) <= limit
+        places = len(sample.places)
+        is_mostly_slopes = 5 * places < count and 2 * places <= limit
         if training.is_whole and is_mostly_slopes and not plan.max_candidates:
-            fewer = training.sample.with_fewer_slopes(limit - len(sample))
+            fewer = training.sample.with_fewer_slopes(limit - places)
             return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
 
         source = training.source(candidate.transforms, plan.verbose)
@@ -267,7 +271,7 @@ class TeacherFactory:
         start, sample = replace(cv.first_guess(space), kernel=None), cv.sample
         # Its widths only say where its error bars grow, which should be past the ends of the data.
         ranges = np.ptp(like.transforms.points(sample.X), axis=0)
-        ranges = largest_of_tied(ranges, space.ties) * reciprocals(space.scales)
+        ranges = largest_of_tied(ranges * reciprocals(space.scales), space.ties)
         start = replace(start, spread=start.spread * np.maximum(ranges / _USUAL_RANGE, 1.0))
         few = replace(cv, blocks=[sample.some(PILOT, self.rng)])
         # What nearly equal inputs differ by lies beyond a plateau, where there is hardly a ridge.
@@ -298,5 +302,5 @@ class TeacherFactory:
             processes.append(self.of_process(plain))
         if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
             processes = [teacher.against(linear[0]) for teacher in processes]
-        linear = [teacher for teacher in linear if not processes[0].outclasses(teacher)]
+        linear = [teacher.behind(processes[0]) for teacher in linear]
         return sorted(linear + processes, key=attrgetter("risk"))

@@ -10,12 +10,13 @@ import numpy as np
 from .._inputs.rounding import first_twins, precision_of, twin_radius
 from .._runtime.progress import progress
 from .._runtime.types import Array
+from ..data.neighbors import nearest
 from ..data.rows import Drawn, Rows
 from ..data.sample import Sample, Slopes, merged, with_chance_repeats
-from ..data.scales import input_scales, relative_weights
+from ..data.scales import input_scales, reciprocals, relative_weights
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
-from ..network.circles import Circles, tangents
+from ..network.embedding import Embedding, tangents
 from ..priors.symmetry import Symmetry
 from .band import Band
 from .sanity import refuse_outside
@@ -23,13 +24,14 @@ from .sanity import refuse_outside
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Turns rows into a sample with a point for each. It is small, so Dask's workers can have it.
+    """Turns rows into a sample with a point for each that has values. It is small, so Dask's
+    workers can have it.
 
     Attributes
     ----------
     outputs : array
         The columns of the targets to read.
-    circles : Circles or None
+    embedding : Embedding or None
     steps : (inputs,) array
         A slope is read as the change over this step of its input, so that all have like noise.
     box : (2, inputs) array or None
@@ -41,34 +43,42 @@ class Reader:
     """
 
     outputs: Array
-    circles: Circles | None
+    embedding: Embedding | None
     steps: Array
     box: Array | None
     typical: float = 1.0
     band: Band | None = None
 
     @classmethod
-    def of(cls, drawn: Drawn, circles: Circles | None, box: Array | None) -> "Reader":
+    def of(cls, drawn: Drawn, embedding: Embedding | None, box: Array | None) -> "Reader":
         """For all the outputs."""
         outputs = np.arange(drawn.Y.shape[1])
         if not drawn.gradients.size:
-            return cls(outputs, circles, np.ones(drawn.X.shape[1]), box)
+            return cls(outputs, embedding, np.ones(drawn.X.shape[1]), box)
         steps = input_scales(np.unique(drawn.X, axis=0))
-        if circles is not None:
-            steps[circles.which] = np.minimum(steps[circles.which], circles.radius)
-        return cls(outputs, circles, np.where(steps > 0, steps, steps.max() or 1.0), box)
+        if embedding is not None:
+            steps[embedding.periodic] = np.minimum(steps[embedding.periodic], embedding.radius)
+        return cls(outputs, embedding, np.where(steps > 0, steps, steps.max() or 1.0), box)
 
     def unweighted(self, drawn: Drawn) -> Sample:
         """With the user's own weights."""
         if self.box is not None:
             refuse_outside(drawn, self.box)
-        X = drawn.X if self.circles is None else self.circles(drawn.X)
+        X = drawn.X if self.embedding is None else self.embedding(drawn.X)
         gradients = drawn.gradients[:, self.outputs]
         at, inputs = np.nonzero(~np.isnan(gradients).any(axis=1))
         steps = self.steps[inputs, None]
-        directions = tangents(X[at], inputs, self.circles, None) * steps
-        slopes = Slopes(at, X[at], directions, gradients[at, :, inputs] * steps, drawn.weights[at])
-        sample = Sample.of(X, drawn.Y[:, self.outputs], drawn.weights, drawn.numbers)
+        directions = tangents(X[at], inputs, self.embedding, None) * steps
+        Y = drawn.Y[:, self.outputs]
+        is_valued = np.count_nonzero(np.isnan(Y), axis=1) == 0
+        point, is_lone = (np.cumsum(is_valued) - 1)[at], ~is_valued[at]
+        if is_lone.any() and is_valued.any():
+            scale = reciprocals(input_scales(X))
+            point[is_lone] = nearest(X[is_valued], X[at[is_lone]], scale)[:, 0]
+        changes = gradients[at, :, inputs] * steps
+        slopes = Slopes(point, X[at], directions, changes, drawn.weights[at], is_lone)
+        rows = slice(None) if is_valued.all() else is_valued
+        sample = Sample.of(X[rows], Y[rows], drawn.weights[rows], drawn.numbers[rows])
         sample = replace(sample, slopes=slopes)
         return sample if self.band is None else self.band.winsorized(sample, self.typical)
 
@@ -105,8 +115,8 @@ class Training:
     """`drawn` is the rows in memory, which are a `share` of those that have weight.
 
     The `sample` merges their duplicates, and their images under the `symmetry`. If that is None,
-    as in the papers, it merges equal rows and does nothing else. `places` says where each of them
-    is among its values.
+    as in the papers, it merges equal rows and does nothing else. `places` says where each of the
+    `valued` rows is among its values.
     """
 
     rows: Rows
@@ -124,7 +134,7 @@ class Training:
         each, precision = reader.unweighted(drawn), precision_of(rows.X)
         sample, places = merged(each, *_keys(each.X, precision, symmetry), precision)
         if symmetry is not None:
-            sample, places = with_chance_repeats(sample, places, drawn.weights)
+            sample, places = with_chance_repeats(sample, places, each.values.weights)
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)
@@ -151,9 +161,14 @@ class Training:
         return Training.of(self.rows, self.drawn, self.share, reader, self.symmetry)
 
     @property
+    def valued(self) -> Drawn:
+        """The `drawn` rows at which its outputs are known."""
+        return self.drawn.valued(self.reader.outputs)
+
+    @property
     def count(self) -> int:
         """About how many observed values there are."""
-        return len(self.sample.values.Y) if self.is_whole else round(len(self.drawn.X) / self.share)
+        return len(self.sample.values.Y) if self.is_whole else round(len(self.places) / self.share)
 
     @property
     def is_whole(self) -> bool:

@@ -24,6 +24,8 @@ from ..data.sample import Sample
 from ..data.scales import input_scales
 from ..priors.symmetry import Symmetry
 
+_NO_CATEGORIES = np.empty(0, np.intp)
+
 
 def largest_of_tied(sizes: Array, ties: Array) -> Array:
     """For each axis, the largest of the `sizes` of those that have its number in `ties`."""
@@ -48,6 +50,8 @@ class Space:
         The prior mean of the targets, and their size about it.
     outputs : array
         The numbers of the outputs that differ from their prior mean.
+    categories : array
+        The last so many axes are indicators, and this gives the category of each, counted from 0.
     """
 
     symmetry: Symmetry
@@ -58,13 +62,25 @@ class Space:
     level: Array
     units: Array
     outputs: Array
+    categories: Array
 
     @classmethod
-    def of(cls, sample: Sample, symmetry: Symmetry, intercept: bool, ties: Array) -> "Space":
-        """For a sample that holds one image of each point."""
+    def of(
+        cls,
+        sample: Sample,
+        symmetry: Symmetry,
+        intercept: bool,
+        ties: Array,
+        categories: Array = _NO_CATEGORIES,
+    ) -> "Space":
+        """For a sample that holds one image of each point. The indicators of one category are tied,
+        whatever their `ties`."""
+        X, numbers = sample.places, len(ties) - len(categories)
+        ties = np.append(ties[:numbers], numbers + categories)
         has_constant = intercept and bool((symmetry.element_signs > 0).all())
-        middle = symmetry.fixed_point(sample.X.mean(axis=0)) if has_constant else symmetry.origin
-        scales, slopes = input_scales(sample.X), sample.slopes
+        middle = symmetry.fixed_point(X.mean(axis=0)) if has_constant else symmetry.origin
+        scales, slopes = input_scales(X), sample.slopes
+        scales[numbers:] *= math.sqrt(2)  # two levels differ in two indicators
         # An input that is constant still matters if there are slopes along it.
         scales = np.where(scales > 0, scales, np.abs(slopes.directions).max(axis=0, initial=0))
         if len(sample) == 1:  # nothing gives a scale, but the error bars need one
@@ -75,12 +91,23 @@ class Space:
         units = np.where(units > 0, units, np.abs(slopes.Y).max(axis=0, initial=0))
         outputs = np.flatnonzero(units)
         units = np.where(units > 0, units, np.abs(level) + (level == 0))
-        return cls(symmetry, has_constant, middle, scales, ties, level, units, outputs)
+        return cls(symmetry, has_constant, middle, scales, ties, level, units, outputs, categories)
 
     @cached_property
     def varying(self) -> Array:
         """The numbers of the axes that have a scale."""
         return np.flatnonzero(self.scales)
+
+    @property
+    def numbers(self) -> int:
+        """How many axes come before the indicators."""
+        return len(self.scales) - len(self.categories)
+
+    @cached_property
+    def dimension(self) -> int:
+        """How many of the axes vary. All the indicators of a category count as one."""
+        categories = set(self.categories[self.scales[self.numbers :] > 0])
+        return int(np.count_nonzero(self.scales[: self.numbers])) + len(categories)
 
     @property
     def width_count(self) -> int:
@@ -89,7 +116,7 @@ class Space:
 
     def standardized(self, offsets: Array) -> Array:
         """t(z), from `z − middle` (n, axes): the part that has the symmetry, at about unit size."""
-        sizes = self.scales[self.varying] * math.sqrt(len(self.varying))
+        sizes = self.scales[self.varying] * math.sqrt(self.dimension)
         return self.symmetry.projected(offsets)[:, self.varying] / sizes
 
 

@@ -68,7 +68,7 @@ class Summarizer:
             piece[terms:] = ((Y - self.baseline(sample.X[point])) / self.units).T
             yield piece, weights
         for start in range(0, len(sample.slopes.Y), step):
-            _, X, directions, Y, weights = sample.slopes.take(slice(start, start + step))
+            _, X, directions, Y, weights, _ = sample.slopes.take(slice(start, start + step))
             Y = Y - np.einsum("nok,nk->no", self.baseline.gradient(X), directions)
             yield (
                 np.vstack([self.nodes.slopes(X, directions), (Y / self.units).T]),

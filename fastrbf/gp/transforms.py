@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import block_diag, svd
 
 from .._runtime.types import Array
 from ..data.sample import Sample
@@ -132,10 +132,13 @@ def asinh_targets(Y: Array) -> OutputMap | None:
 
 
 def turned(mapping: InputMap | None, middle: Array, turn: Array) -> InputMap:
-    """The `mapping`, followed by the linear map `turn` (axes, new axes).
+    """The `mapping`, followed by the linear map `turn` (first axes, new axes). Any further axes,
+    which are indicators, are kept as they are.
 
     With no mapping, inputs are measured from their `middle`, so that they keep their digits.
     """
+    kept = len(middle) - len(turn)
+    middle, turn = np.pad(middle[: len(turn)], (0, kept)), block_diag(turn, np.eye(kept))
     if mapping is None:
         return InputMap(middle, np.full(len(middle), np.inf), turn)
     return replace(mapping, turn=turn if mapping.turn is None else mapping.turn @ turn)

@@ -26,7 +26,7 @@ _GAP = 50  # times the median gap: more than any among 1e15 uniform values
 _FAINT = 5.0  # a faint ripple's noise and trend start at this multiple of its own variance
 _ROWS_FOR_FAINT = 2000  # fewer could not show such a ripple
 _MOST_EVALUATIONS, _ENOUGH = 25, 0.7  # the search stops once a step promises so few nats
-_MANY = 150  # observations; with fewer, those nats would show in each one's error
+_MANY = 50  # observations; fewer have so flat a likelihood that the search must go on for less
 
 
 class Tuned(NamedTuple):
@@ -38,7 +38,7 @@ class Tuned(NamedTuple):
 
 def usual_spread(space: Space) -> Array:
     """The widths at which two random points are about one width apart."""
-    return np.where(space.scales > 0, space.scales * math.sqrt(len(space.varying)), IGNORED)
+    return np.where(space.scales > 0, space.scales * math.sqrt(space.dimension), IGNORED)
 
 
 def excess_width(process: Process) -> float:
@@ -145,7 +145,7 @@ class Objective:
         if not len(self.start.space.outputs):  # constant targets favour no process
             return Tuned(starts[0], 0.0)
         enough = _ENOUGH + (len(self.blocks) - 1) / 2  # each block adds its own chance to the loss
-        enough *= min(sum(len(block.seen.Y) for block in self.blocks) / _MANY, 1.0)
+        enough *= min(sum(len(block.seen.Y) for block in self.blocks) / _MANY, 1.0) ** 2
         vectors = list(map(self.vector_of, starts))
         found = minimize(self.at, vectors, self.bounds, _MOST_EVALUATIONS, enough)
         # The effective number of parameters (MacKay 1992): the data's share of the curvature.
@@ -174,9 +174,9 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     and along the two that follow the targets most closely.
     """
     space, usual = process.space, usual_spread(process.space)
-    if not len(space.varying):
+    if not len(varying := space.varying[space.varying < space.numbers]):
         return
-    varying, noisy = space.varying, replace(process, noise=max(process.noise, 0.1))
+    noisy = replace(process, noise=max(process.noise, 0.1))
     focuses = [(varying, usual)]
     if len(varying) > 1:
         focuses.append((varying[np.argsort((process.spread / usual)[varying])[:1]], process.spread))
@@ -198,8 +198,9 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
 
 def cluster_starts(process: Process, Z: Array) -> Iterator[Process]:
     """Ever narrower processes, if the points `Z` lie in clusters with a scale of their own."""
-    axes, usual = len(process.space.varying), usual_spread(process.space)
+    axes, usual = process.space.dimension, usual_spread(process.space)
     local = np.minimum(usual, local_scales(Z) * math.sqrt(axes))
+    local[process.space.numbers :] = 0.0  # levels are no clusters
     if (is_clustered := (local > 0) & (4 * local < usual)).any():
         finest = _GAP * len(Z) ** (1 / axes)  # closed gaps may still be most of that scale
         for factor in 4 ** np.arange(math.log(finest, 4)):

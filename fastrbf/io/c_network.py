@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..basis.kernels import Gaussian
 from ..network.bounds import Bounds
-from ..network.circles import Circles
+from ..network.embedding import Embedding
 from ..network.maps import InputMap, OutputMap, table_of
 from ..network.network import Expansion, Network
 
@@ -29,8 +30,17 @@ RADIAL = {
     "quintic": "-u * u * sqrt(u)",
     "squared_distance": "u",
     "distance": "sqrt(u)",
-    "log_distance": "u > 1e-29 ? 0.5 * log(u) : -1e300",
+    "log_distance": "u > 1e-29 ? 0.5 * log(u) : -1e30",
 }
+
+
+class GaussianLessOne(Gaussian):
+    """`exp(−u) − 1`, which only exported C evaluates. It keeps the digits of a very wide node."""
+
+    name = "gaussian_less_one"
+
+
+_FORMULAS = RADIAL | {GaussianLessOne.name: "expm1(-u)"}
 
 
 def _braced(values: list | float) -> str:
@@ -68,7 +78,7 @@ static void {name}(const double z[{axes}], double sum[{outputs}])
             const double step = ({name}_centers[j][k] - z[k]) * {name}_scales{scale};
             u += step * step;
         }}
-        const double value = {RADIAL[expansion.kernel.name]};
+        const double value = {_FORMULAS[expansion.kernel.name]};
         for (int o = 0; o < {outputs}; o++)
             sum[o] += {name}_weights[j][o] * value;
     }}
@@ -113,22 +123,29 @@ static void {name}_plain(const double z[{axes}], double f[{outputs}])
     ]
 
 
-def _circles(circles: Circles | None) -> str:
+def _embedding(embedding: Embedding | None) -> str:
     """The statements that give e from x."""
-    if circles is None:
+    if embedding is None:
         return "    const double *e = x;\n"
-    lines, cosine = [f"    double e[{len(circles.owners)}];"], len(circles.period)
-    for k, (period, origin) in enumerate(table_of(circles).T.tolist()):
-        if period == np.inf:
+    lines = [f"    double e[{len(embedding.owners)}] = {{0.0}};"]
+    cosine = embedding.cosines.start
+    for k, (period, origin, levels) in enumerate(table_of(embedding).T.tolist()):
+        if levels:
+            none, is_level = (
+                embedding.indicators[k].start,
+                f"-0.5 <= x[{k}] && x[{k}] < {levels - 0.5}",
+            )
+            lines.append(f"    e[{none} + ({is_level} ? (int)(x[{k}] + 1.5) : 0)] = 1.0;")
+        elif period == np.inf:
             lines.append(f"    e[{k}] = x[{k}];")
-            continue
-        radius = period / math.tau
-        angle = f"(fmod(x[{k}], {period!r}) - ({origin!r})) / {radius!r}"
-        lines += [
-            f"    e[{k}] = {radius!r} * sin({angle});",
-            f"    e[{cosine}] = {radius!r} * cos({angle});",
-        ]
-        cosine += 1
+        else:
+            radius = period / math.tau
+            angle = f"(fmod(x[{k}], {period!r}) - ({origin!r})) / {radius!r}"
+            lines += [
+                f"    e[{k}] = {radius!r} * sin({angle});",
+                f"    e[{cosine}] = {radius!r} * cos({angle});",
+            ]
+            cosine += 1
     return "\n".join([*lines, ""])
 
 
@@ -228,5 +245,5 @@ def network_source(
     arguments = f"const double x[{network.inputs}], double y[{network.outputs}]"
     head = f"/* {comment} */\n{linkage}void {function}({arguments})\n"
     back = _output_map(network.output_map) + _bounds(network.bounds)
-    body = f"{{\n{_circles(network.circles)}{mapped}{summed}{back}}}\n"
+    body = f"{{\n{_embedding(network.embedding)}{mapped}{summed}{back}}}\n"
     return "\n".join([*_plain(name, network), *turn, *group, head + body])

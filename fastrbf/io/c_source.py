@@ -2,24 +2,29 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from sklearn.utils.validation import check_is_fitted
 
+from .._inputs.options import choice
 from ..dynamics.narx import NARX
 from ..dynamics.structure import Structure
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from ..estimators.regressor import RBFRegressor
-from ..model.stack import Stack, as_stack, first_part
+from ..model.model import Model
+from ..model.stack import Stack, as_stack
 from .c_network import network_source, table
+from .c_single import in_single_precision, single_of
 
 _KEYWORDS = (
     "auto break case char const continue default do double else enum extern float for goto if "
-    "inline "
-    "int long register restrict return short signed sizeof static struct switch typedef union "
-    "unsigned void volatile while"
+    "inline int long register restrict return short signed sizeof static struct switch typedef "
+    "union unsigned void volatile while"
 )
+# For each type: the macro that counts its binary digits, their number, and its bits.
+_TYPES = {"double": ("DBL_MANT_DIG", 53, 64), "float": ("FLT_MANT_DIG", 24, 32)}
 
 
 def _legend(title: str, names: Iterable[Any] | None) -> list[str]:
@@ -51,14 +56,14 @@ void {name}_predict(const double x[{stack.inputs}], double y[{stack.outputs}])
     return "\n".join([*sources, whole])
 
 
-def _classifier(model: RBFClassifier, name: str) -> str:
-    part = first_part(model.model_)
-    inputs, outputs, count = part.inputs, part.outputs, len(model.classes_)
+def _classifier(part: Model, name: str) -> str:
+    inputs, outputs, count = part.inputs, part.outputs, max(part.outputs, 2)
     binary = "    p[1] = 0.5 * p[0];\n    p[0] = -p[1];\n" * (outputs == 1)
     scores = network_source(part.network, name, f"{name}_scores", "As decision_function.")
     return f"""\
 {scores}
-/* Returns the number of the likeliest class, and fills p with each class's probability. */
+/* Returns the number of the likeliest class, and fills p with each class's probability.
+ * Returns -1 if an input is NaN. */
 int {name}_predict(const double x[{inputs}], double p[{count}])
 {{
     int best = 0;
@@ -74,7 +79,7 @@ int {name}_predict(const double x[{inputs}], double p[{count}])
     }}
     for (int c = 0; c < {count}; c++)
         p[c] /= total;
-    return best;
+    return total > 0.0 ? best : -1;
 }}
 """
 
@@ -113,10 +118,77 @@ void {name}_step({name}_state *s, {u}double y[{outputs}])
 """
 
 
-def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
-    """The text of one C99 file that evaluates `model` in double precision.
+def _levels_legend(estimator: RBFEstimator) -> list[str]:
+    lines = []
+    for k, texts in enumerate(estimator.categories_):
+        named = None if texts is None else [text or "(missing)" for text in texts]
+        lines += _legend(f"Levels of x[{k}], where any other number is no level", named)
+    return lines
 
-    It needs only `<math.h>`, and allocates nothing. All arguments are arrays of doubles.
+
+def _file(name: str, lines: list[str], body: str, dtype: str) -> str:
+    """The `body`, after a comment of these `lines`, a guard, and a check of the type's width."""
+    head = "".join(f" * {line}".rstrip() + "\n" for line in lines)
+    macro, digits, bits = _TYPES[dtype]
+    advice = ' Export it again with dtype="float".' * (dtype == "double")
+    return f"""\
+/*
+{head} */
+
+#ifndef FASTRBF_{name}_INCLUDED
+#define FASTRBF_{name}_INCLUDED
+
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+
+#if {macro} < {digits}
+#error This model needs a {dtype} of {bits} bits.{advice}
+#endif
+typedef char {name}_needs_a_{dtype}_of_{bits}_bits[sizeof({dtype}) * CHAR_BIT >= {bits} ? 1 : -1];
+
+{body}
+#endif
+"""
+
+
+def _require_name(name: Any) -> None:
+    is_identifier = isinstance(name, str) and name.isascii() and name.isidentifier()
+    if not is_identifier or name.startswith("_") or name in _KEYWORDS.split():
+        raise ValueError(
+            "`name` must be a C identifier: ASCII letters, digits and underscores, with a letter "
+            f"first, and no keyword; got {name!r}."
+        )
+
+
+def _estimator_of(model: Any) -> RBFEstimator:
+    """The fitted one that `model` is, or holds."""
+    if not isinstance(model, RBFEstimator | NARX):
+        raise TypeError(
+            f"`model` must be an `RBFRegressor`, an `RBFClassifier` or a `NARX`; got a "
+            f"{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    if isinstance(model, RBFEstimator):
+        return model
+    if type(model.estimator_) is not RBFRegressor:
+        raise TypeError(
+            f"`model` holds a {type(model.estimator_).__name__}, which cannot be exported. Fit "
+            "it with the default estimator, or an `RBFRegressor`."
+        )
+    return model.estimator_
+
+
+def export_c(
+    model: RBFRegressor | RBFClassifier | NARX,
+    name: str,
+    *,
+    dtype: Literal["double", "float"] = "double",
+) -> str:
+    """The text of one C99 file that evaluates `model`.
+
+    It needs only the standard math library, and allocates nothing. All arguments are arrays of
+    the `dtype`.
 
     - A regressor gives `void name_predict(x, y)`.
     - A classifier gives `int name_predict(x, probabilities)` and `void name_scores(x, scores)`.
@@ -128,6 +200,13 @@ def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
     model : RBFRegressor, RBFClassifier, or NARX around an RBFRegressor
     name : str
         A C identifier, with which every name in the file begins.
+    dtype : "double" or "float"
+        With "float", the file has no double in it, and states how far it is from `predict`.
+
+    Raises
+    ------
+    ValueError
+        If floats would be off by over a twentieth of the noise, and over 1e-5 of the range.
 
     Examples
     --------
@@ -138,44 +217,28 @@ def export_c(model: RBFRegressor | RBFClassifier | NARX, name: str) -> str:
     >>> "void wave_predict(const double x[1], double y[1])" in source
     True
     """
-    if (
-        not isinstance(name, str)
-        or not (name.isascii() and name.isidentifier())
-        or name in _KEYWORDS.split()
-    ):
-        raise ValueError(
-            "`name` must be a C identifier: ASCII letters, digits and underscores, with no digit "
-            f"first, and no keyword; got {name!r}."
-        )
-    if not isinstance(model, RBFEstimator | NARX):
-        raise TypeError(
-            f"`model` must be an `RBFRegressor`, an `RBFClassifier` or a `NARX`; got a "
-            f"{type(model).__name__}."
-        )
-    check_is_fitted(model)
+    _require_name(name)
+    choice(dtype, "dtype", tuple(_TYPES))
+    estimator = _estimator_of(model)
+    stack = as_stack(estimator.model_)
+    lines = [f"{name}: a fitted {type(model).__name__} of fastrbf, in C99."]
+    if dtype == "float":
+        parts, errors = zip(*map(single_of, stack.parts), strict=True)
+        stack = replace(stack, parts=parts)
+        title = "Measured among the training rows, each output or score is off by at most about"
+        lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))
+
     if isinstance(model, NARX):
-        if type(model.estimator_) is not RBFRegressor:
-            raise TypeError(
-                f"`model` holds a {type(model.estimator_).__name__}, which cannot be exported. Fit "
-                "it with the default estimator, or an `RBFRegressor`."
-            )
         u, y = model.structure_.labels
-        legends = _legend("Inputs u", u.names) + _legend("Outputs y", y.names)
-        network = first_part(model.estimator_.model_).network
+        lines += _legend("Inputs u", u.names) + _legend("Outputs y", y.names)
         comment = "One step ahead, from the regressors x."
-        body = (
-            network_source(network, name, f"{name}_predict", comment)
-            + "\n"
-            + _stepping(model.structure_, name)
-        )
+        body = network_source(stack.parts[0].network, name, f"{name}_predict", comment)
+        body += "\n" + _stepping(model.structure_, name)
     elif isinstance(model, RBFClassifier):
-        legends = _legend("Inputs x", model.model_.labels.names) + _legend(
-            "Classes", model.classes_
-        )
-        body = _classifier(model, name)
+        lines += _legend("Inputs x", stack.labels.names) + _legend("Classes", model.classes_)
+        body = _classifier(stack.parts[0], name)
     else:
-        legends = _legend("Inputs x", model.model_.labels.names)
-        body = _regressor(as_stack(model.model_), name)
-    lines = [f"{name}: a fitted {type(model).__name__} of fastrbf, in C99.", *legends]
-    head = "".join(f" * {line}".rstrip() + "\n" for line in lines)
-    return f"/*\n{head} */\n\n#include <math.h>\n\n{body}"
+        lines += _legend("Inputs x", stack.labels.names)
+        body = _regressor(stack, name)
+    body = in_single_precision(body) if dtype == "float" else body
+    return _file(name, lines + _levels_legend(estimator), body, dtype)

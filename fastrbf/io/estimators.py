@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from .._inputs.categories import Categories
 from ..dynamics.band import Band
 from ..dynamics.narx import NARX
 from ..dynamics.structure import Lags, Structure, is_nested
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from ..model.model import Model
+from ..model.stack import Stack, first_part
 from .entries import Entries, Reader, label_entries, read_labels, under
 from .model import model_entries, read_model
 from .parameters import parameter_entries, unfitted_estimator
@@ -22,6 +24,7 @@ def _rbf_entries(estimator: RBFEstimator) -> Entries:
     # An array has no labels, so labelled parameters are saved in the order of the inputs.
     ordered = copy.copy(estimator).set_params(**estimator.matched_parameters(model.labels))
     entries = parameter_entries(ordered) | model_entries(model)
+    entries |= under("categories", {str(k): texts for k, texts in enumerate(estimator.categories_)})
     entries["has_feature_names"] = hasattr(estimator, "feature_names_in_")
     if isinstance(estimator, RBFClassifier):
         classes = estimator.classes_
@@ -30,9 +33,18 @@ def _rbf_entries(estimator: RBFEstimator) -> Entries:
     return entries
 
 
+def _read_categories(reader: Reader, model: Model | Stack) -> Categories | None:
+    embedding = first_part(model).network.embedding
+    if embedding is None or not embedding.indicators:
+        return None
+    counts = enumerate(embedding.levels.tolist())
+    return Categories(tuple(np.array(reader.texts(str(k), n)) if n else None for k, n in counts))
+
+
 def _restore_rbf(estimator: RBFEstimator, reader: Reader) -> None:
     estimator.model_ = model = read_model(reader)
     estimator.n_features_in_ = model.inputs
+    estimator._categories = _read_categories(reader["categories"], model)
     if reader.flag("has_feature_names"):
         reader.require(model.labels.names is not None, "inputs/names", "is missing")
         estimator.feature_names_in_ = np.array(model.labels.names, object)

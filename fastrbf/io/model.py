@@ -10,16 +10,18 @@ import numpy as np
 from .._inputs.arrays import doubles
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
+from ..model.history import History
 from ..model.model import Model, importances
 from ..model.power import Power
 from ..model.profile import Profile
 from ..model.stack import Stack
 from ..network.bounds import Bounds
-from ..network.circles import Circles
+from ..network.embedding import Embedding
 from ..network.maps import InputMap, OutputMap
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
 from ..priors.boundary import MAX_POINTS, Boundary, GeometricNodes, Interpolant, SmoothNodes
+from ..priors.monotonic import Monotonic
 from ..priors.symmetry import SymmetricNodes, Symmetry, as_symmetry, symmetric
 from .entries import Entries, Reader, label_entries, read_kernel, read_labels, under
 from .selection import read_selection, selection_entries
@@ -53,6 +55,15 @@ def _prior_entries(nodes: Nodes, network: Network) -> Entries:
 
 def _field_entries(value: Any) -> Entries:
     return {} if value is None else {part.name: getattr(value, part.name) for part in fields(value)}
+
+
+def _history_entries(history: History | None, bars: ErrorBars) -> Entries:
+    """Its factor is left out if it is that of the error bars."""
+    if history is None:
+        return {}
+    factor = None if history.factor is bars.factor else history.factor
+    prior = under("monotonic", _field_entries(history.monotonic))
+    return _field_entries(history) | {"factor": factor, "monotonic": None} | prior
 
 
 def model_entries(model: Model | Stack) -> Entries:
@@ -99,10 +110,11 @@ def _part_entries(model: Model) -> Entries:
         "choices": json.dumps(model.choices),
         **under("input_map", _field_entries(model.network.input_map)),
         **under("output_map", _field_entries(model.network.output_map)),
-        **under("circles", _field_entries(model.network.circles)),
+        **under("circles", _field_entries(model.network.embedding)),
         **under("bounds", _field_entries(model.network.bounds)),
         **_prior_entries(model.terms, model.network),
         **under("std", error_bars),
+        **under("history", _history_entries(model.history, bars)),
         **under(
             "selection", selection_entries(model.selection) | {"coef": None, "order": model.order}
         ),
@@ -140,13 +152,17 @@ def _read_bends(reader: Reader, count: int | None, name: str = "bend") -> Array:
     return bend
 
 
-def _read_circles(reader: Reader, coordinates: int) -> Circles | None:
+def _read_embedding(reader: Reader, coordinates: int) -> Embedding | None:
     if "period" not in reader:
         return None
     period = _read_bends(reader, None, "period")
-    circles = Circles(period, reader.floats("origin", len(period)))
-    reader.require(len(circles.owners) == coordinates, "period", "does not fit the centres")
-    return circles
+    levels = np.zeros(len(period), np.intp)  # as in format 2
+    if "levels" in reader:
+        levels = reader.integers("levels", len(period), below=coordinates)
+    reader.require(np.isinf(period) | (levels == 0), "levels", "does not fit the periods")
+    embedding = Embedding(period, reader.floats("origin", len(period)), levels)
+    reader.require(len(embedding.owners) == coordinates, "period", "does not fit the centres")
+    return embedding
 
 
 def _read_bounds(reader: Reader, outputs: int) -> Bounds | None:
@@ -218,6 +234,29 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
     )
 
 
+def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | None:
+    if "optimum" not in reader:
+        return None
+    outputs, count, prior, monotonic = len(bars.unit), len(bars.factor), reader["monotonic"], None
+    if "signs" in prior:
+        signs, rows = prior.floats("signs", inputs), prior.floats("rows", None, inputs)
+        prior.require(signs.any() and np.isin(signs, (-1, 0, 1)).all(), "signs")
+        prior.require(len(rows), "rows", "is empty")
+        box, ranges = prior.floats("box", 2, inputs), prior.floats("ranges", outputs, least=0)
+        monotonic = Monotonic(signs, box, rows, ranges)
+    return History(
+        factor=reader.triangle("factor", count) if "factor" in reader else bars.factor,
+        optimum=reader.floats("optimum", outputs, count),
+        anchor=reader.floats("anchor", outputs, count),
+        ridge=reader.floats("ridge", count, least=0),
+        count=float(reader.floats("count", least=0)),
+        typical=float(reader.floats("typical", least=math.ulp(0.0))),
+        even_below=float(reader.positive("even_below")) if "even_below" in reader else None,
+        most_inducing=int(reader.integers("most_inducing")),
+        monotonic=monotonic,
+    )
+
+
 def _read_choices(reader: Reader) -> dict[str, Any]:
     choices = json.loads(reader.texts("choices")) if "choices" in reader else {}
     reader.require(isinstance(choices, dict), "choices", "is no JSON object")
@@ -269,7 +308,7 @@ def _read_part(reader: Reader) -> Model:
     )
     network = replace(
         network,
-        circles=_read_circles(reader["circles"], network.inputs),
+        embedding=_read_embedding(reader["circles"], network.inputs),
         bounds=_read_bounds(reader["bounds"], outputs),
     )
 
@@ -282,11 +321,12 @@ def _read_part(reader: Reader) -> Model:
         shares = reader.floats("importances", network.inputs, least=0)
     else:  # format 1 kept no rows but the centres
         shares = importances(network, plain.centers[:256])
+    bars = _read_error_bars(reader["std"], terms, symmetry, weights)
     return Model(
         terms=terms,
         weights=weights,
         network=network,
-        error_bars=_read_error_bars(reader["std"], terms, symmetry, weights),
+        error_bars=bars,
         selection=selection,
         order=order,
         noise=doubles(reader.array("noise", "f", (outputs,))),
@@ -295,6 +335,7 @@ def _read_part(reader: Reader) -> Model:
         sharpness=float(reader.positive("sharpness")),
         score=float(reader.array("score", "f", ())) if "score" in reader else math.nan,
         choices=_read_choices(reader),
+        history=_read_history(reader["history"], bars, network.inputs),
         labels=read_labels(reader["inputs"], network.inputs),
         scalar=scalar,
     )

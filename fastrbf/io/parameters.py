@@ -37,6 +37,8 @@ def _encoded(value: Any, name: str, arrays: Entries) -> Any:
             f"`{name}` is a {type(value).__name__}, which cannot be saved without pickle. Use "
             "fastrbf's own estimators or scikit-learn's linear regressors, or pickle the model."
         )
+    if any(isinstance(item, str) for item in np.asarray(value).flat):  # names or levels
+        return _encoded(np.asarray(value).tolist(), name, arrays)
     arrays[name] = numeric(value, name)
     return {"array": name}
 

@@ -15,6 +15,7 @@ from ..network.network import Network
 from ..network.nodes import Nodes
 from ..selection.result import Selection
 from .error_bars import ErrorBars, Queries
+from .history import History
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ class Model:
         The R² of its leave-one-out predictions. It is NaN if an older release made the model.
     choices : dict
         What each "auto" came to. It is empty if an older release made the model.
+    history : History or None
+        What `partial_fit` needs. It is None if an older release or a `NARX` made the model.
     labels : ColumnLabels
         Of the inputs.
     scalar : bool
@@ -74,6 +77,7 @@ class Model:
     sharpness: float
     score: float = math.nan
     choices: dict[str, Any] = field(default_factory=dict)
+    history: History | None = None
     labels: ColumnLabels = field(default_factory=ColumnLabels)
     scalar: bool = False
 
@@ -130,13 +134,16 @@ class Model:
         """The process's width along each input, (inputs,). Under a map, that in the data's
         middle."""
         plain, input_map = self.terms.plain, self.network.input_map
-        spread, circles = plain.spread.copy(), self.network.circles
+        spread, embedding = plain.spread.copy(), self.network.embedding
         if input_map is not None:
             middle = input_map.back(plain.middle[None])
             rates = input_map.pulled(np.diag(1 / plain.spread)[None], middle)[0]
             spread = 1 / np.maximum(np.hypot.reduce(rates, axis=0), 1e-100)
-        if circles is not None:  # the narrower of its two coordinates'
-            spread[circles.which] = np.minimum(spread[circles.which], spread[self.inputs :])
+        if embedding is None:
+            return spread
+        for k in embedding.indicators:
+            spread[k] = np.inf
+        np.minimum.at(spread, embedding.owners, spread.copy())  # the narrowest of its coordinates'
         return spread[: self.inputs]
 
     @property
@@ -181,10 +188,12 @@ def importances(network: Network, X: Array) -> Array:
     changes = np.zeros(network.inputs)
     if len(X):
         # An input moves only its own coordinates, so the others need not be mapped again.
-        mapping, inner = network.input_map, replace(network, input_map=None, circles=None)
-        U, Z = network.on_circles(X), network.mapped(X)
+        mapping, inner = network.input_map, replace(network, input_map=None, embedding=None)
+        U, Z = network.embedded(X), network.mapped(X)
         U = U if mapping is None else replace(mapping, turn=None)(U)
-        owners = np.arange(network.inputs) if network.circles is None else network.circles.owners
+        owners = (
+            np.arange(network.inputs) if network.embedding is None else network.embedding.owners
+        )
         values, other = inner(Z), np.random.default_rng(0).permutation(len(X))
         sizes = deviations(values)
         sizes[sizes == 0] = np.inf

@@ -8,13 +8,13 @@ from .._runtime.simd import WIDE
 from .._runtime.types import Array, Case, In1, In2, In3, Index1, InIndex2, Out1, Out2, tuple_of
 from ..basis.centers import expand
 from .bounds import clamp
-from .circles import map_circles
+from .embedding import embed
 from .maps import map_input, map_output
 
 # The three expansions: rows of `parts`, of `vectors` (their scales) and of `scratch` (their sums).
 _NODES, _ENVELOPE, _OFFSET = range(3)
 _ORIGIN, _MIDDLE = 3, 4  # the other rows of `vectors`
-_MAPPED, _IMAGE, _RADIAL, _CIRCLES = 3, 4, 5, 6  # and of `scratch`
+_MAPPED, _IMAGE, _RADIAL, _EMBEDDED = 3, 4, 5, 6  # and of `scratch`
 SCRATCH_ROWS = 7
 
 # A network in the order of `_point`'s first lines. `parts` holds each expansion's first tile, last
@@ -28,10 +28,10 @@ Packed: TypeAlias = Annotated[
 @inline
 def _point(x: Array, network: tuple, largest_code: int, scratch: Array, out: Array) -> None:
     tiles, weights, parts, vectors, affine, transforms, signs, gain = network[:8]
-    circles, bends, turn, outputs, bounds = network[8:]
+    embedding, bends, turn, outputs, bounds = network[8:]
     mapped, z, sums, axes = scratch[_MAPPED], scratch[_IMAGE], scratch[:_MAPPED], vectors.shape[1]
-    count = map_circles(x, circles, scratch[_CIRCLES])
-    map_input(scratch[_CIRCLES, :count], bends, turn, z[:count], mapped[:])
+    count = embed(x, embedding, scratch[_EMBEDDED])
+    map_input(scratch[_EMBEDDED, :count], bends, turn, z[:count], mapped[:])
     for o in range(len(out)):
         out[o] = 0.0
     for g in range(len(signs)):

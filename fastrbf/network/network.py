@@ -15,7 +15,7 @@ from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import KernelType
 from .bounds import Bounds
-from .circles import Circles
+from .embedding import Embedding
 from .evaluation import SCRATCH_ROWS, advance, free_run, predict
 from .maps import InputMap, OutputMap, table_of
 
@@ -51,8 +51,8 @@ class Network:
 
     `F(z) = gain · exp(envelope(z)) · (nodes(z) + affine @ [1, z − middle]) + offset(z)`.
 
-    The inputs go through the `circles` and then the `input_map` to give x. f goes back through the
-    `output_map` and then the `bounds` to give the outputs. Any of those may be absent.
+    The inputs go through the `embedding` and then the `input_map` to give x. f goes back through
+    the `output_map` and then the `bounds` to give the outputs. Any of those may be absent.
     """
 
     nodes: Expansion
@@ -66,7 +66,7 @@ class Network:
     origin: Array
     input_map: InputMap | None = None
     output_map: OutputMap | None = None
-    circles: Circles | None = None
+    embedding: Embedding | None = None
     bounds: Bounds | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,20 +74,20 @@ class Network:
 
     @cached_property
     def inputs(self) -> int:
-        if self.circles is not None:
-            return len(self.circles.period)
+        if self.embedding is not None:
+            return len(self.embedding.period)
         return len(self.middle if self.input_map is None else self.input_map.anchor)
 
-    def on_circles(self, X: Array) -> Array:
-        return X if self.circles is None else self.circles(X)
+    def embedded(self, X: Array) -> Array:
+        return X if self.embedding is None else self.embedding(X)
 
     def mapped(self, X: Array) -> Array:
-        E = self.on_circles(X)
+        E = self.embedded(X)
         return E if self.input_map is None else self.input_map(E)
 
     def inputs_of(self, Z: Array) -> Array:
         """The inputs that are `mapped` to `Z`, or nearest to it."""
-        for mapping in self.input_map, self.circles:
+        for mapping in self.input_map, self.embedding:
             Z = Z if mapping is None else mapping.back(Z)
         return Z
 
@@ -102,12 +102,12 @@ class Network:
 
     def unmapped(self) -> "Network":
         """The function from mapped inputs to mapped outputs."""
-        return replace(self, input_map=None, output_map=None, circles=None, bounds=None)
+        return replace(self, input_map=None, output_map=None, embedding=None, bounds=None)
 
     def around(self, inner: "Network") -> "Network":
         """`inner` between this network's maps."""
         maps: dict[str, Any] = {"input_map": self.input_map, "output_map": self.output_map}
-        return replace(inner, circles=self.circles, bounds=self.bounds, **maps)
+        return replace(inner, embedding=self.embedding, bounds=self.bounds, **maps)
 
     def output_slopes(self, F: Array) -> Array:
         """Of the outputs, by the mapped ones `F`."""
@@ -150,7 +150,7 @@ class Network:
             self.transforms,
             self.signs,
             [self.gain],
-            table_of(self.circles),
+            table_of(self.embedding),
             table_of(self.input_map),
             table_of(None) if turn is None else turn.T,
             table_of(self.output_map),
@@ -170,7 +170,8 @@ class Network:
 
     @cached_property
     def _width(self) -> int:
-        return int(max(*self._packed[1].shape, len(self.middle), 2 * self.inputs))
+        coordinates = self.inputs if self.embedding is None else len(self.embedding.owners)
+        return int(max(*self._packed[1].shape, len(self.middle), coordinates))
 
     def _scratch(self) -> Array:
         return np.empty((SCRATCH_ROWS, self._width))
@@ -232,9 +233,9 @@ class Network:
             x = doubles(X[start : start + 2**14])
             slopes = self._unmapped_gradient(z := self.mapped(x))
             if self.input_map is not None:
-                slopes = self.input_map.pulled(slopes, self.on_circles(x))
-            if self.circles is not None:
-                slopes = self.circles.pulled(slopes, self.circles(x))
+                slopes = self.input_map.pulled(slopes, self.embedded(x))
+            if self.embedding is not None:
+                slopes = self.embedding.pulled(slopes, self.embedding(x))
             if self.output_map is not None or self.bounds is not None:
                 slopes = slopes * self.output_slopes(inner(z))[:, :, None]
             out[start : start + 2**14] = slopes

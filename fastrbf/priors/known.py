@@ -10,7 +10,7 @@ from .._inputs.arrays import numeric
 from .._inputs.options import choice, is_auto, number
 from .._runtime.types import Array
 from ..basis.kernels import covariance_of
-from ..network.circles import Circles
+from ..network.embedding import Embedding
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
 from .boundary import (
@@ -23,9 +23,15 @@ from .boundary import (
     widest_interpolant,
 )
 from .bounds import checked_limits, require_within
+from .coordinates import (
+    boundary_on,
+    checked_embedding,
+    refuse_on_categories,
+    symmetry_of_numbers,
+    symmetry_on,
+)
 from .monotonic import checked_signs, require_ordered, require_possible
-from .periods import boundary_on, checked_circles, symmetry_on
-from .symmetry import Symmetry, as_symmetry, symmetric
+from .symmetry import Symmetry, symmetric
 
 # Of the targets' size: a model further than this from a known value is refused.
 _MOST_RESIDUAL = 1e-4
@@ -95,37 +101,41 @@ class Priors:
 
     | Attribute   | Parameter       | Acts                                                     |
     |-------------|-----------------|----------------------------------------------------------|
-    | `circles`   | `period`        | On the inputs, before all else                           |
+    | `embedding` | `period`        | On the inputs, before all else. Categories have one too  |
     | `known`     | `boundary`      | On the nodes, which vanish at its points                 |
     | `symmetry`  | `symmetry`      | On the nodes, which are summed over it; else it is trivial |
     | `monotonic` | `monotonic_cst` | On the weights. It has a sign for each input             |
     | `limits`    | `bounds`        | On the outputs, after all else. It is (2, outputs)       |
 
-    The symmetry and the known points are those on the circles. Gradients are data, not a prior.
+    The symmetry and the known points are the embedded ones. Gradients are data, not a prior.
     """
 
-    circles: Circles | None
+    embedding: Embedding | None
     known: KnownValues | None
     symmetry: Symmetry
     monotonic: Array | None
     limits: Array | None
 
     @classmethod
-    def checked(cls, parameters: dict[str, Any], X: Array, Y: Array) -> "Priors":
-        """From an estimator's parameters, for some of its training rows. Refuses any two that
-        contradict each other."""
-        symmetry, boundary = as_symmetry(parameters["symmetry"], X.shape[1]), parameters["boundary"]
-        circles = checked_circles(parameters["period"], symmetry)
+    def checked(cls, parameters: dict[str, Any], X: Array, Y: Array, levels: Array) -> "Priors":
+        """From an estimator's parameters, for some of its training rows, whose inputs have so many
+        `levels`. Refuses any two that contradict each other."""
+        symmetry, boundary = (
+            symmetry_of_numbers(parameters["symmetry"], levels),
+            parameters["boundary"],
+        )
+        embedding = checked_embedding(parameters["period"], levels, symmetry)
         if (signs := checked_signs(parameters["monotonic_cst"], X.shape[1])) is not None:
-            require_possible(signs, symmetry, circles)
-        if circles is not None:
-            symmetry, boundary = symmetry_on(circles, symmetry), boundary_on(circles, boundary)
-            X = circles(X)
+            refuse_on_categories(signs != 0, "monotonic_cst", levels)
+            require_possible(signs, symmetry, embedding)
+        if embedding is not None:
+            symmetry, boundary = symmetry_on(embedding, symmetry), boundary_on(embedding, boundary)
+            X = embedding(X)
         limits = checked_limits(parameters["bounds"], Y.shape[1], symmetry)
         method = choice(parameters["boundary_method"], "boundary_method", ("smooth", "geometric"))
         tau = number(parameters["boundary_tau"], "boundary_tau", positive=True, keyword="auto")
         if boundary is None:
-            return cls(circles, None, symmetry, signs, limits)
+            return cls(embedding, None, symmetry, signs, limits)
 
         boundary, spread = checked_boundary(boundary, symmetry, X, Y), parameters["spread"]
         if limits is not None:
@@ -134,11 +144,19 @@ class Priors:
             require_ordered(signs, boundary)
         raw_distances = not is_auto(spread) and np.ptp(numeric(spread, "spread")) == 0
         known = KnownValues(boundary, method == "geometric", tau, bool(raw_distances))
-        return cls(circles, known, symmetry, signs, limits)
+        return cls(embedding, known, symmetry, signs, limits)
+
+    @property
+    def categories(self) -> Array:
+        """For each of the embedding's indicators, the number of its category, counted from 0."""
+        if self.embedding is None:
+            return np.empty(0, np.intp)
+        owners = self.embedding.owners[self.embedding.cosines.stop :]
+        return np.unique(owners, return_inverse=True)[1]
 
     def folded(self, X: Array, Y: Array) -> tuple[Array, Array]:
         """Rows of the user's, each as the one image that stands for all that are like it."""
-        X = X if self.circles is None else self.circles(X)
+        X = X if self.embedding is None else self.embedding(X)
         X, signs = self.symmetry.fold(X, self.symmetry.fold_scale(X))
         return X, Y * signs[:, None]
 

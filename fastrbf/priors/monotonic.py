@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 from .._inputs.arrays import numeric
 from .._inputs.rounding import first_equal
 from .._runtime.types import Array
-from ..network.circles import Circles, tangents
+from ..network.embedding import Embedding, tangents
 from ..network.network import Network
 from ..network.nodes import Nodes
 from .boundary import Boundary
@@ -54,10 +54,10 @@ def checked_signs(monotonic_cst: Any, inputs: int) -> Array | None:
     return signs.astype(float) if signs.any() else None
 
 
-def require_possible(signs: Array, symmetry: Symmetry, circles: Circles | None) -> None:
+def require_possible(signs: Array, symmetry: Symmetry, embedding: Embedding | None) -> None:
     """Refuse priors that, with these signs, leave a model no way to vary along some input."""
     which = np.flatnonzero(signs)
-    if circles is not None and len(both := np.intersect1d(which, circles.which)):
+    if embedding is not None and len(both := np.intersect1d(which, embedding.periodic)):
         raise ValueError(
             f"`monotonic_cst` and `period` contradict each other: input {both[0]} can't be both "
             "monotone and periodic. Drop one."
@@ -116,6 +116,16 @@ class Monotonic:
     box: Array
     rows: Array
     ranges: Array
+
+    def around(self, X: Array, embedding: Embedding | None) -> "Monotonic":
+        """Over a box that holds the rows `X` too. It takes in whole periods, and every level."""
+        both = np.vstack([self.box, X])
+        box = np.array([both.min(axis=0), both.max(axis=0)])
+        if embedding is not None:
+            box[:, embedding.periodic] = np.outer([0, 1], embedding.period[embedding.periodic])
+            for k in embedding.indicators:
+                box[:, k] = -1, embedding.levels[k] - 1
+        return replace(self, box=box)
 
     def _slopes(self, network: Network, X: Array) -> Array:
         """(n, constrained inputs), of its one output; negative where they break the constraint."""
@@ -218,7 +228,7 @@ class Monotonic:
                 continue
             at, inputs, clean = X[slopes < 0], inputs[slopes < 0], 0
             Z = like.mapped(at)
-            U = tangents(like.on_circles(at), inputs, like.circles, like.input_map)
+            U = tangents(like.embedded(at), inputs, like.embedding, like.input_map)
             U *= (self.signs * widths)[inputs, None] / size
             U *= network.output_slopes(network.unmapped()(Z))
             rows = solve_triangular(factor, nodes.slopes(Z, U), trans="T", check_finite=False).T

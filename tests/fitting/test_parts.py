@@ -106,7 +106,7 @@ def test_a_suspect_is_at_a_step_if_two_trusted_neighbours_have_its_value():
 def test_points_kept_for_their_importance_are_weighted_to_make_up_for_it(rng):
     X = rng.uniform(-1, 1, (30_000, 1))
     importance = np.where(X[:, 0] > 0, 5.0, 1.0)
-    Z, weights = matching_points(sample_of(X, X[:, 0]), importance, np.ones(1), rng)
+    Z, weights = matching_points(sample_of(X, X[:, 0]), importance, np.ones(1), np.arange(0), rng)
     assert np.mean(Z > 0) > 0.7
     assert np.average(Z[:, 0] > 0, weights=weights) == pytest.approx(0.5, abs=0.03)
 
@@ -187,7 +187,7 @@ def test_the_precision_of_the_weights_grows_with_the_rows_that_a_sample_stands_f
 
 def test_a_slope_given_twice_has_twice_the_weight():
     X = np.array([[0.0], [1], [0]])
-    slopes = Slopes(np.arange(3), X, np.ones((3, 1)), 1 + X, np.ones(3))
+    slopes = Slopes(np.arange(3), X, np.ones((3, 1)), 1 + X, np.ones(3), np.zeros(3, bool))
     sample = merged(replace(sample_of(X, X[:, 0]), slopes=slopes), X, np.ones(3))[0]
     assert_array_equal(sample.slopes.weights, [2, 1])
 

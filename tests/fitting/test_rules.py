@@ -49,7 +49,9 @@ def test_passes_give_the_summarys_mean_and_leverages(noise, has_slopes, monkeypa
     rows = Sample.of(X, Y, weights, np.arange(6000))
     if has_slopes:  # they disagree with the values, so it shows if they are ignored
         along = np.tile([0.0, 1.0], (6000, 1))
-        rows = replace(rows, slopes=Slopes(np.arange(6000), X, along, 1 + 0 * Y, weights))
+        rows = replace(
+            rows, slopes=Slopes(np.arange(6000), X, along, 1 + 0 * Y, weights, weights < 0)
+        )
     process, few = replace(process_of(rows), noise=noise), rows.take(np.arange(600))
 
     def solved(passes_cost):

@@ -17,7 +17,7 @@ def random_sample(rng, points=14, repeats=3, slopes=0, outputs=2):
     n, at = len(X), rng.integers(0, len(X), slopes)
     rows = Sample.of(X, rng.normal(size=(n, outputs)), rng.uniform(0.5, 2, n), np.arange(n))
     directions, Y = rng.normal(size=(slopes, 2)), rng.normal(size=(slopes, outputs))
-    seen = Slopes(at, X[at], directions, Y, rng.uniform(0.5, 2, slopes))
+    seen = Slopes(at, X[at], directions, Y, rng.uniform(0.5, 2, slopes), at < 0)
     return merged(Sample(X, rows.rows, rows.values, seen), X, np.ones(n))[0]
 
 

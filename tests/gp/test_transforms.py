@@ -34,7 +34,7 @@ def test_slopes_go_through_the_maps_by_the_chain_rule(rng):
     X, U = rng.lognormal(size=(200, 2)), rng.normal(size=(200, 2))
     inputs = turned(asinh_inputs(X), X[0], rng.normal(size=(2, 2)))
     targets, rows, ones = asinh_targets(f(X)), np.arange(200), np.ones(200)
-    slopes = Slopes(rows, X, U, (f(X + 1e-6 * U) - f(X - 1e-6 * U)) / 2e-6, ones)
+    slopes = Slopes(rows, X, U, (f(X + 1e-6 * U) - f(X - 1e-6 * U)) / 2e-6, ones, ones < 0)
     sample = Sample(X, rows, Sample.of(X, f(X), ones, rows).values, slopes)
     seen = Transforms(inputs, targets, has_slopes=True)(sample).slopes
     up, down = (targets(f(inputs.back(seen.X + h * seen.directions))) for h in (1e-6, -1e-6))

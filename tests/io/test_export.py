@@ -1,6 +1,7 @@
 """Exported C is compiled, called, and compared."""
 
 import ctypes
+import re
 import subprocess
 
 import numpy as np
@@ -21,9 +22,11 @@ FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2", "-shared
 
 @pytest.fixture
 def built(tmp_path):
-    def build(model):
-        (tmp_path / "m.c").write_text(export_c(model, "m"), "ascii")
-        subprocess.run(["cc", *FLAGS, "m.c", "-o", "m.so", "-lm"], cwd=tmp_path, check=True)
+    def build(model, dtype="double"):
+        (tmp_path / "m.h").write_text(export_c(model, "m", dtype=dtype), "ascii")
+        (tmp_path / "m.c").write_text('#include "m.h"\n' * 2)
+        flags = [*FLAGS, "-Wdouble-promotion", "-Wfloat-conversion"]
+        subprocess.run(["cc", *flags, "m.c", "-o", "m.so", "-lm"], cwd=tmp_path, check=True)
         return ctypes.CDLL(tmp_path / "m.so")
 
     return build
@@ -31,7 +34,7 @@ def built(tmp_path):
 
 def called(function, rows, outputs, *first):
     """What it returns for each row, and what it fills in."""
-    out = np.empty((len(rows), outputs))
+    out = np.empty((len(rows), outputs), rows.dtype)
     returned = [
         function(*first, *[np.array(x).ctypes] * bool(len(x)), y.ctypes)
         for x, y in zip(rows, out, strict=True)
@@ -54,7 +57,7 @@ REGRESSORS = {
     "symmetric, with a boundary": MODELS["regressor"],
     "geometric": lambda: RBFRegressor(
         boundary=(X[:2], np.sin(3 * X[:2])), boundary_method="geometric"
-    ).fit(X, np.sin(3 * X)),
+    ).fit(X, np.sin(3 * X) + 0.01 * np.cos(1e4 * X)),
     **{name: NEWER_MODELS[name] for name in ("mapped", "shaped", "slopes")},
     **NEWEST_MODELS,
     "turned": turned,
@@ -103,7 +106,7 @@ def test_no_label_leaves_its_comment(label, built):
 
 def test_refusals():
     model = RBFRegressor().fit(X, Y)
-    for name in "", "1a", "a b", "a\n", "é", "int", "a;b", None:
+    for name in "", "1a", "a b", "a\n", "é", "int", "a;b", "_m", None:
         with pytest.raises(ValueError, match="C identifier"):
             export_c(model, name)
     with pytest.raises(ValueError, match="not fitted"):
@@ -111,3 +114,81 @@ def test_refusals():
     for foreign in LinearRegression(), NARX(LinearRegression(), y_lags=[1], u_lags=[0]).fit(X, Y):
         with pytest.raises(TypeError, match="LinearRegression"):
             export_c(foreign, "m")
+
+
+def float_errors(model, at, built):
+    """The largest for each output, and those that the file states."""
+    source, expected = export_c(model, "m", dtype="float"), model.model_(at)
+    assert "double" not in source
+    found = called(built(model, "float").m_predict, at.astype("f4"), expected.shape[1])[1]
+    stated = re.findall(r"\d+: (\S+)", source)[: expected.shape[1]]
+    return np.abs(found - expected).max(axis=0), np.array(stated, float)
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_regressor_in_floats_is_as_near_as_its_file_states(name, built):
+    errors, stated = float_errors(REGRESSORS[name](), X, built)
+    assert (errors <= 2 * stated).all() and (stated <= 30 * errors + 1e-7).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_very_wide_nodes_keep_to_a_twentieth_of_the_noise_in_floats(seed, built):
+    rng = np.random.default_rng(seed)
+    Z = rng.uniform(-1, 1, (80, 2))
+    model = RBFRegressor(kernel="gaussian").fit(
+        Z, 3 * Z.prod(axis=1) + Z[:, 0] + rng.normal(0, 0.05, 80)
+    )
+    assert float_errors(model, Z, built)[0] < model.noise_ / 20
+
+
+def test_a_model_that_floats_would_ruin_is_refused_with_advice_that_works(built, rng):
+    Z = rng.random((300, 3)) * [100, 1, 5]
+    y = np.sin(Z[:, 0] / 30) + Z[:, 1] ** 2 + np.cos(Z[:, 1] * Z[:, 2])
+    with pytest.raises(ValueError, match="weights cancel") as refusal:
+        export_c(RBFRegressor().fit(Z, y), "m", dtype="float")
+    noise = float(re.search(r"noise=(.*?)`", str(refusal.value))[1])
+    model = RBFRegressor(refine=True, noise=noise).fit(Z, y)
+    assert float_errors(model, Z, built)[0] < noise / 20
+    assert np.std(model.predict(Z) - y) < 0.02 * np.std(y)
+
+
+@pytest.mark.parametrize(("inputs", "targets"), [(X + 1e9, Y), (X, Y + 1e9), (X * 1e60, Y)])
+def test_offsets_and_sizes_beyond_floats_are_named(inputs, targets):
+    with pytest.raises(ValueError, match="Subtract their offsets or change their units"):
+        export_c(RBFRegressor().fit(inputs, targets), "m", dtype="float")
+
+
+def test_a_free_run_in_floats(built, rng):
+    u, y = two_by_two(rng, 300)
+    model = NARX(y_lags=[1, 2], u_lags=[0, 1]).fit(u, y + 0.01 * rng.normal(size=y.shape))
+    library, state = built(model, "float"), np.zeros(99, "f4").ctypes
+    for t in range(2):
+        library.m_observe(state, u[t].astype("f4").ctypes, y[t].astype("f4").ctypes)
+    run = called(library.m_step, u[2:].astype("f4"), 2, state)[1]
+    assert np.abs(run - model.simulate(u, y[:2])[2:]).max() < 0.01 / 20
+
+
+@pytest.mark.parametrize("dtype", ["double", "float"])
+@pytest.mark.parametrize("edges", [[0], [-0.5, 0.5]])
+def test_a_nan_has_no_class(edges, dtype, built):
+    model, at = RBFClassifier().fit(X, np.digitize(Y, edges)), np.vstack([X, [np.nan, 0]])
+    best = called(built(model, dtype).m_predict, at.astype(dtype[0]), len(edges) + 1)[0]
+    assert best == [*model.predict(X), -1]
+
+
+@pytest.mark.parametrize("narrowing", ["#define double float", "#define DBL_MANT_DIG 24"])
+def test_a_double_of_32_bits_is_a_compile_error_that_says_so(narrowing, tmp_path):
+    head = f"#include <float.h>\n#include <math.h>\n#undef DBL_MANT_DIG\n{narrowing}\n"
+    head += "#ifndef DBL_MANT_DIG\n#define DBL_MANT_DIG 53\n#endif\n"
+    (tmp_path / "m.c").write_text(head + export_c(RBFRegressor().fit(X, Y), "m"))
+    done = subprocess.run(["cc", "-c", "m.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and re.search("needs.a.double.of.64.bits", done.stderr)
+
+
+def test_a_level_is_its_number_in_the_legend_and_any_other_number_is_none(built):
+    table = pd.DataFrame({"kind": np.resize(["oak", "ash", None], 40), "x": X[:, 0]})
+    model = RBFRegressor().fit(table, Y + np.resize([0, 1, 3], 40))
+    assert re.search(r"0: \(missing\)\n.*1: ash\n.*2: oak", export_c(model, "m"))
+    numbers = np.column_stack([[0, 1, 2, -1, 3, 1e30, np.nan], X[:7, 0]])
+    asked = pd.DataFrame({"kind": [None, "ash", "oak", *["elm"] * 4], "x": X[:7, 0]})
+    assert_same(called(built(model).m_predict, numbers, 1)[1], model.predict(asked))

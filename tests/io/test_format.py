@@ -69,7 +69,7 @@ def test_forged_files_are_refused_or_harmless(name, tmp_path):
             except ValueError as error:
                 assert re.search("damaged|newer", str(error))
                 continue
-            is_free = re.search("parameters/|lookahead|boundary/root|^coef|outliers", key)
+            is_free = re.search("parameters/|lookahead|boundary/root|^coef|outliers|/rows", key)
             is_free = is_free or (
                 name == "neighbours" and key in ("points", "values")
             )  # rows alone tie them

@@ -1,0 +1,164 @@
+"""Recursive least squares on a model's own nodes.
+
+This is its square-root information form (Bierman, "Factorization Methods for Discrete Sequential
+Estimation", 1977, chapter 5): orthogonal transformations take each row into a triangle.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._runtime.types import Array
+from ..data.scales import relative_weights
+from ..gp.posterior import level_weights, penalized_solution
+from ..gp.summary import Summarizer, Summary
+from ..gp.transforms import Transforms
+from ..model.error_bars import ErrorBars
+from ..model.history import History
+from ..model.model import Model
+from .calibration import MOST_INDUCING, enough_power
+from .student import Student
+from .training import Training
+
+_PIECE = 512  # rows that are taken in at once
+_LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
+_PINNED = 1e30  # the ridge of a term that selection passed over
+_FEW = 256  # rows among which the search for a slope of the wrong sign starts
+
+
+def _ridge_regression(student: Student, training: Training, alpha: float) -> tuple[Array, ...]:
+    """The factor, optimum, anchor and ridge of least squares on all the rows, with that penalty."""
+    terms, teacher = student.terms, student.teacher
+    nodes, process, units = terms.dictionary.nodes, teacher.posterior.process, student.bars.unit
+    anchor = level_weights(process, len(nodes.plain))
+    ridge = np.where(terms.weights.any(axis=0), math.sqrt(alpha), _PINNED)
+    ridge[: terms.dictionary.forced] = math.sqrt(alpha)
+    summarizer = Summarizer(nodes, nodes.combine(anchor), units, process.slope_weight, 0.0)
+    summary = training.source(teacher.transforms, False)(summarizer, Summary.merged)
+    changes, factor = penalized_solution(summary, np.diag(ridge**2))
+    ridge = np.maximum(ridge, _LEAST_RIDGE * np.linalg.norm(factor, axis=0))
+    return factor, anchor + (changes * units).T, anchor, ridge
+
+
+def first_history(student: Student, training: Training, alpha: float | None) -> History:
+    """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
+    for the rows, with the precision that its error bars give them."""
+    terms, process = student.terms, student.teacher.posterior.process
+    if alpha is not None and terms.weights.size:
+        factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
+    else:
+        factor, optimum, anchor = student.bars.factor, terms.weights, terms.weights
+        # As if a weight could drift by about the signal's size.
+        ridge = math.sqrt(process.noise) * terms.dictionary.sizes
+    prior = student.monotonic
+    return History(
+        factor=factor,
+        optimum=optimum,
+        anchor=anchor,
+        ridge=ridge,
+        count=float(training.count),
+        typical=training.reader.typical,
+        even_below=student.teacher.transforms.even_below,
+        most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),
+        monotonic=prior and replace(prior, rows=prior.rows[:: 1 + len(prior.rows) // _FEW]),
+    )
+
+
+def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> History:
+    """With the weighted terms `P` (n, terms), where the optimum leaves the weighted `residuals`
+    (n, outputs). The earlier rows keep the share `kept` of their weight."""
+    if not (terms := len(history.factor)):
+        return history
+    diagonal = 0  # the last so many rows are a triangle
+    if kept < 1:
+        ridge, diagonal = math.sqrt(1 - kept) * history.ridge, terms
+        P = np.vstack([P, np.diag(ridge)])
+        residuals = np.vstack([residuals, ((history.anchor - history.optimum) * ridge).T])
+    old, top = math.sqrt(kept) * history.factor, np.zeros((terms, residuals.shape[1]))
+    factor, V, T, _ = lapack.dtpqrt(diagonal, min(terms, 8), old, P, overwrite_a=True)
+    top = lapack.dtpmqrt(diagonal, V, T, top, residuals, trans="T")[0]
+    return replace(
+        history, factor=factor, optimum=history.optimum + lapack.dtrtrs(factor, top)[0].T
+    )
+
+
+def _adapted(
+    bars: ErrorBars, Z: Array, F: Array, squares: Array, kept: float, most: int
+) -> ErrorBars:
+    """With inducing points among the new rows `Z`, where the predictions are `F`.
+
+    The noise moves towards what their `squares` (n, outputs) show. Those are squared errors in the
+    bars' unit, each times its share of all the rows. The earlier rows have the share `kept`.
+    """
+    x, signs = bars.folded(Z)
+    power, tolerance = bars.power, enough_power(float(bars.noise.min()))
+    variances = power(x)
+    if variances.max() > tolerance and len(power.points) < most:
+        power = power.given(x, tolerance, most - len(power.points))
+        variances = power(x)
+    scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
+    expected = scale * bars.profile(x, F * signs[:, None]) * (bars.new_noise + variances[:, None])
+    growth = kept + np.maximum((squares / expected).sum(axis=0), 0) + 1e-100
+    noise, new_noise = bars.noise * growth, bars.new_noise * growth
+    return replace(bars, power=power, scale=scale, noise=noise, new_noise=new_noise)
+
+
+def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
+    """With a new history, error bars and noise. Its own weights are not yet changed."""
+    history, bars, output_map = model.history, model.error_bars, model.network.output_map
+    assert history is not None
+    Z, transforms = model.network.mapped(X), Transforms(None, output_map, history.even_below)
+    P = model.terms.at(Z)(slice(None)).T
+    F = P @ history.optimum.T
+    if len(model.network.offset.points):
+        F += model.terms.combine(0 * history.optimum)(Z)
+    is_known = ~np.isnan(Y) & (weights > 0)[:, None]
+    residuals = np.where(is_known, (Y if output_map is None else output_map(Y)) - F, 0.0)
+
+    weights = transforms.weights(relative_weights(weights, history.typical))
+    fading = forgetting ** np.arange(len(X) - 1.0, -1, -1) * is_known.any(axis=1)
+    roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
+    new = _with_rows(history, P * roots, residuals * roots, kept)
+    count = kept * history.count + float(fading.sum())
+    model = replace(model, history=replace(new, count=count))
+    if not (seen := fading > 0).any():
+        return replace(model, error_bars=replace(bars, factor=new.factor))
+
+    # A row's errors before and after multiply to its squared error, less the weights' own part.
+    after = residuals - P @ (new.optimum - history.optimum).T
+    shares, kept = fading * np.minimum(weights, 1.0) / count, kept * history.count / count
+    squares = (residuals / bars.unit) * (after / bars.unit) * shares[:, None]
+    bars = _adapted(bars, Z[seen], F[seen], squares[seen], kept, history.most_inducing)
+    misses = np.maximum((squares * transforms.slopes_back(F) ** 2).sum(axis=0), 0)
+    noise = np.hypot(math.sqrt(kept) * model.noise, np.sqrt(misses) * bars.unit)
+    return replace(model, error_bars=replace(bars, factor=new.factor), noise=noise)
+
+
+def updated(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
+    """With the rows `X`, whose targets `Y` (n, outputs) are NaN where they are unknown.
+
+    Each multiplies the weight of all before it by `forgetting`.
+    """
+    if model.history is None:
+        raise ValueError(
+            "`partial_fit` needs a summary of the earlier rows, which a model from an older "
+            "release or from a `NARX` lacks. Refit it with `fit`."
+        )
+    with np.errstate(all="ignore"):
+        for start in range(0, len(X), _PIECE):
+            rows = slice(start, start + _PIECE)
+            model = _with_piece(model, X[rows], Y[rows], weights[rows], forgetting)
+    history = model.history
+    assert history is not None
+    if not all(np.isfinite(a).all() for a in (history.optimum, model.error_bars.new_noise)):
+        raise ValueError(
+            "`X` or `y` has a value so far from the earlier rows that the update overflows. If it "
+            "stands for a missing one, remove its row."
+        )
+    if history.monotonic is None:
+        return model.with_weights(history.optimum)
+    prior = history.monotonic.around(X[weights > 0], model.network.embedding)
+    nearest = prior.nearest(model.terms, history.optimum, history.factor, model.network)
+    return replace(model, history=replace(history, monotonic=prior)).with_weights(nearest)

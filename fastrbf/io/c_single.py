@@ -1,0 +1,154 @@
+"""Exported C in single precision: its text, its error, and weights that suit it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inputs.arrays import doubles
+from .._runtime.types import Array
+from ..basis.centers import Centers, scale_of
+from ..basis.kernels import Gaussian
+from ..data.neighbors import covering
+from ..model.model import Model
+from ..network.network import Expansion, Network
+from .c_network import GaussianLessOne
+
+_PROBES = 1000  # points at which the error is measured
+_MARGIN = 2.0  # over that, since other points, compilers and math libraries round in other ways
+_OF_NOISE, _OF_RANGE = 0.05, 1e-5  # the error may be the larger of these shares
+_ADVISED_NOISE = 3e-3  # of the range; a fit that allows for so much has modest weights
+_RIDGES = np.logspace(-10, -3, 15)  # over the largest singular value of the nodes
+_SPARE = 24  # nodes; they span the cubics in three inputs
+_LITERAL = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)")
+_CALL = re.compile(r"\b(exp|expm1|log|sqrt|pow|sin|cos|sinh|cosh|asinh|fmod|fmin|fmax)\(")
+
+
+def in_single_precision(source: str) -> str:
+    """C that was written for doubles, with every type, call and constant made a float."""
+    source = _LITERAL.sub(lambda match: f"{np.float32(match[0])!s}f", source)
+    return _CALL.sub(r"\1f(", re.sub(r"\bdouble\b", "float", source))
+
+
+def _single(array: Array) -> Array:
+    return np.asarray(array, np.float32)
+
+
+def _added(total: Array, expansion: Expansion, Z: Array) -> Array:
+    """`total` (n, outputs), plus the `expansion` at `Z`, a node at a time as in the C."""
+    radial = Centers(np.zeros((1, 1)), np.ones(1), expansion.kernel)
+    scales = _single(np.broadcast_to(expansion.scale, expansion.points.shape))
+    nodes = _single(expansion.points), scales, _single(expansion.weights.T)
+    for center, scale, weights in zip(*nodes, strict=True):
+        squares = np.square((center - Z) * scale).sum(axis=1, keepdims=True)
+        is_less_one = expansion.kernel is GaussianLessOne
+        values = np.expm1(-squares) if is_less_one else radial.matrix(np.sqrt(doubles(squares)))
+        total = total + weights * _single(values)
+    return total
+
+
+def rounded_values(network: Network, X: Array) -> Array:
+    """`network(X)` with the rounding of single precision, (n, outputs).
+
+    The sums are made as the C makes them. The maps are rounded only before and after.
+    """
+    F = np.zeros((len(X), network.outputs), np.float32)
+    affine, middle = _single(network.affine), _single(network.middle)
+    for Z, _, sign in network.images(_single(network.mapped(doubles(_single(X))))):
+        Z = _single(Z)
+        f = _added(affine[:, 0] + (Z - middle) @ affine[:, 1:].T, network.nodes, Z)
+        f *= _single(network.gain * np.exp(_added(0 * F, network.envelope, Z)))
+        F += _single(np.array(sign)) * _added(f, network.offset, Z)
+    Y = doubles(F) if network.output_map is None else network.output_map.back(doubles(F))
+    return doubles(_single(Y if network.bounds is None else network.bounds(Y)))
+
+
+def _probes(model: Model, rng: np.random.Generator) -> Array:
+    """Inputs at and between the inducing points of its error bars, which cover the rows."""
+    points, count = model.error_bars.power.points, _PROBES + 4 * len(model.centers)
+    X = model.network.inputs_of(points if len(points) else model.terms.plain.middle[None])
+    a, b = X[rng.integers(len(X), size=(2, count))]
+    return a + (b - a) * rng.random((count, 1)) ** 3
+
+
+def _damped(model: Model, X: Array) -> Iterator[Model]:
+    """Models that follow this one at `X` with ever smaller weights, which cancel less.
+
+    They are ridge regressions on its own nodes and a few more, among which the load can spread.
+    """
+    plain, Z = model.terms.plain, model.network.mapped(X)
+    spare = Z[covering(Z, scale_of(plain.spread), _SPARE, np.random.default_rng(0))]
+    widths = plain.widths
+    widths = widths if widths is None else np.vstack([widths, plain.spread + 0 * spare])
+    more = replace(plain, centers=np.vstack([plain.centers, spare]), widths=widths)
+    nodes, weights = model.terms.around(more), np.pad(model.weights, [(0, 0), (0, len(spare))])
+    P, affine = nodes.at(Z)(slice(None)).T, len(plain.affine)
+    # The affine terms are free, so they are solved out.
+    followed = np.linalg.lstsq(P[:, :affine], P[:, affine:])[0]
+    _, sizes, V = np.linalg.svd(P[:, affine:] - P[:, :affine] @ followed, full_matrices=False)
+    for ridge in _RIDGES * sizes[0]:
+        kept = weights[:, affine:] @ V.T * (sizes**2 / (sizes**2 + ridge**2)) @ V
+        own = np.hstack([weights[:, :affine] + (weights[:, affine:] - kept) @ followed.T, kept])
+        yield replace(model, network=model.network.around(nodes.combine(own)))
+
+
+def _forms(model: Model) -> Iterator[Model]:
+    """The model; and, if it is Gaussian, the same with each node's peak moved into the constant."""
+    yield model
+    network, nodes = model.network, model.network.nodes
+    if nodes.kernel is Gaussian:
+        affine = network.affine.copy()
+        affine[:, 0] += nodes.weights.sum(axis=1)
+        network = replace(network, affine=affine, nodes=replace(nodes, kernel=GaussianLessOne))
+        yield replace(model, network=network)
+
+
+class Single(NamedTuple):
+    """A `model` whose network is to be exported, and the `errors` (outputs,) of its C."""
+
+    model: Model
+    errors: Array
+
+
+def single_of(model: Model) -> Single:
+    """The model, with its weights damped as little as lets floats come near enough to it.
+
+    Raises `ValueError` if no damping does.
+    """
+    rng = np.random.default_rng(0)
+    X = _probes(model, rng)
+    expected = model(X)
+    ranges = np.where(np.ptp(expected, axis=0) > 0, np.ptp(expected, axis=0), np.abs(expected[0]))
+    allowed = np.maximum(_OF_NOISE * model.noise, _OF_RANGE * ranges) + 1e-300
+
+    def measured(candidate: Model) -> Single:
+        with np.errstate(all="ignore"):
+            errors = np.abs(rounded_values(candidate.network, X) - expected).max(axis=0)
+        return Single(candidate, _MARGIN * np.where(np.isnan(errors), np.inf, errors))
+
+    def excess(single: Single) -> float:
+        return float((single.errors / allowed).max())
+
+    tried: list[Single] = []
+    for candidate in chain([model], _damped(model, _probes(model, rng))):
+        tried += map(measured, _forms(candidate))
+        if excess(best := min(tried, key=excess)) <= 1:
+            return best
+    worst = int((best.errors / allowed).argmax())
+    with np.errstate(all="ignore"):
+        floor = np.abs(_single(model(doubles(_single(X)))) - expected).max(axis=0)
+    noise = max(model.noise[worst], _ADVISED_NOISE * ranges[worst])
+    way_out = (
+        f"Its weights cancel too much. Refit with `refine=True, noise={noise:.1g}` or more noise, "
+        "which makes them smaller"
+        if _MARGIN * floor[worst] < allowed[worst] / 2
+        else "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
+        "change their units before fitting"
+    )
+    raise ValueError(
+        f"`model` would be off by {best.errors[worst]:.2g} in single precision, where "
+        f'{allowed[worst]:.2g} is allowed. {way_out}, or use dtype="double".'
+    )

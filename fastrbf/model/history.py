@@ -1,0 +1,39 @@
+"""What a model remembers of its rows, so that it can take in more."""
+
+from dataclasses import dataclass
+
+from .._runtime.types import Array
+from ..priors.monotonic import Monotonic
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Up to a constant, the penalised squared error of an output's weights θ on the rows so far is
+    `‖factor (θ − optimum)‖²`. What is forgotten of that gives way to `‖ridge · (θ − anchor)‖²`, so
+    that no weight is ever left free.
+
+    Attributes
+    ----------
+    factor : (terms, terms) array
+        An upper triangle.
+    optimum, anchor : (outputs, terms) array
+        The model's weights are the `optimum`, or the nearest that are `monotonic`.
+    ridge : (terms,) array
+    count : float
+        The rows so far, less what is forgotten.
+    typical, even_below : float
+        How a row's weight is read, as in `Reader` and `Transforms`. The second may be None.
+    most_inducing : int
+        The error bars take no more inducing points than this.
+    monotonic : Monotonic or None
+    """
+
+    factor: Array
+    optimum: Array
+    anchor: Array
+    ridge: Array
+    count: float
+    typical: float
+    even_below: float | None
+    most_inducing: int
+    monotonic: Monotonic | None

@@ -1,0 +1,152 @@
+"""`partial_fit`, against dense least squares."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastrbf import RBFRegressor, load, save
+from tests import reference
+from tests.reference import rmse
+
+
+def truth(X):
+    return np.sin(3 * X[:, 0]) + X[:, 1] ** 3
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.uniform(-1, 1, (900, 2))
+    return X, truth(X) + rng.normal(0, 0.1, 900), rng.uniform(0.5, 2, 900)
+
+
+def in_chunks(model, X, y, weights, ends, **options):
+    for rows in np.split(np.arange(len(X)), ends):
+        model.partial_fit(X[rows], y[rows], weights[rows], **options)
+    return model
+
+
+@pytest.mark.parametrize("forgetting", [1, 0.99])
+@pytest.mark.parametrize("options", [{}, {"max_candidates": 50}, {"alpha": 0.01}, {"linear": True}])
+def test_the_weights_are_those_of_least_squares_on_all_the_rows(options, forgetting, data):
+    X, y, weights = data
+    weights[:200] = 1
+    model = RBFRegressor(**{"spread": 0.5, "alpha": 0, "n_terms": 15} | options)
+    level = model.fit(X[:200], y[:200]) and y[:200].mean()
+    slopes = np.flatnonzero(model.linear_coef_)
+    in_chunks(model, X[200:], y[200:], weights[200:], [1, 2, 50], forgetting=forgetting)
+
+    roots = np.sqrt(weights * forgetting ** np.minimum(np.arange(899, -1, -1), 700))
+    P = np.column_stack([np.ones(900), X[:, slopes], reference.basis(X, model.centers_, 0.5)])
+    stacked = np.vstack([P * roots[:, None], np.sqrt(model.alpha) * np.eye(P.shape[1])])
+    expected = np.linalg.lstsq(stacked, np.pad((y - level) * roots, (0, P.shape[1])))[0]
+    found = np.r_[model.intercept_ - level, model.linear_coef_[slopes], model.coef_]
+    assert_allclose(found, expected, rtol=0, atol=1e-8 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("options", [{}, {"refine": True}])
+def test_a_default_model_takes_its_own_weights_as_the_prior_for_the_new_rows(options, data):
+    X, y, weights = data
+    first = RBFRegressor(warp=False, **options).fit(X[:200], y[:200])
+    model = in_chunks(copy.deepcopy(first), X[200:], y[200:], weights[200:], [1, 9])
+    R, roots = first.model_.error_bars.factor, np.sqrt(weights[200:])
+    P = first.model_.terms.at(X[200:])(slice(None)).T * roots[:, None]
+    residuals = np.pad((y - first.predict(X))[200:] * roots, (0, len(R)))
+    change = np.linalg.lstsq(np.vstack([P, R]), residuals)[0]
+    assert_allclose(model.model_.weights[0], first.model_.weights[0] + change, rtol=1e-8, atol=1e-9)
+    assert rmse(model.predict(X), truth(X)) < 0.8 * rmse(first.predict(X), truth(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0, "spread": 0.5}, {"monotonic_cst": [0, 1]}])
+def test_neither_chunks_nor_saving_change_the_result(options, data, tmp_path):
+    X, y, weights = data
+    model = RBFRegressor(**options).fit(X[:200], np.exp(y[:200]), 7 * weights[:200])
+    save(model, tmp_path / "m")
+    new = X[200:], np.exp(y[200:]), 7 * weights[200:]
+    whole = model.partial_fit(*new, forgetting=0.995)
+    pieces = in_chunks(load(tmp_path / "m"), *new, [3, 300], forgetting=0.995)
+    (mean, std), (same, near) = (m.predict(X, return_std=True) for m in (whole, pieces))
+    assert_allclose(mean, same, atol=1e-2 if "monotonic_cst" in options else 1e-8)
+    assert_allclose(std, near, rtol=0.15)
+
+
+def test_every_prior_holds_against_rows_that_break_it(data):
+    X, y, _ = data
+    model = RBFRegressor(
+        symmetry="odd", boundary=([[0.5, 1]], 2), monotonic_cst=[0, 1], bounds=(-2.5, 2.5)
+    )
+    model.fit(X[:200], y[:200]).partial_fit(1.3 * X, 3 - 4 * X[:, 1] ** 3 + 9 * X[:, 0])
+    Q = 1.29 * X
+    assert_allclose(model.predict(-Q), -model.predict(Q), atol=1e-9)
+    assert model.predict([[0.5, 1]]) == pytest.approx(2, abs=1e-6)
+    assert model.gradient(Q)[:, 1].min() > -1e-3 and 2 < np.abs(model.predict(Q)).max() <= 2.5
+
+
+def test_forgetting_follows_a_drift_and_a_stuck_input_does_no_harm(data, rng):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:300], y[:300]).partial_fit(X, y + X[:, 0] + 1, forgetting=0.99)
+    assert rmse(model.predict(X), truth(X) + X[:, 0] + 1) < 0.08
+    stuck = rng.normal(0, 1e-4, (50_000, 2))
+    model.partial_fit(stuck, rng.normal(0, 0.1, 50_000), forgetting=0.99)
+    assert np.abs(model.predict(X)).max() < 5 and np.isfinite(model.predict(X, True)[1]).all()
+
+
+@pytest.mark.parametrize(("first", "later"), [(0.1, 0.5), (0.5, 0.1), (0, 0.1)])
+@pytest.mark.parametrize("ends", [[], range(1, 600)])
+def test_the_bars_follow_the_noise(first, later, ends, data, rng):
+    X, errors = data[0], rng.normal(size=900)
+    y = truth(X) + errors * np.where(np.arange(900) < 100, first, later)
+    model = RBFRegressor().fit(X[:100], y[:100])
+    in_chunks(model, X[100:700], y[100:700], np.ones(600), ends, forgetting=0.99)
+    mean, std = model.predict(X[700:], return_std=True)
+    assert np.median(std) == pytest.approx(rmse(mean, y[700:]), rel=0.35)
+    assert model.noise_ == pytest.approx(rmse(mean, y[700:]), rel=0.35)
+
+
+def test_the_bars_narrow_where_new_rows_arrive_and_the_state_stays_bounded(data, rng, tmp_path):
+    X, y, _ = data
+    is_old = (np.abs(X[:, 0]) > 0.5) & (np.arange(900) < 200)
+    model, Q = RBFRegressor().fit(X[is_old], y[is_old]), [[0, 0], [0.1, 0.5]]
+    before = model.predict(Q, True, include_noise=False)[1]
+    assert (model.partial_fit(X, y).predict(Q, True, include_noise=False)[1] < before / 2).all()
+    sizes = []
+    for far in rng.uniform(-99, 99, (2, 2000, 2)):
+        save(model.partial_fit(far, far[:, 0]), tmp_path / "m")
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[0] == sizes[1]
+
+
+def test_each_output_takes_the_rows_at_which_it_is_known(data):
+    X, y, _ = data
+    Y = np.column_stack([y, X[:, 0] - y])
+    Y[200::2, 0] = np.nan
+    both = RBFRegressor().partial_fit(X[:200], Y[:200]).partial_fit(X[200:], Y[200:])
+    alone = RBFRegressor().fit(X[:200], y[:200]).partial_fit(X[201::2], y[201::2])
+    assert_allclose(both.predict(X)[:, 0], alone.predict(X), atol=1e-9)
+
+
+def test_a_first_call_forgets_too(data):
+    X, y, _ = data
+    model = RBFRegressor().partial_fit(X, y + 5 * (np.arange(900) < 200), forgetting=0.98)
+    assert rmse(model.predict(X), truth(X)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "options", "message"),
+    [
+        ([[0, np.nan]], [1], {}, "column 1"),
+        ([[0, 0]], [np.nan], {}, "row 0"),
+        ([[0, 0]], [1e300], {}, "overflows"),
+        ([[0, 0, 0]], [1], {}, "features"),
+        ([[0, 0]], [[1, 2]], {}, "outputs"),
+        ([[0, 0]], [1], {"sample_weight": [-1]}, "negative"),
+        *(([[0, 0]], [1], {"forgetting": bad}, "forgetting") for bad in (0, 1.1, None)),
+    ],
+)
+def test_a_failed_update_leaves_the_model_whole(X, y, options, message, data):
+    model = RBFRegressor().fit(data[0][:60], data[1][:60])
+    before = copy.deepcopy(model)
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(X, y, **options)
+    assert np.array_equal(*(m.partial_fit(*data).predict(data[0], True) for m in (model, before)))
