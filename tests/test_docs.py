@@ -9,7 +9,14 @@ import fastrbf
 from fastrbf.model.model import Model
 
 ROOT = Path(__file__).parents[1]
-FOLDERS_IN_FILES = {"u/", "y/", "parameters/", "estimator/", "attributes/"}  # of saved models
+FOLDERS_IN_FILES = {
+    "u/",
+    "y/",
+    "parameters/",
+    "estimator/",
+    "attributes/",
+    "history/",
+}  # of saved models
 PAGES = {
     p: p.read_text("utf-8") for p in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 }
