@@ -51,6 +51,20 @@ class Predict(Regressor):
     track_error.unit, track_centres.unit = "RMSE", "centres"
 
 
+class Update(Timed):
+    params = [1.0, 0.99]
+    param_names = ["forgetting"]
+
+    def setup(self, forgetting):
+        if not hasattr(kind := public("RBFRegressor"), "partial_fit"):
+            raise NotImplementedError
+        self.X, self.y = noisy(400, 4)
+        self.model = kind(n_terms=100).fit(self.X, self.y).partial_fit(self.X, self.y)
+
+    def time_one_row(self, forgetting):
+        self.model.partial_fit(self.X[:1], self.y[:1], forgetting=forgetting)
+
+
 class Streaming(Fit):
     params = sizes(20_000, 200_000)
     param_names = ["rows"]
