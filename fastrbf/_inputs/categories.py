@@ -26,6 +26,9 @@ def _text(value: Any) -> str:
         value = value.item() if value.dtype.kind != "f" else float(str(value))
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
         return ""
+    if hasattr(value, "closed_left"):  # an interval of pandas, whose ends may be of either type
+        opening, closing = "(["[value.closed_left], ")]"[value.closed_right]
+        return f"{opening}{_text(value.left)}, {_text(value.right)}{closing}"
     is_whole = isinstance(value, Real) and abs(float(value)) < 2**63 and value % 1 == 0
     return str(int(value) if is_whole else value)
 
@@ -116,6 +119,21 @@ def refuse_text(X: Any) -> None:
                 )
 
 
+def _refuse_unlikely_levels(texts: set[str], rows: int, label: Any) -> None:
+    fractions = sum(_is_numeral(text) and float(text) % 1 != 0 for text in texts)
+    if fractions > max(_MOST_NUMERALS, rows / 2):
+        raise ValueError(
+            f"Column {label!r} of `X` is taken for a category, but has {fractions:,} different "
+            f"fractions in {rows:,} rows. Check `categorical_features`, whose numbers are wrong "
+            "once a selector has dropped a column."
+        )
+    if len(texts) > MOST_LEVELS:
+        raise ValueError(
+            f"Column {label!r} of `X` has {len(texts):,} levels; the limit is {MOST_LEVELS}. Drop "
+            "it if it only names the rows, or merge its rare levels."
+        )
+
+
 def _sorted(texts: Iterable[str]) -> Array:
     """Numerals come first, in the order of their values."""
     order = sorted(texts, key=lambda text: (float(text) if _is_numeral(text) else np.inf, text))
@@ -139,17 +157,13 @@ class Categories:
             blocks = X.rechunk({1: -1}).to_delayed().ravel()
             find = dask.delayed(lambda block: [_texts(block[:, k]) for k in chosen])
             found = [set().union(*s) for s in zip(*dask.compute(*map(find, blocks)), strict=True)]
-            count = X.shape[1]
+            rows, count = X.shape
         else:
             columns = _columns(X, "X")
-            found, count = [_texts(columns[k]) for k in chosen], len(columns)
+            found, rows, count = [_texts(columns[k]) for k in chosen], len(columns[0]), len(columns)
         labels = table_labels(X).names or range(count)
         for k, texts in zip(chosen, found, strict=True):
-            if len(texts) > MOST_LEVELS:
-                raise ValueError(
-                    f"Column {labels[k]!r} of `X` has {len(texts):,} levels; the limit is "
-                    f"{MOST_LEVELS}. Drop it if it only names the rows, or merge its rare levels."
-                )
+            _refuse_unlikely_levels(texts, rows, labels[k])
         by_column = dict(zip(chosen, map(_sorted, found), strict=True))
         return cls(tuple(map(by_column.get, range(count))))
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from .._inputs.arrays import finite, numeric
 from .._inputs.containers import is_dask
@@ -255,6 +256,22 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             "Pass fewer rows, or use `return_std`, which needs no such matrix.",
         )
         return finite(X, "X")
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of the predictions where `y` is known, as a mean over the outputs."""
+        Y = numeric(y, "y")
+        if not np.isnan(Y).any():
+            return float(super().score(X, y, sample_weight))
+        weights = (
+            np.ones(len(Y)) if sample_weight is None else numeric(sample_weight, "sample_weight")
+        )
+        Y, F = Y.reshape(len(Y), -1), np.reshape(self.predict(X), (len(Y), -1))
+        scores = [
+            r2_score(y[rows], f[rows], sample_weight=weights[rows])
+            for y, f, rows in zip(Y.T, F.T, ~np.isnan(Y.T), strict=True)
+            if rows.any()
+        ]
+        return float(np.mean(scores))
 
     def gradient(self, X: ArrayLike) -> Array:
         """The gradient of `predict`: (n, inputs), or (n, outputs, inputs) for a 2-D `y`."""

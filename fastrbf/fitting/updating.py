@@ -18,6 +18,7 @@ from ..gp.transforms import Transforms
 from ..model.error_bars import ErrorBars
 from ..model.history import History
 from ..model.model import Model
+from ..network.maps import OutputMap
 from .calibration import MOST_INDUCING, enough_power
 from .student import Student
 from .training import Training
@@ -105,6 +106,17 @@ def _adapted(
     return replace(bars, power=power, scale=scale, noise=noise, new_noise=new_noise)
 
 
+def _credence(output_map: OutputMap, F: Array, residuals: Array) -> Array:
+    """A factor (n,) on the weight of each row, which is 1 unless the map exaggerates its error.
+
+    A logarithm turns a target of 0 into an enormous residual, though the error in the user's units
+    is no larger than the prediction. So a residual counts as at most twice its linearised value.
+    """
+    errors = output_map.back(F + residuals) - output_map.back(F)
+    limits = 2 * np.abs(errors) / output_map.slopes(F)
+    return np.square(np.fmin(limits / np.abs(residuals), 1.0)).min(axis=1)
+
+
 def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
     """With a new history, error bars and noise. Its own weights are not yet changed."""
     history, bars, output_map = model.history, model.error_bars, model.network.output_map
@@ -118,6 +130,8 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     residuals = np.where(is_known, (Y if output_map is None else output_map(Y)) - F, 0.0)
 
     weights = transforms.weights(relative_weights(weights, history.typical))
+    if output_map is not None:
+        weights = weights * _credence(output_map, F, residuals)
     fading = forgetting ** np.arange(len(X) - 1.0, -1, -1) * is_known.any(axis=1)
     roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
     new = _with_rows(history, P * roots, residuals * roots, kept)

@@ -74,36 +74,55 @@ def _probes(model: Model, rng: np.random.Generator) -> Array:
     return a + (b - a) * rng.random((count, 1)) ** 3
 
 
-def _damped(model: Model, X: Array) -> Iterator[Model]:
-    """Models that follow this one at `X` with ever smaller weights, which cancel less.
+def _columns(network: Network, Z: Array) -> tuple[Array, Array]:
+    """At the mapped inputs `Z`: the affine terms, and the nodes followed by those of the offset."""
+    affine, radial, envelope = 0.0, 0.0, network.envelope
+    for z, _, sign in network.images(Z):
+        height = sign * network.gain * np.exp(envelope.centers().evaluate(z, envelope.weights[:1]))
+        nodes, offset = (e.centers().matrix(z) for e in (network.nodes, network.offset))
+        affine = affine + height * np.insert(z - network.middle, 0, 1.0, axis=1)
+        radial = radial + np.hstack([height * nodes, sign * offset])
+    return np.asarray(affine), np.asarray(radial)
+
+
+def _damped(model: Model, X: Array) -> Iterator[Network]:
+    """Networks that follow the model at `X` with ever smaller weights, which cancel less.
 
     They are ridge regressions on its own nodes and a few more, among which the load can spread.
     """
-    plain, Z = model.terms.plain, model.network.mapped(X)
-    spare = Z[covering(Z, scale_of(plain.spread), _SPARE, np.random.default_rng(0))]
-    widths = plain.widths
-    widths = widths if widths is None else np.vstack([widths, plain.spread + 0 * spare])
-    more = replace(plain, centers=np.vstack([plain.centers, spare]), widths=widths)
-    nodes, weights = model.terms.around(more), np.pad(model.weights, [(0, 0), (0, len(spare))])
-    P, affine = nodes.at(Z)(slice(None)).T, len(plain.affine)
+    network, scale = model.network, scale_of(model.terms.plain.spread)
+    nodes, offset, Z = network.nodes, network.offset, network.mapped(X)
+    spare = Z[covering(Z, scale, _SPARE, np.random.default_rng(0))]
+    nodes = replace(
+        nodes,
+        points=np.vstack([nodes.points, spare]),
+        scale=scale if nodes.scale.ndim == 1 else np.vstack([nodes.scale, scale + 0 * spare]),
+        weights=np.pad(nodes.weights, [(0, 0), (0, len(spare))]),
+    )
+    affine, radial = _columns(replace(network, nodes=nodes), Z)
     # The affine terms are free, so they are solved out.
-    followed = np.linalg.lstsq(P[:, :affine], P[:, affine:])[0]
-    _, sizes, V = np.linalg.svd(P[:, affine:] - P[:, :affine] @ followed, full_matrices=False)
-    for ridge in _RIDGES * sizes[0]:
-        kept = weights[:, affine:] @ V.T * (sizes**2 / (sizes**2 + ridge**2)) @ V
-        own = np.hstack([weights[:, :affine] + (weights[:, affine:] - kept) @ followed.T, kept])
-        yield replace(model, network=model.network.around(nodes.combine(own)))
+    norms = np.linalg.norm(affine, axis=0) + 1e-300
+    followed = np.linalg.lstsq(affine / norms, radial, rcond=1e-8)[0] / norms[:, None]
+    _, sizes, V = np.linalg.svd(radial - affine @ followed, full_matrices=False)
+    weights = np.hstack([nodes.weights, offset.weights])
+    for ridge in _RIDGES * sizes[0] + 1e-100:
+        kept = weights @ V.T * (sizes**2 / (sizes**2 + ridge**2)) @ V
+        own, of_offset = map(doubles, np.hsplit(kept, [len(nodes.points)]))
+        yield replace(
+            network,
+            affine=network.affine + (weights - kept) @ followed.T,
+            nodes=replace(nodes, weights=own),
+            offset=replace(offset, weights=of_offset),
+        )
 
 
-def _forms(model: Model) -> Iterator[Model]:
-    """The model; and, if it is Gaussian, the same with each node's peak moved into the constant."""
-    yield model
-    network, nodes = model.network, model.network.nodes
-    if nodes.kernel is Gaussian:
+def _forms(network: Network) -> Iterator[Network]:
+    """It; and, if its nodes are Gaussian, the same with each one's peak moved into the constant."""
+    yield network
+    if (nodes := network.nodes).kernel is Gaussian:
         affine = network.affine.copy()
         affine[:, 0] += nodes.weights.sum(axis=1)
-        network = replace(network, affine=affine, nodes=replace(nodes, kernel=GaussianLessOne))
-        yield replace(model, network=network)
+        yield replace(network, affine=affine, nodes=replace(nodes, kernel=GaussianLessOne))
 
 
 class Single(NamedTuple):
@@ -124,26 +143,29 @@ def single_of(model: Model) -> Single:
     ranges = np.where(np.ptp(expected, axis=0) > 0, np.ptp(expected, axis=0), np.abs(expected[0]))
     allowed = np.maximum(_OF_NOISE * model.noise, _OF_RANGE * ranges) + 1e-300
 
-    def measured(candidate: Model) -> Single:
+    def measured(network: Network) -> Single:
         with np.errstate(all="ignore"):
-            errors = np.abs(rounded_values(candidate.network, X) - expected).max(axis=0)
-        return Single(candidate, _MARGIN * np.where(np.isnan(errors), np.inf, errors))
+            errors = np.abs(rounded_values(network, X) - expected).max(axis=0)
+        return Single(
+            replace(model, network=network), _MARGIN * np.where(np.isnan(errors), np.inf, errors)
+        )
 
     def excess(single: Single) -> float:
         return float((single.errors / allowed).max())
 
     tried: list[Single] = []
-    for candidate in chain([model], _damped(model, _probes(model, rng))):
+    for candidate in chain([model.network], _damped(model, _probes(model, rng))):
         tried += map(measured, _forms(candidate))
         if excess(best := min(tried, key=excess)) <= 1:
             return best
     worst = int((best.errors / allowed).argmax())
     with np.errstate(all="ignore"):
         floor = np.abs(_single(model(doubles(_single(X)))) - expected).max(axis=0)
-    noise = max(model.noise[worst], _ADVISED_NOISE * ranges[worst])
+    is_exact = _OF_NOISE * model.noise[worst] < allowed[worst]
+    noise = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
     way_out = (
-        f"Its weights cancel too much. Refit with `refine=True, noise={noise:.1g}` or more noise, "
-        "which makes them smaller"
+        f"Its weights cancel too much. Refit with `refine=True{noise}` or, where other options "
+        f'rule that out, with `kernel="matern32"{noise}`'
         if _MARGIN * floor[worst] < allowed[worst] / 2
         else "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
         "change their units before fitting"

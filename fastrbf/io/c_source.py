@@ -32,7 +32,8 @@ def _legend(title: str, names: Iterable[Any] | None) -> list[str]:
     `\\`."""
     if names is None:
         return []
-    safe = (re.sub(r"[^\w .,:()\[\]%+=<>-]", "_", str(name), flags=re.ASCII) for name in names)
+    texts = (str(name).encode("ascii", "xmlcharrefreplace").decode() for name in names)
+    safe = (re.sub(r"[^\w .,:;&#()\[\]%+=<>-]", "_", text) for text in texts)
     return ["", f"{title}:", *(f"  {k}: {name}" for k, name in enumerate(safe))]
 
 

@@ -160,3 +160,15 @@ def test_a_classifier_and_an_update_take_them(data):
 def test_refusals_name_the_column(change, options, message, data):
     with pytest.raises(ValueError, match=message):
         RBFRegressor(**options).fit(data[0].assign(**change), data[1])
+
+
+def test_intervals_keep_their_levels_whether_or_not_one_is_missing(rng):
+    x = rng.uniform(0, 10, 60)
+    model = RBFRegressor().fit(pd.DataFrame({"bin": pd.cut(x, [0, 5, 10])}), 1.0 * (x > 5))
+    found = model.predict(pd.DataFrame({"bin": pd.cut([2, 7, 30], [0, 5, 10])}))
+    assert_allclose(found, [0, 1, 0.5], atol=0.1)
+
+
+def test_measurements_that_are_named_as_a_category_are_refused(rng):
+    with pytest.raises(ValueError, match="Column 1 of `X` is taken for a category"):
+        RBFRegressor(categorical_features=[1]).fit(rng.random((90, 2)), rng.random(90))

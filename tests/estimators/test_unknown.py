@@ -92,3 +92,10 @@ def test_a_subclass_may_have_parameters_of_its_own(data):
             self.factor = factor
 
     assert_allclose(Wide().fit(*data).spread_, 0.8)
+
+
+def test_the_score_skips_unknown_entries(data):
+    X, Y = data
+    model = RBFRegressor().fit(X, Y)
+    shares = np.nanmean(np.square(Y - model.predict(X)), axis=0) / np.nanvar(Y, axis=0)
+    assert model.score(X, Y) == pytest.approx(1 - shares.mean())

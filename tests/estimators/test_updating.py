@@ -150,3 +150,11 @@ def test_a_failed_update_leaves_the_model_whole(X, y, options, message, data):
     with pytest.raises(ValueError, match=message):
         model.partial_fit(X, y, **options)
     assert np.array_equal(*(m.partial_fit(*data).predict(data[0], True) for m in (model, before)))
+
+
+def test_a_zero_among_logarithms_does_not_rule_the_update(data, rng):
+    X = data[0][:200]
+    y = np.exp(X @ [3, 1])
+    model = RBFRegressor().fit(X, y * rng.lognormal(0, 0.05, 200))
+    assert "asinh targets" in model.choices_["warp"]
+    assert rmse(model.partial_fit([[0.9, 0.9]], [0]).predict(X), y) < 0.03 * y.std()

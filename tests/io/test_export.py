@@ -192,3 +192,12 @@ def test_a_level_is_its_number_in_the_legend_and_any_other_number_is_none(built)
     numbers = np.column_stack([[0, 1, 2, -1, 3, 1e30, np.nan], X[:7, 0]])
     asked = pd.DataFrame({"kind": [None, "ash", "oak", *["elm"] * 4], "x": X[:7, 0]})
     assert_same(called(built(model).m_predict, numbers, 1)[1], model.predict(asked))
+
+
+@pytest.mark.parametrize("method", ["smooth", "geometric"])
+def test_close_boundary_points_keep_to_a_twentieth_of_the_noise_in_floats(method, built, rng):
+    Z, wall = rng.random((200, 2)), np.linspace([0, 0], [0, 1], 20)
+    y, known = (np.sin(3 * A[:, 0]) + np.cos(2 * A[:, 1]) for A in (Z, wall))
+    model = RBFRegressor(boundary=(wall, known), boundary_method=method)
+    model.fit(Z, y + rng.normal(0, 0.02, 200))
+    assert float_errors(model, np.vstack([Z, wall]), built)[0] < 0.02 / 20
