@@ -172,3 +172,21 @@ def test_intervals_keep_their_levels_whether_or_not_one_is_missing(rng):
 def test_measurements_that_are_named_as_a_category_are_refused(rng):
     with pytest.raises(ValueError, match="Column 1 of `X` is taken for a category"):
         RBFRegressor(categorical_features=[1]).fit(rng.random((90, 2)), rng.random(90))
+
+
+@pytest.mark.parametrize(
+    "forms", [(np.arange(5), np.arange(5.0), list("01234")), (np.arange(5) / 10,) * 3]
+)
+def test_a_level_is_the_same_in_any_type(forms, data):
+    table, y, level = data
+    tables = [table.assign(wood=np.array(form)[level]) for form in forms]
+    model = RBFRegressor(categorical_features=["wood", "day"]).fit(tables[0], y)
+    for other in *tables[1:], tables[0].astype({"wood": np.float32}):
+        assert np.array_equal(model.predict(other), model.predict(tables[0]))
+
+
+def test_any_number_beyond_the_levels_has_the_bars_and_slopes_of_no_level(data):
+    model = RBFRegressor().fit(*data[:2]).model_
+    rows = np.array([[number, 0.3, 1] for number in (-1, -7, 5, 1e30)])
+    for found in model.std(rows), model.gradient(rows):
+        assert_allclose(found, found[[0] * 4], atol=1e-9)

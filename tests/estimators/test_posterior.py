@@ -145,3 +145,11 @@ def test_repeats_that_agree_show_that_what_a_plane_misses_is_no_noise(seed):
     truth = 50 * np.sin(9 * X[:, 0]) * np.cos(7 * X[:, 1]) + 100 * X[:, 1]
     model = RBFRegressor().fit(X, truth + rng.normal(size=17))
     assert model.noise_ < 3 and np.abs(model.predict(X) - truth).max() < 4
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_power_is_the_diagonal_of_its_covariance_under_unequal_widths(sign, data):
+    X, y, Q = data
+    model = RBFRegressor(symmetry=Symmetry.swap(2, 0, 1, sign=sign), spread=[0.5, 0.9]).fit(X, y)
+    power = model.model_.error_bars.power
+    assert_allclose(power(Q), power.covariance(Q).diagonal(), atol=1e-9)

@@ -99,3 +99,19 @@ def test_the_score_skips_unknown_entries(data):
     model = RBFRegressor().fit(X, Y)
     shares = np.nanmean(np.square(Y - model.predict(X)), axis=0) / np.nanvar(Y, axis=0)
     assert model.score(X, Y) == pytest.approx(1 - shares.mean())
+
+
+def test_each_output_keeps_the_weights_of_its_rows(data, rng):
+    X, Y = data
+    weights = rng.integers(3, size=120)
+    rows = ~np.isnan(Y[:, 1])
+    alone = RBFRegressor().fit(X[rows], Y[rows, 1], weights[rows])
+    assert_allclose(RBFRegressor().fit(X, Y, weights).predict(X)[:, 1], alone.predict(X), atol=1e-9)
+
+
+def test_an_update_passes_over_a_row_with_nothing_known_if_it_has_no_weight(data):
+    X, y = data[0], data[1][:, 0]
+    rows = ~np.isnan(y)
+    found, expected = (RBFRegressor().fit(X[rows], y[rows]) for _ in range(2))
+    found.partial_fit(X, y + 1, 1.0 * rows)
+    assert_allclose(found.predict(X), expected.partial_fit(X[rows], y[rows] + 1).predict(X))

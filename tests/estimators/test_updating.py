@@ -158,3 +158,38 @@ def test_a_zero_among_logarithms_does_not_rule_the_update(data, rng):
     model = RBFRegressor().fit(X, y * rng.lognormal(0, 0.05, 200))
     assert "asinh targets" in model.choices_["warp"]
     assert rmse(model.partial_fit([[0.9, 0.9]], [0]).predict(X), y) < 0.03 * y.std()
+
+
+def test_rows_that_the_model_predicts_exactly_leave_it_as_it_is(data):
+    X, y, _ = data
+    model = RBFRegressor(boundary=([[0.5, 1]], 2)).fit(X[:100], y[:100])
+    before = model.predict(X)
+    assert_allclose(model.partial_fit(X, before).predict(X), before, atol=1e-7)
+
+
+def test_the_unit_of_the_weights_has_no_effect(data):
+    X, y, weights = data
+    models = (in_chunks(RBFRegressor(refine=False), X, y, k * weights, [100]) for k in (1, 64))
+    assert_allclose(*(model.predict(X, return_std=True) for model in models), atol=1e-6)
+
+
+def test_the_noise_of_warped_targets_stays_in_their_own_units(data):
+    X, y, _ = data
+    y = 100 * np.exp(2 * y)
+    model = RBFRegressor().fit(X[:200], y[:200])
+    assert model.model_.network.output_map is not None
+    model.partial_fit(X[200:], y[200:], forgetting=0.995)
+    assert model.noise_ == pytest.approx(rmse(model.predict(X), y), rel=0.5)
+
+
+def test_a_shift_that_the_nodes_can_follow_is_no_noise(data):
+    X, y, _ = data
+    model = RBFRegressor(warp=False).fit(X[:100], y[:100])
+    assert model.partial_fit(X[100:600], y[100:600] + 1, forgetting=0.98).noise_ < 0.15
+
+
+def test_a_first_call_multiplies_the_weights_by_what_is_left_of_them(data):
+    X, y, weights = (array[:80] for array in data)
+    model = RBFRegressor().partial_fit(X, y, weights, forgetting=0.99)
+    expected = RBFRegressor().fit(X, y, weights * 0.99 ** np.arange(79.0, -1, -1))
+    assert_allclose(model.predict(X), expected.predict(X), atol=1e-9)
