@@ -3,6 +3,7 @@
 A level is known by its text, so 3, 3.0 and "3" are one. A missing entry is the level "".
 """
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,20 +23,23 @@ _MOST_NUMERALS = 20  # levels that read as numbers; more are likely to be measur
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, np.generic):
-        value = value.item() if value.dtype.kind != "f" else float(str(value))
+    value = value.item() if isinstance(value, np.generic) else value
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
         return ""
     if hasattr(value, "closed_left"):  # an interval of pandas, whose ends may be of either type
         opening, closing = "(["[value.closed_left], ")]"[value.closed_right]
         return f"{opening}{_text(value.left)}, {_text(value.right)}{closing}"
-    is_whole = isinstance(value, Real) and abs(float(value)) < 2**63 and value % 1 == 0
-    return str(int(value) if is_whole else value)
+    if not isinstance(value, Real):
+        return str(value)
+    # Seven digits are those that single and double precision share.
+    return f"{float(value):.7g}" if value % 1 else str(math.trunc(value))
 
 
 def _entries(column: Any) -> list[Any]:
     array = np.asarray(column)
-    return list(array) if array.dtype == np.float32 else list(array.tolist())
+    if array.dtype.kind in "mM":  # in one unit, which Python's own types hold
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    return list(array.tolist())
 
 
 def _texts(column: Any) -> set[str]:

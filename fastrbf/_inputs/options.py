@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -36,6 +36,10 @@ def flag(value: Any, name: str) -> bool:
     if type(value) is not bool and not isinstance(value, numbers.Integral | np.bool_):
         raise ValueError(f"`{name}` must be True or False; got {value!r}.")
     return bool(value)
+
+
+def is_pair(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, tuple | list) and len(value) == 2
 
 
 def is_auto(value: object) -> bool:

@@ -69,15 +69,15 @@ class Sample:
         return len(self.X)
 
     @cached_property
-    def places(self) -> Array:
+    def locations(self) -> Array:
         """The points, and then those where only slopes are known."""
         if not self.slopes.is_lone.any():
             return self.X
         return np.vstack([self.X, np.unique(self.slopes.X[self.slopes.is_lone], axis=0)])
 
-    def of_places(self, array: Array) -> Array:
-        """An entry for each point, followed by 1 for each of the other `places`."""
-        return np.append(array, np.ones(len(self.places) - len(self)))
+    def at_locations(self, array: Array) -> Array:
+        """An entry for each point, followed by 1 for each of the other `locations`."""
+        return np.append(array, np.ones(len(self.locations) - len(self)))
 
     @cached_property
     def _starts(self) -> Array:

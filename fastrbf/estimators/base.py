@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self, TypeGuard
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from .._inputs.arrays import numeric, require_finite
 from .._inputs.categories import Categories
 from .._inputs.containers import is_dask, is_frame
 from .._inputs.labels import ColumnLabels, require_aligned, table_labels
-from .._inputs.options import integer
+from .._inputs.options import integer, is_pair
 from .._runtime.threads import taking_turns
 from .._runtime.types import Array
 from ..cuda import checked_device
@@ -38,10 +38,6 @@ def generator(state: Any) -> np.random.Generator:
     if not isinstance(state, np.random.Generator | None):
         integer(state, "random_state")
     return np.random.default_rng(state)
-
-
-def is_pair(value: Any) -> TypeGuard[Sequence[Any]]:
-    return isinstance(value, tuple | list) and len(value) == 2
 
 
 def _for_each_input(value: Any, inputs: ColumnLabels, name: str, absent: Any) -> Any:

@@ -16,7 +16,7 @@ from .._inputs.options import integer, number
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..data.rows import Drawn, Rows, checked_block
-from ..fitting.updating import updated
+from ..fitting.updating import faded, updated
 from ..model.stack import as_stack
 from .base import RBFEstimator, generator
 from .data import checked_gradients, checked_weights
@@ -184,7 +184,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         if not self.__sklearn_is_fitted__():
             rows = self._rows(X, y, sample_weight)
             if forgetting < 1:
-                fading = forgetting ** np.arange(len(rows) - 1.0, -1, -1)
+                fading = faded(len(rows), forgetting)
                 fading[fading < _FORGOTTEN] = 0.0
                 rows = replace(rows, weights=fading * (1 if rows.weights is None else rows.weights))
             return self._fit(rows, X, y)

@@ -176,8 +176,7 @@ def calibrated(
 
     ratios += 1e-14 * ratios.mean(axis=0)  # errors that are exactly zero have no logarithm
 
-    X, signs = bars.folded(sample.X[point])
-    place = X, fitted * signs[:, None]
+    place = bars.features(sample.X[point], fitted)
     profile, usual, new_noise = Profile.fitted(*place, ratios, 0.2), Profile.flat(), noise
     factors, ones = profile(*place), np.ones(ratios.shape)
     if normal_loss(ratios, factors) > normal_loss(ratios, ones):

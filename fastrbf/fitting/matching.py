@@ -11,7 +11,7 @@ from ..data.scales import input_scales
 _MOST_ROWS = 8192
 ENOUGH_ROWS = 3000  # with this many, no points are added between them
 _FEWEST_BETWEEN = 600
-_NO_LEVEL = 0.15  # share of those that show what to predict for a level that was never seen
+_SHARE_AT_NO_LEVEL = 0.15  # of those, which show what to predict for a new level
 _SITE = 1e-3  # of a width; no node tells closer points apart
 _NEIGHBORS = 16  # among which those points lie
 
@@ -35,7 +35,7 @@ def _at_levels(Z: Array, categories: Array, rng: np.random.Generator) -> Array:
     Z, first = Z.copy(), Z.shape[1] - len(categories)
     for category in np.unique(categories):
         own = first + np.flatnonzero(categories == category)
-        is_none = rng.random(len(Z)) < _NO_LEVEL / (1 + categories[-1])
+        is_none = rng.random(len(Z)) < _SHARE_AT_NO_LEVEL / (1 + categories[-1])
         Z[:, own] = np.eye(len(own))[np.where(is_none, 0, Z[:, own].argmax(axis=1))]
     return Z
 
@@ -48,9 +48,9 @@ def matching_points(
     Of a large sample, points are kept in proportion to their `importance`, and weighted to make up
     for that. `categories` is as in `Space`.
     """
-    weights, importance = (sample.of_places(array) for array in (sample.weights, importance))
+    weights, importance = (sample.at_locations(array) for array in (sample.weights, importance))
     kept, factors = drawn_by_importance(importance * np.maximum(weights, 1.0), _MOST_ROWS, rng)
-    X, weights = sample.places[kept], weights[kept] * factors
+    X, weights = sample.locations[kept], weights[kept] * factors
     count = min(max(2 * len(X), _FEWEST_BETWEEN), ENOUGH_ROWS - len(X))
     if (count := max(count, _FEWEST_BETWEEN) if len(categories) else count) > 0:
         more, rows = between(X, spread, count, rng)

@@ -154,12 +154,12 @@ def fit_model(
     Each input has so many `levels`, or 0 if it is a number. With `together`, all the outputs share
     one network.
     """
-    unused = copy.deepcopy(rng)
+    before_drawing = copy.deepcopy(rng)
     drawn, share = _drawn(rows, parameters, rng)
     refuse_huge_inputs(drawn.X, drawn.numbers)
     sets = sets_known_alike(drawn.Y)
     priors = Priors.checked(parameters, drawn.X, drawn.filled, levels)
     task = _Task(parameters, priors, classes, together)
     if len(sets) > 1:
-        return _fit_unlike(rows, sets, task, unused)
+        return _fit_unlike(rows, sets, task, before_drawing)
     return _fit_alike(rows, drawn, share, task, rng)

@@ -139,7 +139,9 @@ def with_asinh(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 def whitened(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """On the principal components of inputs that nearly repeat one another."""
     space, Z = best.process.space, best.transforms.points(_images(cv))
-    if (turn := whitening(Z[:, : space.numbers], space.scales[: space.numbers])) is not None:
+    if (
+        turn := whitening(Z[:, : space.numeric_axes], space.scales[: space.numeric_axes])
+    ) is not None:
         inputs = turned(best.transforms.inputs, space.middle, turn)
         yield from _transformed(cv, best, replace(best.transforms, inputs=inputs))
 
@@ -186,7 +188,7 @@ def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
     """Of the candidate's mean given a `sample`, at some of its points, (n · outputs, axes).
     They are 0 along indicators."""
     sample, process = candidate.transforms(sample), candidate.process
-    space, axes = process.space, process.space.numbers
+    space, axes = process.space, process.space.numeric_axes
     points = sample.X[:: 1 + len(sample) * axes // _GRADIENTS]
     steps = _STEP * np.minimum(process.spread, np.where(space.scales > 0, space.scales, np.inf))
     moves = np.eye(axes + 1, len(steps), -1) * steps
@@ -201,7 +203,7 @@ def mean_gradients(candidate: Candidate, sample: Sample) -> Array:
 def rotated(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """With its axes along the directions in which the best's mean changes most."""
     old, space, sample = best.process, best.process.space, cv.sample
-    numbers, scales = space.numbers, space.scales[: space.numbers]
+    numbers, scales = space.numeric_axes, space.scales[: space.numeric_axes]
     if (
         old.kernel is None
         or old.kernel.cusp < 2

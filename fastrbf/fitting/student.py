@@ -71,7 +71,7 @@ class Student:
         process, sample = self.teacher.posterior.process, self.teacher.sample
         root = precision_root(self.terms, process, sample, self.count)
         known = self.terms.network.offset.points
-        return uncalibrated_bars(self.terms, root, process, sample.places, known)
+        return uncalibrated_bars(self.terms, root, process, sample.locations, known)
 
     @cached_property
     def errors(self) -> Array:

@@ -90,7 +90,8 @@ class Teacher:
 
     def behind(self, process: "Teacher") -> "Teacher":
         """A linear model, with a `margin` that makes it a last resort if the held-out errors of a
-        `process` on the same scale are far likelier, each by its own variances for them.
+        `process` on the same scale are far likelier. Each model takes its errors for normal, with
+        the variances that it predicts.
 
         A few far rows can rule both squared errors, while the linear model takes for noise what
         close or repeated rows show to be signal. Labels have no such variances.
@@ -189,7 +190,7 @@ class TeacherFactory:
         return cls(training, plan, found, judged, yardstick, rng)
 
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
-        count = min(count, len(sample.places) + len(sample.slopes.Y))
+        count = min(count, len(sample.locations) + len(sample.slopes.Y))
         require_teacher_memory(self.training, count)
         return inducing_points(process, sample, count, self.rng, self.found.importance)
 
@@ -239,14 +240,14 @@ class TeacherFactory:
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
-        count = len(sample.places) + len(sample.slopes.Y)
+        count = len(sample.locations) + len(sample.slopes.Y)
         limit = plan.max_candidates or (_MOST_INTERPOLATED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(process, sample, count), None)
-        places = len(sample.places)
-        is_mostly_slopes = 5 * places < count and 2 * places <= limit
+        locations = len(sample.locations)
+        is_mostly_slopes = 5 * locations < count and 2 * locations <= limit
         if training.is_whole and is_mostly_slopes and not plan.max_candidates:
-            fewer = training.sample.with_fewer_slopes(limit - places)
+            fewer = training.sample.with_fewer_slopes(limit - locations)
             return replace(self, training=replace(training, sample=fewer)).of_process(candidate)
 
         source = training.source(candidate.transforms, plan.verbose)

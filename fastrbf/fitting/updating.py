@@ -18,6 +18,7 @@ from ..gp.transforms import Transforms
 from ..model.error_bars import ErrorBars
 from ..model.history import History
 from ..model.model import Model
+from ..model.profile import Profile
 from ..network.maps import OutputMap
 from .calibration import MOST_INDUCING, enough_power
 from .student import Student
@@ -26,6 +27,7 @@ from .training import Training
 _PIECE = 512  # rows that are taken in at once
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
 _PINNED = 1e30  # the ridge of a term that selection passed over
+_NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
 
@@ -67,43 +69,50 @@ def first_history(student: Student, training: Training, alpha: float | None) -> 
     )
 
 
+def faded(rows: int, forgetting: float) -> Array:
+    """The share of its weight that each of so many `rows` has left after the last."""
+    return forgetting ** np.arange(rows - 1.0, -1, -1)
+
+
 def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> History:
     """With the weighted terms `P` (n, terms), where the optimum leaves the weighted `residuals`
     (n, outputs). The earlier rows keep the share `kept` of their weight."""
     if not (terms := len(history.factor)):
         return history
-    diagonal = 0  # the last so many rows are a triangle
+    triangular_rows = 0  # at the end of P
     if kept < 1:
-        ridge, diagonal = math.sqrt(1 - kept) * history.ridge, terms
+        ridge, triangular_rows = math.sqrt(1 - kept) * history.ridge, terms
         P = np.vstack([P, np.diag(ridge)])
         residuals = np.vstack([residuals, ((history.anchor - history.optimum) * ridge).T])
     old, top = math.sqrt(kept) * history.factor, np.zeros((terms, residuals.shape[1]))
-    factor, V, T, _ = lapack.dtpqrt(diagonal, min(terms, 8), old, P, overwrite_a=True)
-    top = lapack.dtpmqrt(diagonal, V, T, top, residuals, trans="T")[0]
+    factor, V, T, _ = lapack.dtpqrt(triangular_rows, min(terms, 8), old, P, overwrite_a=True)
+    top = lapack.dtpmqrt(triangular_rows, V, T, top, residuals, trans="T")[0]
     return replace(
         history, factor=factor, optimum=history.optimum + lapack.dtrtrs(factor, top)[0].T
     )
 
 
 def _adapted(
-    bars: ErrorBars, Z: Array, F: Array, squares: Array, kept: float, most: int
+    bars: ErrorBars, Z: Array, F: Array, squares: Array, rest: Array, most: int
 ) -> ErrorBars:
-    """With inducing points among the new rows `Z`, where the predictions are `F`.
+    """With up to `most` inducing points, now also among the new rows `Z` with predictions `F`.
 
     The noise moves towards what their `squares` (n, outputs) show. Those are squared errors in the
-    bars' unit, each times its share of all the rows. The earlier rows have the share `kept`.
+    bars' unit, each times its share of all the rows. The `rest` (outputs,) is the earlier rows'.
     """
-    x, signs = bars.folded(Z)
-    power, tolerance = bars.power, enough_power(float(bars.noise.min()))
-    variances = power(x)
+    x, power = bars.folded(Z)[0], bars.power
+    variances, tolerance = power(x), enough_power(float(bars.noise.min()))
     if variances.max() > tolerance and len(power.points) < most:
         power = power.given(x, tolerance, most - len(power.points))
         variances = power(x)
     scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
-    expected = scale * bars.profile(x, F * signs[:, None]) * (bars.new_noise + variances[:, None])
-    growth = kept + np.maximum((squares / expected).sum(axis=0), 0) + 1e-100
+    ratios = squares / (scale * (bars.new_noise + variances[:, None]))
+    profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()
+    growth = rest + np.maximum((ratios / profile(*bars.features(Z, F))).sum(axis=0), 1e-100)
     noise, new_noise = bars.noise * growth, bars.new_noise * growth
-    return replace(bars, power=power, scale=scale, noise=noise, new_noise=new_noise)
+    return replace(
+        bars, power=power, profile=profile, scale=scale, noise=noise, new_noise=new_noise
+    )
 
 
 def _credence(output_map: OutputMap, F: Array, residuals: Array) -> Array:
@@ -132,7 +141,7 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     weights = transforms.weights(relative_weights(weights, history.typical))
     if output_map is not None:
         weights = weights * _credence(output_map, F, residuals)
-    fading = forgetting ** np.arange(len(X) - 1.0, -1, -1) * is_known.any(axis=1)
+    fading = faded(len(X), forgetting) * is_known.any(axis=1)
     roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
     new = _with_rows(history, P * roots, residuals * roots, kept)
     count = kept * history.count + float(fading.sum())
@@ -142,11 +151,13 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
 
     # A row's errors before and after multiply to its squared error, less the weights' own part.
     after = residuals - P @ (new.optimum - history.optimum).T
-    shares, kept = fading * np.minimum(weights, 1.0) / count, kept * history.count / count
-    squares = (residuals / bars.unit) * (after / bars.unit) * shares[:, None]
-    bars = _adapted(bars, Z[seen], F[seen], squares[seen], kept, history.most_inducing)
+    # A light row may be a noisy one, so its error is scaled down. A heavy one's is not scaled up.
+    squares = (residuals / bars.unit) * (after / bars.unit) * np.minimum(weights, 1.0)[:, None]
+    squares *= (fading / count)[:, None]
+    rest = np.maximum(1 - fading @ is_known / count, 0)
+    bars = _adapted(bars, Z[seen], F[seen], squares[seen], rest, history.most_inducing)
     misses = np.maximum((squares * transforms.slopes_back(F) ** 2).sum(axis=0), 0)
-    noise = np.hypot(math.sqrt(kept) * model.noise, np.sqrt(misses) * bars.unit)
+    noise = np.hypot(np.sqrt(rest) * model.noise, np.sqrt(misses) * bars.unit)
     return replace(model, error_bars=replace(bars, factor=new.factor), noise=noise)
 
 

@@ -117,7 +117,9 @@ def exact_posterior(
     held_out = HeldOut(*(array[places] for array in system.leave_one_out(sample)))
 
     if seen.has_slopes and process.kernel is not None:
-        centers = inducing_points(process, sample, len(sample.places) + len(sample.slopes.Y), rng)
+        centers = inducing_points(
+            process, sample, len(sample.locations) + len(sample.slopes.Y), rng
+        )
         nodes, weights, _ = _sparse_mean(
             process, centers, lambda leaf, _: leaf(sample), sample, 1.0
         )
@@ -147,9 +149,9 @@ def inducing_points(
     slopes, spread, scale = sample.slopes, process.spread, scale_of(process.spread)
     steps = slopes.directions / spread
     steps *= _SHORT_STEP / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300)
-    centers = np.vstack([sample.places, slopes.X + steps * spread])
+    centers = np.vstack([sample.locations, slopes.X + steps * spread])
     importance = np.ones(len(sample)) if importance is None else importance
-    importance = np.append(sample.of_places(importance), importance[slopes.point])
+    importance = np.append(sample.at_locations(importance), importance[slopes.point])
     if len(steps):
         distinct = first_equal(centers) == np.arange(len(centers))
         centers, importance = centers[distinct], importance[distinct]

@@ -75,7 +75,7 @@ class Space:
     ) -> "Space":
         """For a sample that holds one image of each point. The indicators of one category are tied,
         whatever their `ties`."""
-        X, numbers = sample.places, len(ties) - len(categories)
+        X, numbers = sample.locations, len(ties) - len(categories)
         ties = np.append(ties[:numbers], numbers + categories)
         has_constant = intercept and bool((symmetry.element_signs > 0).all())
         middle = symmetry.fixed_point(X.mean(axis=0)) if has_constant else symmetry.origin
@@ -99,15 +99,15 @@ class Space:
         return np.flatnonzero(self.scales)
 
     @property
-    def numbers(self) -> int:
+    def numeric_axes(self) -> int:
         """How many axes come before the indicators."""
         return len(self.scales) - len(self.categories)
 
     @cached_property
     def dimension(self) -> int:
         """How many of the axes vary. All the indicators of a category count as one."""
-        categories = set(self.categories[self.scales[self.numbers :] > 0])
-        return int(np.count_nonzero(self.scales[: self.numbers])) + len(categories)
+        categories = set(self.categories[self.scales[self.numeric_axes :] > 0])
+        return int(np.count_nonzero(self.scales[: self.numeric_axes])) + len(categories)
 
     @property
     def width_count(self) -> int:

@@ -174,7 +174,7 @@ def finer_starts(process: Process, Z: Array, Y: Array) -> Iterator[Process]:
     and along the two that follow the targets most closely.
     """
     space, usual = process.space, usual_spread(process.space)
-    if not len(varying := space.varying[space.varying < space.numbers]):
+    if not len(varying := space.varying[space.varying < space.numeric_axes]):
         return
     noisy = replace(process, noise=max(process.noise, 0.1))
     focuses = [(varying, usual)]
@@ -200,7 +200,7 @@ def cluster_starts(process: Process, Z: Array) -> Iterator[Process]:
     """Ever narrower processes, if the points `Z` lie in clusters with a scale of their own."""
     axes, usual = process.space.dimension, usual_spread(process.space)
     local = np.minimum(usual, local_scales(Z) * math.sqrt(axes))
-    local[process.space.numbers :] = 0.0  # levels are no clusters
+    local[process.space.numeric_axes :] = 0.0  # levels are no clusters
     if (is_clustered := (local > 0) & (4 * local < usual)).any():
         finest = _GAP * len(Z) ** (1 / axes)  # closed gaps may still be most of that scale
         for factor in 4 ** np.arange(math.log(finest, 4)):

@@ -76,13 +76,13 @@ def _probes(model: Model, rng: np.random.Generator) -> Array:
 
 def _columns(network: Network, Z: Array) -> tuple[Array, Array]:
     """At the mapped inputs `Z`: the affine terms, and the nodes followed by those of the offset."""
-    affine, radial, envelope = 0.0, 0.0, network.envelope
+    affine, radial, envelope = np.zeros(()), np.zeros(()), network.envelope
     for z, _, sign in network.images(Z):
         height = sign * network.gain * np.exp(envelope.centers().evaluate(z, envelope.weights[:1]))
         nodes, offset = (e.centers().matrix(z) for e in (network.nodes, network.offset))
         affine = affine + height * np.insert(z - network.middle, 0, 1.0, axis=1)
         radial = radial + np.hstack([height * nodes, sign * offset])
-    return np.asarray(affine), np.asarray(radial)
+    return affine, radial
 
 
 def _damped(model: Model, X: Array) -> Iterator[Network]:
@@ -161,7 +161,7 @@ def single_of(model: Model) -> Single:
     worst = int((best.errors / allowed).argmax())
     with np.errstate(all="ignore"):
         floor = np.abs(_single(model(doubles(_single(X)))) - expected).max(axis=0)
-    is_exact = _OF_NOISE * model.noise[worst] < allowed[worst]
+    is_exact = model.choices.get("noise_free", False)
     noise = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
     way_out = (
         f"Its weights cancel too much. Refit with `refine=True{noise}` or, where other options "

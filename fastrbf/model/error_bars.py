@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -56,9 +57,9 @@ class ErrorBars:
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
     The fields from `noise` to `unit` are (outputs,).
 
-    Between two queries, the leverage and the power are covariances, and each of their factors is
-    the geometric mean of the two's. Those have the model's symmetry and boundary values if it
-    `has_priors`, which a power function from an older file may lack.
+    Between two queries, the leverage and the power are covariances, and each factor on them is
+    the geometric mean of its values at the two. The covariance has the model's symmetry and
+    boundary values if it `has_priors`, which one from an older file may lack.
     """
 
     nodes: Nodes
@@ -80,6 +81,16 @@ class ErrorBars:
         """One image of each row, and its sign, so that the bars have the model's symmetry."""
         return self.symmetry.fold(X, scale_of(self.power.spread))
 
+    def features(self, X: Array, F: Array) -> tuple[Array, Array]:
+        """What the profiles take, at `X` where the predictions are `F`: the greatest of each over
+        the images. Unlike the folded rows of an older file, those have no seam."""
+        group = self.symmetry
+        if not self.has_priors:
+            x, signs = self.folded(X)
+            return x, F * signs[:, None]
+        greatest = reduce(np.maximum, (group.image(X, g) for g in range(group.order)))
+        return greatest, F if (group.signs > 0).all() else np.abs(F)
+
     def _whitened_terms(self, X: Array) -> Array:
         """`factor⁻ᵀ p` for each row, (terms, n)."""
         P = self.nodes.at(X)(slice(None))
@@ -94,8 +105,7 @@ class ErrorBars:
             yield slice(start, start + step), leverage, self.power(self.folded(x)[0])
 
     def _sizes(self, queries: Queries, power: Array) -> Sizes:
-        x, signs = self.folded(queries.X)
-        place = x, queries.F * signs[:, None]
+        place = self.features(queries.X, queries.F)
         level = self.scale * self.profile(*place)
         beyond = np.clip((power - self.usual_power) / (1 - self.usual_power), 0, 1)
         rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]

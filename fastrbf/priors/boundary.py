@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 from scipy.spatial import KDTree
 
 from .._inputs.arrays import doubles, finite, points
+from .._inputs.options import is_pair
 from .._inputs.rounding import precision_of, twin_radius
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
@@ -36,7 +37,7 @@ class Boundary:
 
 def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> Boundary:
     """The estimators' `boundary` argument, with the values that the symmetry implies."""
-    if not isinstance(boundary, tuple | list) or len(boundary) != 2:
+    if not is_pair(boundary):
         raise ValueError("`boundary` must be a pair (points, values).")
     given, values = (
         points(boundary[0], "boundary[0]", X.shape[1]),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arrays import numeric, points
+from .._inputs.options import is_pair
 from .._runtime.types import Array
 from ..network.embedding import Embedding
 from .symmetry import Symmetry, as_symmetry
@@ -74,6 +75,6 @@ def symmetry_on(embedding: Embedding, symmetry: Symmetry) -> Symmetry:
 
 
 def boundary_on(embedding: Embedding, boundary: Any) -> Any:
-    if not isinstance(boundary, tuple | list) or len(boundary) != 2:
+    if not is_pair(boundary):
         return boundary  # None, or something for `checked_boundary` to refuse
     return embedding(points(boundary[0], "boundary[0]", len(embedding.period))), boundary[1]

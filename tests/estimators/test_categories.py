@@ -190,3 +190,11 @@ def test_any_number_beyond_the_levels_has_the_bars_and_slopes_of_no_level(data):
     rows = np.array([[number, 0.3, 1] for number in (-1, -7, 5, 1e30)])
     for found in model.std(rows), model.gradient(rows):
         assert_allclose(found, found[[0] * 4], atol=1e-9)
+
+
+@pytest.mark.parametrize(("first", "later"), [("f4", "f8"), ("M8[s]", "M8[ns]")])
+def test_a_change_of_precision_keeps_the_levels(first, later, data):
+    _, y, level = data
+    table = pd.DataFrame({"k": (level / 10 if first == "f4" else level).astype(first)})
+    model = RBFRegressor(categorical_features=["k"]).fit(table, y)
+    assert np.array_equal(model.predict(table.astype(later)), model.predict(table))

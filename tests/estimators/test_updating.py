@@ -193,3 +193,16 @@ def test_a_first_call_multiplies_the_weights_by_what_is_left_of_them(data):
     model = RBFRegressor().partial_fit(X, y, weights, forgetting=0.99)
     expected = RBFRegressor().fit(X, y, weights * 0.99 ** np.arange(79.0, -1, -1))
     assert_allclose(model.predict(X), expected.predict(X), atol=1e-9)
+
+
+def test_an_output_that_is_not_observed_keeps_its_noise_beside_one_that_is(data):
+    X, y, _ = data
+    model = RBFRegressor(n_terms=12).fit(X[:90], np.column_stack([y, -y])[:90])
+    before = model.noise_[1]
+    assert model.partial_fit(X, np.column_stack([y, np.nan * y])).noise_[1] == pytest.approx(before)
+
+
+def test_noise_after_an_exact_fit_has_even_bars(data):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:90], 2 * X[:90, 0]).partial_fit(X, y)
+    assert_allclose(model.predict(X, return_std=True)[1], model.noise_, rtol=0.2)

@@ -57,7 +57,7 @@ REGRESSORS = {
     "symmetric, with a boundary": MODELS["regressor"],
     "geometric": lambda: RBFRegressor(
         boundary=(X[:2], np.sin(3 * X[:2])), boundary_method="geometric"
-    ).fit(X, np.sin(3 * X) + 0.01 * np.cos(1e4 * X)),
+    ).fit(X, np.sin(3 * X)),
     **{name: NEWER_MODELS[name] for name in ("mapped", "shaped", "slopes")},
     **NEWEST_MODELS,
     "turned": turned,
@@ -125,7 +125,7 @@ def float_errors(model, at, built):
     return np.abs(found - expected).max(axis=0), np.array(stated, float)
 
 
-@pytest.mark.parametrize("name", REGRESSORS)
+@pytest.mark.parametrize("name", sorted(set(REGRESSORS) - {"geometric"}))  # which is refused
 def test_a_regressor_in_floats_is_as_near_as_its_file_states(name, built):
     errors, stated = float_errors(REGRESSORS[name](), X, built)
     assert (errors <= 2 * stated).all() and (stated <= 30 * errors + 1e-7).all()
