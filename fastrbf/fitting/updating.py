@@ -28,6 +28,8 @@ _PIECE = 512  # rows that are taken in at once
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
 _PINNED = 1e30  # the ridge of a term that selection passed over
 _NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
+_MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
+_BEYOND = 2.5  # times the 95th percentile of normal errors is five standard deviations
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
 
@@ -62,6 +64,8 @@ def first_history(student: Student, training: Training, alpha: float | None) -> 
         anchor=anchor,
         ridge=ridge,
         count=float(training.count),
+        first_count=float(training.count),
+        ordinary=np.quantile(np.abs(student.errors), 0.95, axis=0) * _BEYOND + 1e-300,
         typical=training.reader.typical,
         even_below=student.teacher.transforms.even_below,
         most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),
@@ -106,7 +110,7 @@ def _adapted(
         power = power.given(x, tolerance, most - len(power.points))
         variances = power(x)
     scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
-    ratios = squares / (scale * (bars.new_noise + variances[:, None]))
+    ratios = squares / (scale * (bars.new_noise + bars.misfit * bars.noise + variances[:, None]))
     profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()
     growth = rest + np.maximum((ratios / profile(*bars.features(Z, F))).sum(axis=0), 1e-100)
     noise, new_noise = bars.noise * growth, bars.new_noise * growth
@@ -115,14 +119,17 @@ def _adapted(
     )
 
 
-def _credence(output_map: OutputMap, F: Array, residuals: Array) -> Array:
+def _credence(
+    output_map: OutputMap, F: Array, residuals: Array, ordinary: Array, usual_slope: Array
+) -> Array:
     """A factor (n,) on the weight of each row, which is 1 unless the map exaggerates its error.
 
-    A logarithm turns a target of 0 into an enormous residual, though the error in the user's units
-    is no larger than the prediction. So a residual counts as at most twice its linearised value.
+    A logarithm makes a target of 0, or a constant added to a small target, an enormous residual.
+    One that is larger than `ordinary` therefore counts only as its error in the user's units would,
+    where the map has its usual slope.
     """
-    errors = output_map.back(F + residuals) - output_map.back(F)
-    limits = 2 * np.abs(errors) / output_map.slopes(F)
+    errors = np.abs(output_map.back(F + residuals) - output_map.back(F))
+    limits = np.maximum(ordinary, errors / np.maximum(output_map.slopes(F), usual_slope))
     return np.square(np.fmin(limits / np.abs(residuals), 1.0)).min(axis=1)
 
 
@@ -140,7 +147,7 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
 
     weights = transforms.weights(relative_weights(weights, history.typical))
     if output_map is not None:
-        weights = weights * _credence(output_map, F, residuals)
+        weights = weights * _credence(output_map, F, residuals, history.ordinary, bars.far_slope)
     fading = faded(len(X), forgetting) * is_known.any(axis=1)
     roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
     new = _with_rows(history, P * roots, residuals * roots, kept)
@@ -155,6 +162,9 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     squares = (residuals / bars.unit) * (after / bars.unit) * np.minimum(weights, 1.0)[:, None]
     squares *= (fading / count)[:, None]
     rest = np.maximum(1 - fading @ is_known / count, 0)
+    usual = max(len(new.factor), 1) / np.array([history.first_count, count])  # mean leverages
+    misfit = _MISFIT * max(usual[0] - usual[1], 0.0)
+    bars = replace(bars, misfit=float(misfit), usual_leverage=float(usual[1]))
     bars = _adapted(bars, Z[seen], F[seen], squares[seen], rest, history.most_inducing)
     misses = np.maximum((squares * transforms.slopes_back(F) ** 2).sum(axis=0), 0)
     noise = np.hypot(np.sqrt(rest) * model.noise, np.sqrt(misses) * bars.unit)

@@ -84,6 +84,8 @@ def _part_entries(model: Model) -> Entries:
         **under("profile", _field_entries(bars.profile)),
         **under("usual_weight", _field_entries(bars.usual_weight)),
         "root": bars.power.root,
+        "misfit": bars.misfit,
+        "usual_leverage": bars.usual_leverage,
         "has_priors": bars.has_priors,
         "usual_novelty": bars.usual_power,
         "noise": bars.noise,
@@ -231,6 +233,8 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
         has_priors=has_priors,
+        misfit=float(reader.floats("misfit", least=0)) if is_new else 0.0,
+        usual_leverage=float(reader.positive("usual_leverage")) if is_new else 1.0,
     )
 
 
@@ -250,6 +254,8 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         anchor=reader.floats("anchor", outputs, count),
         ridge=reader.floats("ridge", count, least=0),
         count=float(reader.floats("count", least=0)),
+        first_count=float(reader.positive("first_count")),
+        ordinary=reader.floats("ordinary", outputs, least=0),
         typical=float(reader.floats("typical", least=math.ulp(0.0))),
         even_below=float(reader.positive("even_below")) if "even_below" in reader else None,
         most_inducing=int(reader.integers("most_inducing")),

@@ -53,6 +53,9 @@ class ErrorBars:
     targets' own away from the data. `profile` is how the errors vary beyond all that, and
     `usual_weight` how the rows' weights do.
 
+    Updates shrink the leverage, but not what the nodes are unable to follow. So the leverage is
+    raised by `misfit`, or by a share of that where it is below the `usual_leverage`.
+
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
     The fields from `noise` to `unit` are (outputs,).
@@ -76,6 +79,8 @@ class ErrorBars:
     far_slope: Array
     unit: Array
     has_priors: bool = True
+    misfit: float = 0.0
+    usual_leverage: float = 1.0
 
     def folded(self, X: Array) -> tuple[Array, Array]:
         """One image of each row, and its sign, so that the bars have the model's symmetry."""
@@ -104,15 +109,16 @@ class ErrorBars:
             leverage = np.square(self._whitened_terms(x)).sum(axis=0)
             yield slice(start, start + step), leverage, self.power(self.folded(x)[0])
 
-    def _sizes(self, queries: Queries, power: Array) -> Sizes:
+    def _sizes(self, queries: Queries, leverage: Array, power: Array) -> Sizes:
         place = self.features(queries.X, queries.F)
         level = self.scale * self.profile(*place)
         beyond = np.clip((power - self.usual_power) / (1 - self.usual_power), 0, 1)
         rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]
+        raised = 1 + self.misfit / np.maximum(leverage, self.usual_leverage)
         return Sizes(
             gain=self.unit * queries.slopes * rises,
             noise=level * self.new_noise / self.usual_weight(*place),
-            of_leverage=level * self.noise,
+            of_leverage=level * np.outer(raised, self.noise),
             of_power=level + np.outer(beyond**2 / (power + 1e-300), self.far),
         )
 
@@ -120,7 +126,7 @@ class ErrorBars:
         """(n, outputs)."""
         out = np.empty(queries.F.shape)
         for rows, leverage, power in self.pieces(queries.X):
-            sizes = self._sizes(Queries(*(array[rows] for array in queries)), power)
+            sizes = self._sizes(Queries(*(array[rows] for array in queries)), leverage, power)
             variance = sizes.of_leverage * leverage[:, None] + sizes.of_power * power[:, None]
             out[rows] = sizes.gain * np.sqrt(variance + sizes.noise if include_noise else variance)
         return out
@@ -137,7 +143,8 @@ class ErrorBars:
         C *= signs
         C *= signs[:, None]
         np.fill_diagonal(C, power)
-        return self._whitened_terms(queries.X), C, self._sizes(queries, power)
+        W = self._whitened_terms(queries.X)
+        return W, C, self._sizes(queries, np.square(W).sum(axis=0), power)
 
     def covariance(self, queries: Queries, include_noise: bool) -> Array:
         """(n, n, outputs). The outputs are independent."""

@@ -19,8 +19,10 @@ class History:
     optimum, anchor : (outputs, terms) array
         The model's weights are the `optimum`, or the nearest that are `monotonic`.
     ridge : (terms,) array
-    count : float
-        The rows so far, less what is forgotten.
+    count, first_count : float
+        The rows so far, less what is forgotten; and those for which the nodes were chosen.
+    ordinary : (outputs,) array
+        The largest residual, between the maps, that the first fit's errors make likely.
     typical, even_below : float
         How a row's weight is read, as in `Reader` and `Transforms`. The second may be None.
     most_inducing : int
@@ -33,6 +35,8 @@ class History:
     anchor: Array
     ridge: Array
     count: float
+    first_count: float
+    ordinary: Array
     typical: float
     even_below: float | None
     most_inducing: int

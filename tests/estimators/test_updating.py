@@ -206,3 +206,22 @@ def test_noise_after_an_exact_fit_has_even_bars(data):
     X, y, _ = data
     model = RBFRegressor().fit(X[:90], 2 * X[:90, 0]).partial_fit(X, y)
     assert_allclose(model.predict(X, return_std=True)[1], model.noise_, rtol=0.2)
+
+
+@pytest.mark.parametrize("first", [10, 30, 200])
+def test_the_functions_bars_allow_for_what_the_first_nodes_cannot_follow(first, rng):
+    X = rng.uniform(-1, 1, (20_000, 2))
+    y = truth(X) + rng.normal(0, 0.1, len(X))
+    model = RBFRegressor().fit(X[:first], y[:first]).partial_fit(X[first:], y[first:])
+    mean, std = model.predict(X, return_std=True, include_noise=False)
+    assert 0.4 < np.median(std) / rmse(mean, truth(X)) < 2.5
+
+
+@pytest.mark.parametrize(("factor", "shift", "most"), [(2, 0, 0.5), (0.2, 0, 0.1), (1, -2, 4)])
+def test_logarithms_follow_a_drift_in_proportion_and_survive_a_shift(factor, shift, most, rng):
+    X = rng.uniform(-1, 1, (2200, 2))
+    f, errors = np.exp(X @ [3, 1]), rng.lognormal(0, 0.05, 2200)
+    model = RBFRegressor().fit(X[:200], (f * errors)[:200])
+    y = factor * f * errors + shift
+    in_chunks(model, X[200:], y[200:], np.ones(2000), range(100, 2000, 100), forgetting=0.995)
+    assert rmse(model.predict(X), factor * f + shift) < most
