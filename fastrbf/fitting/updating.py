@@ -96,6 +96,13 @@ def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> His
     )
 
 
+def _with_misfit(bars: ErrorBars, first_count: float, count: float) -> ErrorBars:
+    """For nodes that were chosen for `first_count` rows, and now serve `count`. The mean leverage
+    is the terms over the rows, and a share of what it has fallen by is given back."""
+    first, usual = (max(len(bars.factor), 1) / rows for rows in (first_count, count))
+    return replace(bars, misfit=_MISFIT * max(first - usual, 0.0), usual_leverage=usual)
+
+
 def _adapted(
     bars: ErrorBars, Z: Array, F: Array, squares: Array, rest: Array, most: int
 ) -> ErrorBars:
@@ -152,23 +159,23 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
     new = _with_rows(history, P * roots, residuals * roots, kept)
     count = kept * history.count + float(fading.sum())
-    model = replace(model, history=replace(new, count=count))
+    model = replace(
+        model, history=replace(new, count=count), error_bars=replace(bars, factor=new.factor)
+    )
     if not (seen := fading > 0).any():
-        return replace(model, error_bars=replace(bars, factor=new.factor))
+        return model
 
     # A row's errors before and after multiply to its squared error, less the weights' own part.
     after = residuals - P @ (new.optimum - history.optimum).T
+    squares = (residuals / bars.unit) * (after / bars.unit)
     # A light row may be a noisy one, so its error is scaled down. A heavy one's is not scaled up.
-    squares = (residuals / bars.unit) * (after / bars.unit) * np.minimum(weights, 1.0)[:, None]
-    squares *= (fading / count)[:, None]
+    squares *= (np.minimum(weights, 1.0) * fading / count)[:, None]
     rest = np.maximum(1 - fading @ is_known / count, 0)
-    usual = max(len(new.factor), 1) / np.array([history.first_count, count])  # mean leverages
-    misfit = _MISFIT * max(usual[0] - usual[1], 0.0)
-    bars = replace(bars, misfit=float(misfit), usual_leverage=float(usual[1]))
-    bars = _adapted(bars, Z[seen], F[seen], squares[seen], rest, history.most_inducing)
     misses = np.maximum((squares * transforms.slopes_back(F) ** 2).sum(axis=0), 0)
     noise = np.hypot(np.sqrt(rest) * model.noise, np.sqrt(misses) * bars.unit)
-    return replace(model, error_bars=replace(bars, factor=new.factor), noise=noise)
+    bars = _with_misfit(model.error_bars, history.first_count, count)
+    bars = _adapted(bars, Z[seen], F[seen], squares[seen], rest, history.most_inducing)
+    return replace(model, error_bars=bars, noise=noise)
 
 
 def updated(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:

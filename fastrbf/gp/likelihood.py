@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -98,12 +99,13 @@ class Likelihood:
         """By the logs of the widths, the trend, the noise and the slopes' noise: the gradient, and
         in place of the Hessian the "average information" (Gilmour, Thompson and Cullis 1995)."""
         parts = each(lambda system: _derivatives(system, self.signal), self.systems, 3 * self.cost)
-        traces, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-        both = [0, -2]  # the scatter's variance is the signal times the noise
-        traces[both] += self._repeats - self._within / self.signal
-        information[np.ix_(both, both)] += self._within
+        traces, information = (reduce(np.add, part) for part in zip(*parts, strict=True))
+        if self._repeats:
+            both = [0, -2]  # the scatter's variance is the signal times the noise
+            traces[both] += self._repeats - self._within / self.signal
+            information[np.ix_(both, both)] += self._within
         if self._is_profiled:  # the Schur complement
-            information -= np.outer(information[0], information[0]) / information[0, 0]
+            information -= information[0, :, None] * information[0] / information[0, 0]
         else:  # more noise in the ratio is less signal
             traces[-2] -= traces[0]
             information[-2] -= information[0]

@@ -51,7 +51,7 @@ def minimize(
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             break
         free = np.where(gradient > 0, now > low, now < high)
-        step, curvature = np.zeros(len(now)), hessian[np.ix_(free, free)]
+        step, curvature = np.zeros(len(now)), hessian[free][:, free]
         for _ in range(_MOST_DAMPINGS):
             damped = curvature + damping * np.eye(len(curvature))
             step[free] = -np.linalg.solve(damped, gradient[free])

@@ -77,10 +77,15 @@ class Objective:
     known_noise: float | None = None
 
     @cached_property
+    def _is_free(self) -> Array:
+        """A mask of the axes whose widths are tuned."""
+        has_widths = self.has_free_widths and self.start.kernel is not None
+        return (self.start.space.scales > 0) & has_widths
+
+    @cached_property
     def _ties(self) -> Array:
         """(axes + 3, parameters): which of the likelihood's parameters each of these moves."""
-        space = self.start.space
-        is_free = (space.scales > 0) & (self.has_free_widths and self.start.kernel is not None)
+        space, is_free = self.start.space, self._is_free
         widths = (space.ties[:, None] == np.unique(space.ties[is_free])) & is_free[:, None]
         ties = np.zeros(np.add(widths.shape, 3))
         ties[:-3, :-3], ties[-3:, -3:] = widths, np.eye(3)
@@ -97,8 +102,7 @@ class Objective:
 
     def process_at(self, vector: Array) -> Process:
         start, values = self.start, np.exp(self._ties @ vector)
-        is_free = self._ties[:-3].any(axis=1)
-        spread = np.where(is_free, values[:-3] * self._usual_spread, start.spread)
+        spread = np.where(self._is_free, values[:-3] * self._usual_spread, start.spread)
         trend, noise, slope_noise = values[-3:].tolist()
         return Process(
             start.space, start.kernel, spread, trend * (start.trend > 0), noise, slope_noise
@@ -119,10 +123,15 @@ class Objective:
             )
         return np.log([*widths, trends, self.noises, slope_noises])
 
+    @cached_property
+    def _weak(self) -> Array:
+        """The precisions of a weak normal prior, as a matrix. There is none on the noises."""
+        return np.diag(np.append(np.full(len(self.bounds) - 2, _WEAK), [0.0, 0.0]))
+
     def prior(self, vector: Array) -> tuple[float, Array, Array]:
         """The negative log prior, its gradient, and a positive stand-in for its Hessian."""
-        weak = np.append(np.full(len(vector) - 2, _WEAK), [0.0, 0.0])  # none on the noises
-        loss, gradient, hessian = weak @ vector**2 / 2, weak * vector, np.diag(weak)
+        gradient, hessian = self._weak @ vector, self._weak.copy()
+        loss = gradient @ vector / 2
         if count := len(vector) - 3:
             tying, first, second = tying_prior(vector[:count], _SCATTER)
             loss += tying

@@ -16,5 +16,6 @@ def tying_prior(logs: Array, scatter: float) -> tuple[float, Array, Array]:
     apart, base = logs - logs.sum() / len(logs), _DEGREES * scatter**2
     loss = (_DEGREES + 1) / 2 * np.log1p(apart**2 / base).sum()
     pull = (_DEGREES + 1) / (base + apart**2)
-    hessian = np.diag(pull) + (pull.sum() / len(logs) - pull - pull[:, None]) / len(logs)
+    hessian = (pull.sum() / len(logs) - pull - pull[:, None]) / len(logs)
+    hessian.flat[:: len(logs) + 1] += pull
     return float(loss), pull * apart - pull @ apart / len(logs), hessian

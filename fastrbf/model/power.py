@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
@@ -60,9 +60,8 @@ class Power:
         """`root⁻ᵀ k(U, X)`, (points, n)."""
         if not len(self.points):
             return np.empty((0, len(X)))
-        return solve_triangular(
-            self.root, self._prior(X, self.points).T, "T", overwrite_b=True, check_finite=False
-        )
+        K = self._prior(X, self.points).T
+        return np.asarray(lapack.dtrtrs(self.root, K, trans=1, overwrite_b=True)[0])
 
     def __call__(self, X: Array) -> Array:
         """The variances, (n,)."""
@@ -72,7 +71,8 @@ class Power:
     def covariance(self, X: Array) -> Array:
         """(n, n)."""
         V, C = self._whitened(X), self._prior(X, X)
-        C -= V.T @ V
+        if len(V):
+            C -= V.T @ V
         return C
 
     def given(self, X: Array, tolerance: float, most: int) -> "Power":
