@@ -16,6 +16,7 @@ FOLDERS_IN_FILES = {
     "estimator/",
     "attributes/",
     "history/",
+    "std/",
 }  # of saved models
 PAGES = {
     p: p.read_text("utf-8") for p in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
