@@ -128,6 +128,7 @@ class RBFEstimator(BaseEstimator):
         is_small = len(rows) <= _SMALL and not any(map(is_dask, (rows.X, rows.Y, rows.weights)))
         with taking_turns() if is_small else nullcontext():
             model = fit_model(rows, self._levels, parameters, rng, classes, together)
+        self._target_labels = ColumnLabels() if classes else table_labels(y)
         self.model_ = replace(model, labels=table_labels(X), scalar=is_scalar)
         return self
 

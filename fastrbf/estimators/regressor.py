@@ -199,6 +199,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     def _new_rows(self, X: Any, y: Any, weights: Any) -> Drawn:
         require_aligned(X, "X", y=y, sample_weight=weights)
+        y = self._target_labels.matched(y, "y") if np.ndim(y) == 2 else y
         X, Y, outputs = self._queries(X), numeric(y, "y"), self.model_.outputs
         rows = X.shape[0]
         if Y.shape != (rows, outputs) and (Y.shape, outputs) != ((rows,), 1):

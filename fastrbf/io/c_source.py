@@ -228,6 +228,10 @@ def export_c(
         stack = replace(stack, parts=parts)
         title = "Measured among the training rows, each output or score is off by at most about"
         lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))
+        if estimator.period is not None:
+            lines += [
+                "That needs each periodic input to be within a period of 0 when it is rounded."
+            ]
 
     if isinstance(model, NARX):
         u, y = model.structure_.labels

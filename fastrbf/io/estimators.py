@@ -25,6 +25,7 @@ def _rbf_entries(estimator: RBFEstimator) -> Entries:
     ordered = copy.copy(estimator).set_params(**estimator.matched_parameters(model.labels))
     entries = parameter_entries(ordered) | model_entries(model)
     entries |= under("categories", {str(k): texts for k, texts in enumerate(estimator.categories_)})
+    entries |= under("targets", label_entries(estimator._target_labels))
     entries["has_feature_names"] = hasattr(estimator, "feature_names_in_")
     if isinstance(estimator, RBFClassifier):
         classes = estimator.classes_
@@ -44,6 +45,7 @@ def _read_categories(reader: Reader, model: Model | Stack) -> Categories | None:
 def _restore_rbf(estimator: RBFEstimator, reader: Reader) -> None:
     estimator.model_ = model = read_model(reader)
     estimator.n_features_in_ = model.inputs
+    estimator._target_labels = read_labels(reader["targets"], model.outputs)
     estimator._categories = _read_categories(reader["categories"], model)
     if reader.flag("has_feature_names"):
         reader.require(model.labels.names is not None, "inputs/names", "is missing")

@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -225,3 +226,13 @@ def test_logarithms_follow_a_drift_in_proportion_and_survive_a_shift(factor, shi
     y = factor * f * errors + shift
     in_chunks(model, X[200:], y[200:], np.ones(2000), range(100, 2000, 100), forgetting=0.995)
     assert rmse(model.predict(X), factor * f + shift) < most
+
+
+def test_named_outputs_are_matched_by_name_even_after_saving(data, tmp_path):
+    X, y, _ = data
+    Y = pd.DataFrame({"a": y, "b": y + 10})
+    save(RBFRegressor().fit(X[:90], Y[:90]), tmp_path / "m")
+    model = load(tmp_path / "m").partial_fit(X, Y[["b", "a"]])
+    assert rmse(model.predict(X), Y.to_numpy()) < 0.15
+    with pytest.raises(ValueError, match="labels"):
+        model.partial_fit(X, Y.rename(columns={"a": "c"}))
