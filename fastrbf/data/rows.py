@@ -50,10 +50,14 @@ class Drawn(NamedTuple):
             else self.Y
         )
 
+    def is_valued(self, outputs: Array | slice) -> Array:
+        """A mask of the rows at which all these outputs are known."""
+        return np.asarray(~np.isnan(self.Y[:, outputs]).any(axis=1))
+
     def valued(self, outputs: Array | slice = slice(None)) -> "Drawn":
-        """The rows at which all these outputs are known."""
-        rows = np.flatnonzero(~np.isnan(self.Y[:, outputs]).any(axis=1))
-        return self if len(rows) == len(self.Y) else self.take(rows)
+        """Only the rows at which all these outputs are known."""
+        is_valued = self.is_valued(outputs)
+        return self if is_valued.all() else self.take(is_valued)
 
     def joined(self, other: "Drawn") -> "Drawn":
         return Drawn(*map(np.concatenate, zip(self, other, strict=True)))

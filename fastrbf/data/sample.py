@@ -75,6 +75,11 @@ class Sample:
             return self.X
         return np.vstack([self.X, np.unique(self.slopes.X[self.slopes.is_lone], axis=0)])
 
+    @property
+    def candidate_count(self) -> int:
+        """The most nodes that it offers: one at each of its `locations`, and one for each slope."""
+        return len(self.locations) + len(self.slopes.Y)
+
     def at_locations(self, array: Array) -> Array:
         """An entry for each point, followed by 1 for each of the other `locations`."""
         return np.append(array, np.ones(len(self.locations) - len(self)))

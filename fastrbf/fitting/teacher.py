@@ -190,7 +190,7 @@ class TeacherFactory:
         return cls(training, plan, found, judged, yardstick, rng)
 
     def pool(self, process: Process, sample: Sample, count: int) -> Array:
-        count = min(count, len(sample.locations) + len(sample.slopes.Y))
+        count = min(count, sample.candidate_count)
         require_teacher_memory(self.training, count)
         return inducing_points(process, sample, count, self.rng, self.found.importance)
 
@@ -240,7 +240,7 @@ class TeacherFactory:
         """
         training, plan, process = self.training, self.plan, candidate.process
         sample = candidate.transforms(training.sample)
-        count = len(sample.locations) + len(sample.slopes.Y)
+        count = sample.candidate_count
         limit = plan.max_candidates or (_MOST_INTERPOLATED if plan.noise == 0 else MOST_EXACT)
         if training.is_whole and count <= limit:
             return self.teacher(candidate, self.pool(process, sample, count), None)

@@ -69,8 +69,7 @@ class Reader:
         at, inputs = np.nonzero(~np.isnan(gradients).any(axis=1))
         steps = self.steps[inputs, None]
         directions = tangents(X[at], inputs, self.embedding, None) * steps
-        Y = drawn.Y[:, self.outputs]
-        is_valued = np.count_nonzero(np.isnan(Y), axis=1) == 0
+        Y, is_valued = drawn.Y[:, self.outputs], drawn.is_valued(self.outputs)
         point, is_lone = (np.cumsum(is_valued) - 1)[at], ~is_valued[at]
         if is_lone.any() and is_valued.any():
             scale = reciprocals(input_scales(X))

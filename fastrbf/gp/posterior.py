@@ -117,9 +117,7 @@ def exact_posterior(
     held_out = HeldOut(*(array[places] for array in system.leave_one_out(sample)))
 
     if seen.has_slopes and process.kernel is not None:
-        centers = inducing_points(
-            process, sample, len(sample.locations) + len(sample.slopes.Y), rng
-        )
+        centers = inducing_points(process, sample, sample.candidate_count, rng)
         nodes, weights, _ = _sparse_mean(
             process, centers, lambda leaf, _: leaf(sample), sample, 1.0
         )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._inputs.arrays import doubles
+from .._runtime.factorizations import quadratic_form
 from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..network.nodes import Nodes
@@ -96,17 +97,12 @@ class ErrorBars:
         greatest = reduce(np.maximum, (group.image(X, g) for g in range(group.order)))
         return greatest, F if (group.signs > 0).all() else np.abs(F)
 
-    def _whitened_terms(self, X: Array) -> Array:
-        """`factor⁻ᵀ p` for each row, (terms, n)."""
-        P = self.nodes.at(X)(slice(None))
-        return solve_triangular(self.factor, P, "T", check_finite=False)
-
     def pieces(self, X: Array) -> Iterator[tuple[slice, Array, Array]]:
         """The leverage and the power, for a few rows at a time."""
         step = max(64, _PIECE // (len(self.factor) + 32))
         for start in range(0, len(X), step):
             x = doubles(X[start : start + step])
-            leverage = np.square(self._whitened_terms(x)).sum(axis=0)
+            leverage = quadratic_form(self.factor, self.nodes.at(x)(slice(None)))
             yield slice(start, start + step), leverage, self.power(self.folded(x)[0])
 
     def _sizes(self, queries: Queries, leverage: Array, power: Array) -> Sizes:
@@ -132,7 +128,7 @@ class ErrorBars:
         return out
 
     def _joint(self, queries: Queries) -> tuple[Array, Array, Sizes]:
-        """The whitened terms (terms, n), the power's covariance (n, n), and the sizes."""
+        """`factor⁻ᵀ p` for each row (terms, n), the power's covariance (n, n), and the sizes."""
         if not self.has_priors:
             raise ValueError(
                 "This model was saved by an older release, and lacks the covariance that its "
@@ -143,7 +139,8 @@ class ErrorBars:
         C *= signs
         C *= signs[:, None]
         np.fill_diagonal(C, power)
-        W = self._whitened_terms(queries.X)
+        P = self.nodes.at(queries.X)(slice(None))
+        W = solve_triangular(self.factor, P, "T", check_finite=False)
         return W, C, self._sizes(queries, np.square(W).sum(axis=0), power)
 
     def covariance(self, queries: Queries, include_noise: bool) -> Array:
