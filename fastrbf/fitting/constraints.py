@@ -16,6 +16,7 @@ from ..data.scales import deviations
 from ..network.embedding import tangents
 from ..network.network import Network
 from ..network.nodes import affine_terms
+from ..priors.known import Priors
 from ..priors.monotonic import Monotonic
 from .compression import Match
 from .dictionary import Dictionary
@@ -33,18 +34,25 @@ def _extremes(drawn: Drawn) -> Array:
     return np.array([drawn.X.min(axis=0, initial=np.inf), drawn.X.max(axis=0, initial=-np.inf)])
 
 
-def monotonic_prior(signs: Array, training: Training) -> Monotonic:
-    """Over the box of every row that has weight, even an outlier, and a little beyond."""
+def monotonic_prior(priors: Priors, training: Training) -> Monotonic:
+    """Over the box of every row that has weight, even an outlier, and a little beyond.
+
+    A side has no such margin if that would take in a known point: the function may end there.
+    """
+    assert priors.monotonic is not None
     rows = replace(training.rows, dropped=training.rows.dropped[:0])
     found = rows.reduce(_extremes, lambda a, b: np.vstack([a, b]), lambda: None)
     found = found[np.isfinite(found).all(axis=1)]
-    box, sample = np.array([found.min(axis=0), found.max(axis=0)]), training.sample
-    box += np.outer([-1, 1], np.ptp(box, axis=0)) / max(training.count, 100)
-    embedding = training.reader.embedding
-    X = sample.X if embedding is None else embedding.back(sample.X)
+    low, high, sample = found.min(axis=0), found.max(axis=0), training.sample
+    X, known = sample.X, priors.known.boundary.points if priors.known else sample.X[:0]
+    if (embedding := priors.embedding) is not None:
+        X, known = embedding.back(X), embedding.back(known)
+    margins, gaps = (high - low) / max(training.count, 100), np.array([low - known, known - high])
+    below, above = margins * ~((gaps >= 0) & (gaps <= margins)).any(axis=1)
+    box = np.array([low - below, high + above])
     ranges = np.ptp(sample.values.Y, axis=0)
     ranges = np.where(ranges > 0, ranges, np.abs(sample.slopes.Y).max(axis=0, initial=0))
-    return Monotonic(signs, box, X, ranges).around(X[:0], embedding)
+    return Monotonic(priors.monotonic, box, X, ranges).around(X[:0], embedding)
 
 
 def _ridge_nodes(Z: Array, axes: Array, spread: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..network.network import Network
-from ..priors.boundary import joining_widths
+from ..priors.boundary import layer_widths
 from ..priors.known import Priors
 from ..priors.monotonic import Monotonic
 from ..selection.stopping import Interpolation
@@ -32,10 +32,14 @@ from .training import Training
 # A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
 _MOST_LOSS = 0.25
 _UNSEEN = 0.01  # nats; a few thousand judged rows cannot tell a smaller loss from a gain
-_HALVINGS = 0.5 ** np.arange(20)  # a boundary layer may be a millionth of the nodes' widths
-_SMALL_MOVE = 0.01  # of the noise's variance, which is a tenth of its deviation
-_PRICE_OF_SAGGING = 0.1  # nats, which is more than chance gives a few dozen rows
+_SPIKE = 1e-3  # of the spacing of known points, so that no row is likely to be in reach of one
+_SMALL_MOVE = 0.1  # of the function's squared error, which adds a twentieth to its error
 _NEWTON_STEPS = 3  # on a constant inside an output map
+
+
+def _price_of_sagging(teacher: Teacher) -> float:
+    """In nats: what it would add to the loss to double the function's squared error."""
+    return float(np.log(2 - teacher.noise_share).mean()) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +108,7 @@ class Student:
     @cached_property
     def risk(self) -> float:
         teacher = self.teacher
-        margin = teacher.margin + self.sags * _PRICE_OF_SAGGING
+        margin = teacher.margin + self.sags * _price_of_sagging(teacher)
         return teacher.yardstick(self.predictions).loss + teacher.optimism + margin
 
 
@@ -198,34 +202,38 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
     return _on_every_row(min(students, key=attrgetter("risk")), training, plan)
 
 
-def _with_layer(free: Student, priors: Priors, least: Array | float) -> Student:
-    """A `free` student, plus an interpolant of its errors at the known points.
-
-    The kernel is the widest that leaves the fit at the rows as it was, beside their noise, but its
-    widths do not shrink below the `least`.
-    """
+def _with_layer(free: Student, priors: Priors, widths: Array) -> Student:
+    """A `free` student, plus an interpolant of its errors at the known points."""
     assert priors.known is not None
+    priors = replace(priors, known=replace(priors.known, layer=widths))
     plain, sizes = free.terms.dictionary.nodes.plain, free.terms.dictionary.sizes
-    units, noise = free.teacher.posterior.process.space.units, free.teacher.noise
-    spreads = np.maximum(np.outer(_HALVINGS, plain.spread), np.minimum(least, plain.spread))
-    for spread in np.unique(spreads, axis=0)[::-1]:
-        narrow = replace(priors, known=replace(priors.known, spread=spread))
-        dictionary = Dictionary(*narrow.wrap(plain, sizes, free.judged.X, free.judged.Y))
-        student = replace(free, terms=replace(free.terms, dictionary=dictionary))
-        moves = np.square((student.fitted - free.fitted) / units).mean(axis=0)
-        if (moves <= _SMALL_MOVE * noise).all():
-            break
-    return student
+    dictionary = Dictionary(*priors.wrap(plain, sizes, free.judged.X, free.judged.Y))
+    return replace(free, terms=replace(free.terms, dictionary=dictionary))
 
 
 def _meeting_the_boundary(free: Student, priors: Priors) -> Student:
-    """With a layer that holds between the known points, unless that clearly harms the rows."""
+    """With the widest layer that leaves the fit at the rows as it was, beside its own error.
+
+    If none that holds between the known points does, the last has a rival that is only spikes.
+    """
     assert priors.known is not None
-    scales = free.teacher.posterior.process.space.scales
-    joined = _with_layer(free, priors, joining_widths(priors.known.boundary.points, scales))
-    if joined.risk <= free.risk + _PRICE_OF_SAGGING:
-        return joined
-    return replace(_with_layer(free, priors, 0.0), sags=True)
+    process, points = free.teacher.posterior.process, priors.known.boundary.points
+    for widths in layer_widths(points, process.spread, process.space.scales):
+        joined = _with_layer(free, priors, widths)
+        moves = np.square((joined.fitted - free.fitted) / process.space.units).mean(axis=0)
+        if (moves <= _SMALL_MOVE * free.teacher.excess).all():
+            return joined
+    spikes = replace(_with_layer(free, priors, widths * _SPIKE), sags=True)
+    return min(joined, spikes, key=attrgetter("risk"))
+
+
+def _made_monotone(student: Student, match: Match, training: Training, plan: Plan) -> Student:
+    if plan.priors.monotonic is None:
+        return student
+    teacher, terms, limit = student.teacher, student.terms, plan.options.limit
+    prior, room = monotonic_prior(plan.priors, training), limit and limit - len(terms.centers)
+    terms = monotone(terms, prior, between_maps(terms, teacher, plan.priors), match, room)
+    return replace(student, terms=_unbiased(terms, teacher, training, plan), monotonic=prior)
 
 
 def student_of(
@@ -243,19 +251,15 @@ def student_of(
         student = Student(teacher, terms, training.count, is_on_targets and plan.noise != 0)
     else:
         student = _compressed(match, itself, training, plan)
-    if not teacher.transforms.has_boundary:
-        student = _meeting_the_boundary(student, priors)
 
     terms = student.terms
     is_free = not (terms.is_cut_short or plan.is_graded or len(sample.slopes.Y))
     if plan.spread is not None and is_free:
         folded, kernel = priors.symmetry.fold_sample(sample), dictionary.nodes.plain.kernel
         refuse_unusable_spread(folded, terms.network(folded.X), plan.spread, kernel)
-    if priors.monotonic is not None:
-        prior = monotonic_prior(priors.monotonic, training)
-        room = options.limit and options.limit - len(terms.centers)
-        terms = monotone(terms, prior, between_maps(terms, teacher, priors), match, room)
-        student = replace(student, terms=_unbiased(terms, teacher, training, plan), monotonic=prior)
+    student = _made_monotone(student, match, training, plan)
+    if not teacher.transforms.has_boundary:  # a layer may bend the slopes that it reaches
+        student = _made_monotone(_meeting_the_boundary(student, priors), match, training, plan)
     if priors.known is not None:
         priors.known.verify(student.terms.network, sample.Y)
     return student

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from .._inputs.arrays import doubles, finite, points
 from .._inputs.options import is_pair
@@ -24,7 +27,9 @@ from .symmetry import Symmetry
 
 MAX_POINTS = 5000
 _EPS = float(np.finfo(float).eps)
-_SPACINGS = 4.0  # in a width; Matérn 3/2 then sags by under 1% between two points
+_JOINING = 0.75  # of the spacing: Gaussians of that width sag by under 1% between even points
+_HALVINGS = 0.5 ** np.arange(-2, 20)  # a boundary layer may be a millionth of a deviation thick
+_LEVEL = 1e-6  # deviations; a smaller step is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,17 +182,27 @@ class GeometricNodes(WrappedNodes):
         return replace(self.inner.combine(weights), envelope=envelope, gain=gain, offset=offset)
 
 
-def joining_widths(points: Array, scales: Array) -> Array:
-    """The least widths (axes,) of a kernel whose interpolant holds between the `points`.
+def _spacings(points: Array, scales: Array) -> Array:
+    """For each axis, the longest edge that runs along it in the points' minimum spanning tree.
 
-    Points that are within about a standard deviation (`scales`) of each other are taken to sample
-    a curve or a surface. Across a wall along the axes, and at lone points, any width will do.
+    Only points within a standard deviation (`scales`) of each other are taken to sample a curve or
+    a surface. So it is 0 across a wall along the axes, and for lone points.
     """
     Z = points * reciprocals(scales)
-    distances, near = KDTree(Z).query(Z, [2])
-    is_joined = distances[:, 0] < 1
-    steps = points[is_joined] - points[near[is_joined, 0]]
-    return np.multiply(_SPACINGS, np.abs(steps).max(axis=0, initial=0))
+    distances = cdist(Z, Z)
+    edges = minimum_spanning_tree(csr_array(distances * (distances < 1))).tocoo()
+    is_along = np.abs(Z[edges.row] - Z[edges.col]) > _LEVEL
+    return np.asarray((is_along * edges.data[:, None]).max(axis=0, initial=0) * scales)
+
+
+def layer_widths(points: Array, spread: Array, scales: Array) -> Array:
+    """Ever thinner widths (steps, axes), from `spread`, of a Gaussian whose interpolant holds
+    between the `points`. Across a wall along the axes, only the widths across it shrink."""
+    least = _JOINING * _spacings(points, scales)
+    if (is_across := (least == 0) & (scales > 0)).any():
+        least = np.where(is_across, 0.0, spread)
+    widths = np.minimum(np.maximum(np.outer(_HALVINGS, scales), least), spread)
+    return np.unique(np.where(scales > 0, widths, spread), axis=0)[::-1]
 
 
 def fixed_interpolant(boundary: Boundary, tau: float) -> Interpolant:

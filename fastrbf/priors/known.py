@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from .._inputs.arrays import numeric
 from .._inputs.options import choice, is_auto, number
 from .._runtime.types import Array
-from ..basis.kernels import covariance_of
+from ..basis.kernels import Gaussian, covariance_of
 from ..network.embedding import Embedding
 from ..network.network import Network
 from ..network.nodes import Nodes, PlainNodes
@@ -42,14 +42,15 @@ class KnownValues:
     """`boundary`, with its method and τ.
 
     With `raw_distances`, geometric nodes measure in the inputs' own units, as the paper does.
-    The kernel through the values starts from the widths `spread`, or else from those of the nodes.
+    The kernel through the values starts from that of the nodes. If they lie beyond a `layer` of
+    these widths it is a Gaussian, which dies away soonest for how well it joins the points.
     """
 
     boundary: Boundary
     geometric: bool
     tau: float | None
     raw_distances: bool
-    spread: Array | None = None
+    layer: Array | None = None
 
     @property
     def may_narrow(self) -> bool:
@@ -68,10 +69,10 @@ class KnownValues:
             probes = np.union1d(probes, np.arange(len(plain.affine)))
             values = np.hstack([values, plain.at(self.boundary.points)(probes).T / sizes[probes]])
             tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
-        spread = plain.spread if self.spread is None else self.spread
-        return widest_interpolant(
-            self.boundary, spread, covariance_of(plain.kernel), values, tolerance
-        )
+        spread, kernel = plain.spread, covariance_of(plain.kernel)
+        if self.layer is not None:
+            spread, kernel = self.layer, Gaussian
+        return widest_interpolant(self.boundary, spread, kernel, values, tolerance)
 
     def wrap(
         self, plain: PlainNodes, sizes: Array, X: Array, Y: Array, share: float

@@ -143,3 +143,50 @@ def test_a_layer_thinner_than_a_curves_spacing_warns_and_spares_the_rows(seed):
         model = RBFRegressor(boundary=(0.95 * wall, 0.0)).fit(X, y + rng.normal(0, 0.005, 200))
     assert np.abs(model.predict(X) - y).max() < 0.01
     assert np.abs(model.predict(0.95 * wall)).max() < 1e-7
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("bend", [0.0, 0.5])
+def test_a_layer_well_clear_of_the_rows_holds_between_its_points_and_spares_them(bend, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-0.35, 0.35, (200, 2))
+    y = 1 + 0.2 * X[:, 0] + bend * np.abs(X[:, 0])
+    noisy = y + rng.normal(0, 0.02, 200)
+    model, free = (RBFRegressor(boundary=b).fit(X, noisy) for b in ((ring(40), 0.0), None))
+    assert reference.rmse(model.predict(X), y) < 1.5 * reference.rmse(free.predict(X), y)
+    assert np.abs(model.predict(ring(333))).max() < 0.01
+
+
+@pytest.mark.parametrize("counts", [(12, 12), (40, 6)])
+def test_a_thin_layer_holds_all_over_a_wall_that_a_grid_samples(counts, rng):
+    X = rng.uniform([0.05, 0, 0], 1, (200, 3))
+    wall = np.reshape(np.meshgrid(0.0, *(np.linspace(0, 1, n) for n in counts)), (3, -1)).T
+    model = RBFRegressor(boundary=(wall, 0.0)).fit(X, X @ [0.1, 1, 1] + rng.normal(1, 0.02, 200))
+    assert reference.rmse(model.predict(X), X @ [0.1, 1, 1] + 1) < 0.01
+    assert np.abs(model.predict(X * [0, 1, 1])).max() < 0.03
+
+
+WALL = np.column_stack([np.zeros(20), np.linspace(0, 1, 20)])
+
+
+@pytest.mark.filterwarnings("ignore:The `boundary` values lie beyond")
+@pytest.mark.parametrize(
+    ("function", "points", "signs"),
+    [
+        (lambda X: X[:, 0] ** 0.2, np.zeros((1, 1)), [1]),
+        (lambda X: (1 - X[:, 0]) ** 0.15, np.ones((1, 1)), [-1]),
+        (lambda X: X[:, 0] ** 0.15 * (1 + X[:, 1]), WALL, [1, 1]),
+        (lambda X: X.prod(axis=1) ** 0.3, np.vstack([WALL, WALL[1:, ::-1]]), [1, 1]),
+    ],
+)
+def test_a_true_value_beyond_a_layer_costs_a_monotone_fit_nothing(function, points, signs, rng):
+    ratios = []
+    for X in rng.random((4, 120, len(signs))):
+        y, Q = function(X) + rng.normal(0, 0.02, 120), rng.uniform(X.min(0), X.max(0), X.shape)
+        free = RBFRegressor(monotonic_cst=signs).fit(X, y)
+        model = RBFRegressor(monotonic_cst=signs, boundary=(points, 0.0)).fit(X, y)
+        errors = [reference.rmse(m.predict(X), function(X)) for m in (model, free)]
+        ratios.append(errors[0] / errors[1])
+        assert np.abs(model.predict(points)).max() < 1e-5
+        assert (model.gradient(Q) * signs).min() > -1e-3
+    assert np.mean(ratios) < 1.35
