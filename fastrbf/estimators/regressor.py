@@ -17,7 +17,6 @@ from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from ..data.rows import Drawn, Rows, checked_block
 from ..fitting.updating import faded, updated
-from ..model.stack import as_stack
 from .base import RBFEstimator, generator
 from .data import checked_gradients, checked_weights
 from .state import all_or_nothing
@@ -189,12 +188,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
                 rows = replace(rows, weights=fading * (1 if rows.weights is None else rows.weights))
             return self._fit(rows, X, y)
 
-        stack, new = as_stack(self.model_), self._new_rows(X, y, sample_weight)
-        parts = tuple(
-            updated(part, new.X, new.Y[:, outputs], new.weights, forgetting)
-            for part, outputs in zip(stack.parts, stack.columns, strict=True)
-        )
-        self.model_ = replace(stack, parts=parts) if stack is self.model_ else parts[0]
+        new = self._new_rows(X, y, sample_weight)
+        self.model_ = updated(self.model_, new.X, new.Y, new.weights, forgetting)
         return self
 
     def _new_rows(self, X: Any, y: Any, weights: Any) -> Drawn:

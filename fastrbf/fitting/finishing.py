@@ -11,11 +11,11 @@ from ..model.model import Model, importances
 from ..priors.bounds import fitted_bounds
 from ..selection.result import Selection
 from .calibration import calibrated
+from .first_history import first_history
 from .plan import Plan
 from .student import Student, between_maps
 from .terms import described, numbered, relative_units
 from .training import Training
-from .updating import first_history
 
 _MEDIAN_ERROR = 0.6745  # of normal errors, in standard deviations
 _FEW = 256  # rows from which the inputs' importances are estimated
@@ -119,5 +119,6 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         sharpness=sharpness,
         score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, training, plan),
+        extent=np.abs(training.drawn.X).max(axis=0),
         history=None if plan.classes else first_history(student, training, plan.options.alpha),
     )

@@ -219,12 +219,14 @@ class Findings(NamedTuple):
     noise_share: float
 
 
-def _scored(sample: Sample, scale: Scale, tune: Callable[[Sample], Process]) -> Findings:
+def _scored(
+    sample: Sample, scale: Scale, tune: Callable[[Sample], Process]
+) -> tuple[Array, Array, float]:
     """Errors spoil a process, and so hide each other. So whatever is suspect is set aside, first by
     its size and then by its held-out error, and the scores come from a process of the rest.
 
-    A value that the process is unsure of, being light or far from the others, scores less. None is
-    called an outlier yet.
+    A value that the process is unsure of, being light or far from the others, scores less.
+    Returns the `errors`, `scores` and `noise_share` of `Findings`.
     """
     _, Y, weights = sample.values
     offsets = (Y - np.median(Y, axis=0)) * np.sqrt(np.minimum(weights, 1.0))[:, None]
@@ -238,12 +240,12 @@ def _scored(sample: Sample, scale: Scale, tune: Callable[[Sample], Process]) -> 
         if not (is_aside & ~before).any():
             break
     noise_share = process.noise / float(np.median(stds)) ** 2
-    return Findings(np.zeros(len(Y), bool), errors, scores, noise_share)
+    return errors, scores, noise_share
 
 
 def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     """A mask of the values that are predicted about as well as the rest."""
-    return _scored(sample, Scale.of(sample.values.Y), tune).scores < FAR
+    return _scored(sample, Scale.of(sample.values.Y), tune)[1] < FAR
 
 
 def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
@@ -252,7 +254,8 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
     scale, rows = Scale.of(Y), np.arange(len(Y))
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
         return Findings(np.zeros(len(Y), bool), np.zeros(Y.shape), np.zeros(len(Y)), 1.0)
-    is_outlier, errors, scores, noise_share = _scored(sample, scale, tune)
+    errors, scores, noise_share = _scored(sample, scale, tune)
+    is_outlier = np.zeros(len(scores), bool)
     sizes = scale.scores(errors)  # however unsure the process was
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found = beyond_the_tail(scores[rows], scale.least_index)

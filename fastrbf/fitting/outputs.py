@@ -24,12 +24,15 @@ def sets_known_alike(Y: Array) -> list[Array]:
     is_unknown = np.isnan(Y)
     if not is_unknown.any():
         return [np.arange(Y.shape[1])]
-    if len(empty := np.flatnonzero(is_unknown.all(axis=0))):
+    return _equal_rows(np.packbits(is_unknown.T, axis=1))
+
+
+def refuse_unknown_outputs(Y: Array) -> None:
+    if len(empty := np.flatnonzero(np.isnan(Y).all(axis=0))):
         raise ValueError(
             f"`y` is NaN for output {empty[0]} in all of the {len(Y):,} rows that were read. Drop "
             "that output, or give it a value in some: gradients alone leave its level open."
         )
-    return _equal_rows(np.packbits(is_unknown.T, axis=1))
 
 
 def _equal_rows(keys: Array) -> list[Array]:

@@ -20,7 +20,13 @@ from ..priors.known import Priors
 from .finishing import finish
 from .graded import graded_students
 from .logistic import best_linear_student
-from .outputs import MOST_ALONE, output_sets, sets_known_alike, shared_limits
+from .outputs import (
+    MOST_ALONE,
+    output_sets,
+    refuse_unknown_outputs,
+    sets_known_alike,
+    shared_limits,
+)
 from .plan import Plan, candidate_limit, make_plan
 from .sanity import reach_of, refuse_contradiction, refuse_huge_inputs
 from .search import search, without_boundary
@@ -157,6 +163,7 @@ def fit_model(
     before_drawing = copy.deepcopy(rng)
     drawn, share = _drawn(rows, parameters, rng)
     refuse_huge_inputs(drawn.X, drawn.numbers)
+    refuse_unknown_outputs(drawn.Y)
     sets = sets_known_alike(drawn.Y)
     priors = Priors.checked(parameters, drawn.X, drawn.filled, levels)
     task = _Task(parameters, priors, classes, together)

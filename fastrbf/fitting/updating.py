@@ -12,65 +12,20 @@ from scipy.linalg import lapack
 
 from .._runtime.types import Array
 from ..data.scales import relative_weights
-from ..gp.posterior import level_weights, penalized_solution
-from ..gp.summary import Summarizer, Summary
 from ..gp.transforms import Transforms
 from ..model.error_bars import ErrorBars
 from ..model.history import History
 from ..model.model import Model
 from ..model.profile import Profile
-from ..network.maps import OutputMap
-from .calibration import MOST_INDUCING, enough_power
-from .student import Student
-from .training import Training
+from ..model.splitting import split
+from ..model.stack import Stack
+from .calibration import enough_power
+from .drift import excess_errors, recent_drift, warped_precisions
+from .outputs import sets_known_alike
 
 _PIECE = 512  # rows that are taken in at once
-_LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
-_PINNED = 1e30  # the ridge of a term that selection passed over
 _NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
 _MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
-_BEYOND = 2.5  # times the 95th percentile of normal errors is five standard deviations
-_FEW = 256  # rows among which the search for a slope of the wrong sign starts
-
-
-def _ridge_regression(student: Student, training: Training, alpha: float) -> tuple[Array, ...]:
-    """The factor, optimum, anchor and ridge of least squares on all the rows, with that penalty."""
-    terms, teacher = student.terms, student.teacher
-    nodes, process, units = terms.dictionary.nodes, teacher.posterior.process, student.bars.unit
-    anchor = level_weights(process, len(nodes.plain))
-    ridge = np.where(terms.weights.any(axis=0), math.sqrt(alpha), _PINNED)
-    ridge[: terms.dictionary.forced] = math.sqrt(alpha)
-    summarizer = Summarizer(nodes, nodes.combine(anchor), units, process.slope_weight, 0.0)
-    summary = training.source(teacher.transforms, False)(summarizer, Summary.merged)
-    changes, factor = penalized_solution(summary, np.diag(ridge**2))
-    ridge = np.maximum(ridge, _LEAST_RIDGE * np.linalg.norm(factor, axis=0))
-    return factor, anchor + (changes * units).T, anchor, ridge
-
-
-def first_history(student: Student, training: Training, alpha: float | None) -> History:
-    """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
-    for the rows, with the precision that its error bars give them."""
-    terms, process = student.terms, student.teacher.posterior.process
-    if alpha is not None and terms.weights.size:
-        factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
-    else:
-        factor, optimum, anchor = student.bars.factor, terms.weights, terms.weights
-        # As if a weight could drift by about the signal's size.
-        ridge = math.sqrt(process.noise) * terms.dictionary.sizes
-    prior = student.monotonic
-    return History(
-        factor=factor,
-        optimum=optimum,
-        anchor=anchor,
-        ridge=ridge,
-        count=float(training.count),
-        first_count=float(training.count),
-        ordinary=np.quantile(np.abs(student.errors), 0.95, axis=0) * _BEYOND + 1e-300,
-        typical=training.reader.typical,
-        even_below=student.teacher.transforms.even_below,
-        most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),
-        monotonic=prior and replace(prior, rows=prior.rows[:: 1 + len(prior.rows) // _FEW]),
-    )
 
 
 def faded(rows: int, forgetting: float) -> Array:
@@ -81,7 +36,7 @@ def faded(rows: int, forgetting: float) -> Array:
 def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> History:
     """With the weighted terms `P` (n, terms), where the optimum leaves the weighted `residuals`
     (n, outputs). The earlier rows keep the share `kept` of their weight."""
-    if not (terms := len(history.factor)):
+    if not (terms := len(history.factor)) or (kept == 1 and not len(P)):
         return history
     triangular_rows = 0  # at the end of P
     if kept < 1:
@@ -126,63 +81,54 @@ def _adapted(
     )
 
 
-def _credence(
-    output_map: OutputMap, F: Array, residuals: Array, ordinary: Array, usual_slope: Array
-) -> Array:
-    """A factor (n,) on the weight of each row, which is 1 unless the map exaggerates its error.
-
-    A logarithm makes a target of 0, or a constant added to a small target, an enormous residual.
-    One that is larger than `ordinary` therefore counts only as its error in the user's units would,
-    where the map has its usual slope.
-    """
-    errors = np.abs(output_map.back(F + residuals) - output_map.back(F))
-    limits = np.maximum(ordinary, errors / np.maximum(output_map.slopes(F), usual_slope))
-    return np.square(np.fmin(limits / np.abs(residuals), 1.0)).min(axis=1)
+def _squares(before: Array, after: Array, unit: Array, weights: Array) -> Array:
+    """The noise's part in the squared errors (n, outputs), which is the product of a row's errors
+    `before` and `after` the update. A light row may be a noisy one, so its error is scaled down.
+    A heavy one's is not scaled up."""
+    return (before / unit) * (after / unit) * np.minimum(weights, 1.0)[:, None]
 
 
 def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
     """With a new history, error bars and noise. Its own weights are not yet changed."""
     history, bars, output_map = model.history, model.error_bars, model.network.output_map
     assert history is not None
-    Z, transforms = model.network.mapped(X), Transforms(None, output_map, history.even_below)
+    transforms = Transforms(None, output_map, history.even_below)
+    is_seen = ~np.isnan(Y[:, 0]) & (weights > 0)
+    fading, kept = faded(len(X), forgetting)[is_seen], forgetting ** len(X)
+    weights = transforms.weights(relative_weights(weights[is_seen], history.typical))
+    Z, Y = model.network.mapped(X[is_seen]), Y[is_seen]
     P = model.terms.at(Z)(slice(None)).T
     F = P @ history.optimum.T
     if len(model.network.offset.points):
         F += model.terms.combine(0 * history.optimum)(Z)
-    is_known = ~np.isnan(Y) & (weights > 0)[:, None]
-    residuals = np.where(is_known, (Y if output_map is None else output_map(Y)) - F, 0.0)
+    targets = Y if output_map is None else output_map(Y)
+    precisions = 1.0 if output_map is None else warped_precisions(model, Y, F, targets - F)
 
-    weights = transforms.weights(relative_weights(weights, history.typical))
+    roots = np.sqrt(weights * precisions * fading)[:, None]
+    new = _with_rows(history, P * roots, (targets - F) * roots, kept)
+    new = replace(new, count=kept * history.count + float(fading.sum()))
+    bars = replace(bars, factor=new.factor)
+    if not len(Y):
+        return replace(model, history=new, error_bars=bars)
+
+    G, shares = F + P @ (new.optimum - history.optimum).T, fading[:, None] / new.count
+    unit = bars.unit * bars.far_slope
+    misses = shares.T @ _squares(Y - transforms.back(F), Y - transforms.back(G), unit, weights)
+    earlier = math.sqrt(kept * history.count / new.count) * model.noise
+    noise = np.hypot(earlier, np.sqrt(np.maximum(misses[0], 0)) * unit)
+
     if output_map is not None:
-        weights = weights * _credence(output_map, F, residuals, history.ordinary, bars.far_slope)
-    fading = faded(len(X), forgetting) * is_known.any(axis=1)
-    roots, kept = np.sqrt(weights * fading)[:, None], forgetting ** len(X)
-    new = _with_rows(history, P * roots, residuals * roots, kept)
-    count = kept * history.count + float(fading.sum())
-    model = replace(
-        model, history=replace(new, count=count), error_bars=replace(bars, factor=new.factor)
-    )
-    if not (seen := fading > 0).any():
-        return model
-
-    # A row's errors before and after multiply to its squared error, less the weights' own part.
-    after = residuals - P @ (new.optimum - history.optimum).T
-    squares = (residuals / bars.unit) * (after / bars.unit)
-    # A light row may be a noisy one, so its error is scaled down. A heavy one's is not scaled up.
-    squares *= (np.minimum(weights, 1.0) * fading / count)[:, None]
-    rest = np.maximum(1 - fading @ is_known / count, 0)
-    misses = np.maximum((squares * transforms.slopes_back(F) ** 2).sum(axis=0), 0)
-    noise = np.hypot(np.sqrt(rest) * model.noise, np.sqrt(misses) * bars.unit)
-    bars = _with_misfit(model.error_bars, history.first_count, count)
-    bars = _adapted(bars, Z[seen], F[seen], squares[seen], rest, history.most_inducing)
-    return replace(model, error_bars=bars, noise=noise)
+        bars = replace(
+            bars, drift=recent_drift(bars.drift, excess_errors(model, Y, G, targets - G))
+        )
+        shares = shares * (np.abs(targets - F) <= history.ordinary)  # the rest are no noise
+    squares = _squares(targets - F, targets - G, bars.unit, weights) * shares
+    bars = _with_misfit(bars, history.first_count, new.count)
+    bars = _adapted(bars, Z, F, squares, np.maximum(1 - shares.sum(axis=0), 0), new.most_inducing)
+    return replace(model, history=new, error_bars=bars, noise=noise)
 
 
-def updated(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
-    """With the rows `X`, whose targets `Y` (n, outputs) are NaN where they are unknown.
-
-    Each multiplies the weight of all before it by `forgetting`.
-    """
+def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
     if model.history is None:
         raise ValueError(
             "`partial_fit` needs a summary of the earlier rows, which a model from an older "
@@ -204,3 +150,20 @@ def updated(model: Model, X: Array, Y: Array, weights: Array, forgetting: float)
     prior = history.monotonic.around(X[weights > 0], model.network.embedding)
     nearest = prior.nearest(model.terms, history.optimum, history.factor, model.network)
     return replace(model, history=replace(history, monotonic=prior)).with_weights(nearest)
+
+
+def updated(
+    model: Model | Stack, X: Array, Y: Array, weights: Array, forgetting: float
+) -> Model | Stack:
+    """With the rows `X`, whose targets `Y` (n, outputs) are NaN where they are unknown.
+
+    Each multiplies the weight of all before it by `forgetting`. Outputs can share a triangle only
+    while they have seen the same rows, so any that have not are split.
+    """
+    if len(sets := sets_known_alike(Y[weights > 0])) > 1:
+        model = split(model, sets)
+    if isinstance(model, Model):
+        return _updated_part(model, X, Y, weights, forgetting)
+    pairs = zip(model.parts, model.columns, strict=True)
+    parts = (_updated_part(part, X, Y[:, own], weights, forgetting) for part, own in pairs)
+    return replace(model, parts=tuple(parts))

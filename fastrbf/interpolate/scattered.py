@@ -1,7 +1,6 @@
 """Interpolation of scattered data, with the interface of SciPy's `RBFInterpolator`."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from .._inputs.labels import require_aligned
 from .._inputs.options import choice, derivative_orders, flag, is_auto
 from .._inputs.rounding import precision_of
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from ..basis.kernels import KernelType, kernel_named
 from ..cuda import checked_device
 from .dense import Dense
@@ -67,10 +67,9 @@ def _degree(degree: int | None, kernel: KernelType) -> int:
     if degree < -1:
         raise ValueError(f"`degree` must be at least -1, which means no polynomial; got {degree}.")
     if -1 < degree < least:
-        warnings.warn(
+        warn(
             f"`degree` should not be below {least} for the {kernel.name} kernel, unless it is -1: "
-            "the system may have no unique solution, and `smoothing` may not smooth.",
-            stacklevel=3,
+            "the system may have no unique solution, and `smoothing` may not smooth."
         )
     return degree
 

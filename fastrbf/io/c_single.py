@@ -55,6 +55,9 @@ def rounded_values(network: Network, X: Array) -> Array:
 
     The sums are made as the C makes them. The maps are rounded only before and after.
     """
+    if (embedding := network.embedding) is not None:
+        period = doubles(_single(embedding.period))  # its rounding adds up over many periods
+        network = replace(network, embedding=replace(embedding, period=period))
     F = np.zeros((len(X), network.outputs), np.float32)
     affine, middle = _single(network.affine), _single(network.middle)
     for Z, _, sign in network.images(_single(network.mapped(doubles(_single(X))))):
@@ -66,12 +69,26 @@ def rounded_values(network: Network, X: Array) -> Array:
     return doubles(_single(Y if network.bounds is None else network.bounds(Y)))
 
 
+def periodic_reach(model: Model) -> dict[int, float]:
+    """For each periodic input, how far from 0 its error is measured: as far as the rows went, and
+    at least a period. Floats are coarser there."""
+    if (embedding := model.network.embedding) is None:
+        return {}
+    reach = np.maximum(embedding.period, 0.0 if model.extent is None else model.extent)
+    return {int(k): float(reach[k]) for k in embedding.periodic}
+
+
 def _probes(model: Model, rng: np.random.Generator) -> Array:
     """Inputs at and between the inducing points of its error bars, which cover the rows."""
     points, count = model.error_bars.power.points, _PROBES + 4 * len(model.centers)
     X = model.network.inputs_of(points if len(points) else model.terms.plain.middle[None])
     a, b = X[rng.integers(len(X), size=(2, count))]
-    return a + (b - a) * rng.random((count, 1)) ** 3
+    X = a + (b - a) * rng.random((count, 1)) ** 3
+    for k, reach in periodic_reach(model).items():
+        assert model.network.embedding is not None
+        period = model.network.embedding.period[k]
+        X[:, k] += period * np.round((rng.uniform(-reach, reach, count) - X[:, k]) / period)
+    return X
 
 
 def _columns(network: Network, Z: Array) -> tuple[Array, Array]:
@@ -168,7 +185,7 @@ def single_of(model: Model) -> Single:
         f'rule that out, with `kernel="matern32"{noise}`'
         if _MARGIN * floor[worst] < allowed[worst] / 2
         else "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
-        "change their units before fitting"
+        "change their units before fitting, and reduce a periodic input by whole periods"
     )
     raise ValueError(
         f"`model` would be off by {best.errors[worst]:.2g} in single precision, where "

@@ -16,7 +16,7 @@ from ..estimators.regressor import RBFRegressor
 from ..model.model import Model
 from ..model.stack import Stack, as_stack
 from .c_network import network_source, table
-from .c_single import in_single_precision, single_of
+from .c_single import in_single_precision, periodic_reach, single_of
 
 _KEYWORDS = (
     "auto break case char const continue default do double else enum extern float for goto if "
@@ -228,10 +228,8 @@ def export_c(
         stack = replace(stack, parts=parts)
         title = "Measured among the training rows, each output or score is off by at most about"
         lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))
-        if estimator.period is not None:
-            lines += [
-                "That needs each periodic input to be within a period of 0 when it is rounded."
-            ]
+        for k, reach in periodic_reach(parts[0]).items():
+            lines += [f"That holds while the periodic x[{k}] is within {reach:.3g} of 0."]
 
     if isinstance(model, NARX):
         u, y = model.structure_.labels

@@ -94,6 +94,7 @@ def _part_entries(model: Model) -> Entries:
         "far": bars.far,
         "far_slope": bars.far_slope,
         "unit": bars.unit,
+        "drift": bars.drift,
     }
     entries = {
         "kernel": plain.kernel.name,
@@ -107,6 +108,7 @@ def _part_entries(model: Model) -> Entries:
         "noise": model.noise,
         "outliers": model.outliers,
         "importances": model.importances,
+        "extent": model.extent,
         "sharpness": model.sharpness,
         "score": model.score,
         "choices": json.dumps(model.choices),
@@ -232,6 +234,7 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         far=doubles(reader.array("far", "f", (outputs,))),
         far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
+        drift=reader.floats("drift", outputs, least=0) if is_new else np.zeros(outputs),
         has_priors=has_priors,
         misfit=float(reader.floats("misfit", least=0)) if is_new else 0.0,
         usual_leverage=float(reader.positive("usual_leverage")) if is_new else 1.0,
@@ -342,6 +345,7 @@ def _read_part(reader: Reader) -> Model:
         score=float(reader.array("score", "f", ())) if "score" in reader else math.nan,
         choices=_read_choices(reader),
         history=_read_history(reader["history"], bars, network.inputs),
+        extent=reader.floats("extent", network.inputs, least=0) if "extent" in reader else None,
         labels=read_labels(reader["inputs"], network.inputs),
         scalar=scalar,
     )

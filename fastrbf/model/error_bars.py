@@ -59,7 +59,9 @@ class ErrorBars:
 
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
-    The fields from `noise` to `unit` are (outputs,).
+    Where updates of warped targets left errors that the noise cannot explain, a new observation has
+    `drift · far_slope²` more variance in those units.
+    The fields from `noise` to `drift` are (outputs,).
 
     Between two queries, the leverage and the power are covariances, and each factor on them is
     the geometric mean of its values at the two. The covariance has the model's symmetry and
@@ -79,6 +81,7 @@ class ErrorBars:
     far: Array
     far_slope: Array
     unit: Array
+    drift: Array
     has_priors: bool = True
     misfit: float = 0.0
     usual_leverage: float = 1.0
@@ -111,9 +114,11 @@ class ErrorBars:
         beyond = np.clip((power - self.usual_power) / (1 - self.usual_power), 0, 1)
         rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]
         raised = 1 + self.misfit / np.maximum(leverage, self.usual_leverage)
+        gain = self.unit * queries.slopes * rises
+        drift = self.drift * np.square(self.far_slope / gain) if self.drift.any() else 0.0
         return Sizes(
-            gain=self.unit * queries.slopes * rises,
-            noise=level * self.new_noise / self.usual_weight(*place),
+            gain=gain,
+            noise=level * self.new_noise / self.usual_weight(*place) + drift,
             of_leverage=level * np.outer(raised, self.noise),
             of_power=level + np.outer(beyond**2 / (power + 1e-300), self.far),
         )

@@ -50,6 +50,8 @@ class Model:
         What each "auto" came to. It is empty if an older release made the model.
     history : History or None
         What `partial_fit` needs. It is None if an older release or a `NARX` made the model.
+    extent : (inputs,) array or None
+        The largest size of each input in the first fit. It is None if an older release made it.
     labels : ColumnLabels
         Of the inputs.
     scalar : bool
@@ -78,6 +80,7 @@ class Model:
     score: float = math.nan
     choices: dict[str, Any] = field(default_factory=dict)
     history: History | None = None
+    extent: Array | None = None
     labels: ColumnLabels = field(default_factory=ColumnLabels)
     scalar: bool = False
 

@@ -38,6 +38,10 @@ class Profile:
             out[:, o] += np.interp(X[:, k] if k < X.shape[1] else F[:, o], knots, logs)
         return np.exp(out)
 
+    def of_outputs(self, outputs: Array) -> "Profile":
+        curves, places = np.nonzero(self.outputs[:, None] == outputs)
+        return Profile(places, self.features[curves], self.knots[curves], self.logs[curves])
+
     @classmethod
     def fitted(cls, X: Array, F: Array, squares: Array, floor: float) -> "Profile":
         """To `squares` (n, outputs), by adding the best curve for as long as chance cannot explain

@@ -91,14 +91,22 @@ class Network:
             Z = Z if mapping is None else mapping.back(Z)
         return Z
 
-    def only(self, output: int) -> "Network":
-        """The function of one of the outputs, before its bounds."""
-        if self.outputs == 1 and self.bounds is None:
+    def of_outputs(self, outputs: Array | list[int]) -> "Network":
+        """The function of only these."""
+        if len(outputs) == self.outputs == 1:
             return self
-        one, names = [output], ("nodes", "envelope", "offset")
-        parts = {name: replace(e := getattr(self, name), weights=e.weights[one]) for name in names}
-        mapping = self.output_map and OutputMap(*table_of(self.output_map)[:, one])
-        return replace(self, affine=self.affine[one], output_map=mapping, bounds=None, **parts)
+        nodes, envelope, offset = (
+            replace(e, weights=e.weights[outputs]) for e in (self.nodes, self.envelope, self.offset)
+        )
+        return replace(
+            self,
+            nodes=nodes,
+            affine=self.affine[outputs],
+            envelope=envelope,
+            offset=offset,
+            output_map=self.output_map and OutputMap(*table_of(self.output_map)[:, outputs]),
+            bounds=self.bounds and Bounds(*table_of(self.bounds)[:, outputs]),
+        )
 
     def unmapped(self) -> "Network":
         """The function from mapped inputs to mapped outputs."""

@@ -196,7 +196,7 @@ class Monotonic:
         rng, found = np.random.default_rng(0), [self.rows[:0]]
         X = self._scattered(_QUICK.points, network.inputs_of(network.nodes.points), rng)
         for output in np.flatnonzero(self.ranges).tolist():
-            one, least = network.only(output), -TOLERANCE * self.ranges[output]
+            one, least = network.of_outputs([output]), -TOLERANCE * self.ranges[output]
             found.append(X[self._slopes(one, X).min(axis=1) < least])
             if not len(found[-1]):
                 more = self._scattered(
@@ -216,7 +216,7 @@ class Monotonic:
         A, b, X = np.empty((0, len(factor))), np.empty(0), self.rows[:0]
         places, columns, held = X, np.empty(0, np.intp), 0
         for _ in range(_MOST_ROUNDS):
-            network = like.around(nodes.combine(trial)).only(output)
+            network = like.around(nodes.combine(trial)).of_outputs([output])
             effort = _THOROUGH if clean else _QUICK
             # A slope that is held at one point tends to dip beside it.
             count = min(held + 40, len(places)) if effort is _THOROUGH else min(held, 24)

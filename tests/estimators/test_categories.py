@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.feature_selection import RFE, SelectFromModel
 
 from fastrbf import RBFClassifier, RBFRegressor, Symmetry, load, save
 from tests import reference
@@ -198,3 +199,13 @@ def test_a_change_of_precision_keeps_the_levels(first, later, data):
     table = pd.DataFrame({"k": (level / 10 if first == "f4" else level).astype(first)})
     model = RBFRegressor(categorical_features=["k"]).fit(table, y)
     assert np.array_equal(model.predict(table.astype(later)), model.predict(table))
+
+
+def test_selectors_keep_a_category_that_matters(rng):
+    X = pd.DataFrame({name: pd.Categorical(rng.integers(5, size=200)) for name in "ab"})
+    X = X.assign(c=rng.uniform(-1, 1, 200), d=rng.normal(size=200))
+    y = X.c + X.b.isin([1, 3]) + rng.normal(0, 0.05, 200)
+    by_rank = SelectFromModel(RBFRegressor(), max_features=2, threshold=-np.inf)
+    by_rank.fit(X.astype({"a": str, "b": str}), y)
+    for selector in by_rank, RFE(RBFRegressor(), n_features_to_select=2).fit(X, y):
+        assert selector.get_feature_names_out().tolist() == ["b", "c"]

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor, load, save
+from fastrbf.model.splitting import split
 from tests import reference
 from tests.reference import rmse
 
@@ -218,14 +219,54 @@ def test_the_functions_bars_allow_for_what_the_first_nodes_cannot_follow(first, 
     assert 0.4 < np.median(std) / rmse(mean, truth(X)) < 2.5
 
 
-@pytest.mark.parametrize(("factor", "shift", "most"), [(2, 0, 0.5), (0.2, 0, 0.1), (1, -2, 4)])
-def test_logarithms_follow_a_drift_in_proportion_and_survive_a_shift(factor, shift, most, rng):
-    X = rng.uniform(-1, 1, (2200, 2))
-    f, errors = np.exp(X @ [3, 1]), rng.lognormal(0, 0.05, 2200)
+@pytest.mark.parametrize("chunk", [7, 500])
+@pytest.mark.parametrize(
+    ("factor", "shift", "bump", "most"),
+    [(2, 0, 0, 0.1), (0.2, 0, 0, 0.1), (1, -2, 0, 1), (1, 1, 0, 1.1), (1, 5, 0, 1), (1, 0, 8, 1.1)],
+)
+def test_no_drift_leaves_logarithms_worse_than_no_update(factor, shift, bump, most, chunk, rng):
+    X = rng.uniform(-1, 1, (3000, 2))
+    f, errors = np.exp(X @ [3, 1]), rng.lognormal(0, 0.05, 3000)
     model = RBFRegressor().fit(X[:200], (f * errors)[:200])
-    y = factor * f * errors + shift
-    in_chunks(model, X[200:], y[200:], np.ones(2000), range(100, 2000, 100), forgetting=0.995)
-    assert rmse(model.predict(X), factor * f + shift) < most
+    added = shift + bump * np.exp(-8 * np.square(X + 0.5).sum(axis=1))
+    y, stale = factor * f * errors + added, model.predict(X)
+    ends = range(chunk, 1500, chunk)
+    in_chunks(model, X[200:1700], y[200:1700], np.ones(1500), ends, forgetting=0.995)
+    mean, std = model.predict(X, return_std=True)
+    assert rmse(mean, factor * f + added) < most * rmse(stale, factor * f + added)
+    assert np.mean(np.abs(mean - y) < 2 * std) > 0.85 and rmse(std, 0) < 2.5 * rmse(mean, y)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"spread": 0.6, "alpha": 1e-3, "n_terms": 12},
+        {"n_terms": 12, "symmetry": "odd", "boundary": ([[0.5, 1]], [[2, 1, -2]])},
+        {"n_terms": 12, "bounds": ([-9, -1, -9], [1.5, 9, 9]), "monotonic_cst": [0, 1]},
+    ],
+)
+def test_outputs_that_share_nodes_each_take_only_their_own_rows(options, data, tmp_path):
+    X, y = (array[:450] for array in data[:2])
+    Y = np.column_stack([y, X[:, 1] + y * X[:, 0] ** 2, np.exp(y)])
+    first = RBFRegressor(warp=False, **options).fit(X[:100], Y[:100])
+    gappy = np.where((np.arange(450) % 3 > 0)[:, None] & [False, True, False], np.nan, Y)
+    save(copy.deepcopy(first).partial_fit(X, gappy), tmp_path / "m")
+    found = np.array(load(tmp_path / "m").predict(X, return_std=True))
+    for outputs, rows in ([0, 2], slice(None)), ([1], slice(None, None, 3)):
+        whole = copy.deepcopy(first).partial_fit(X[rows], Y[rows])
+        mean, std = whole.predict(X, return_std=True)
+        assert_allclose(found[0][:, outputs], mean[:, outputs], atol=1e-7)
+        assert_allclose(found[1][:, outputs], std[:, outputs], rtol=0.05)
+
+
+def test_a_split_model_is_the_same_function(data):
+    X, y, _ = data
+    Y = np.exp(X @ [[3, 1, -4], [1, 3, 2]] + np.outer(y - truth(X), [1, 2, 3]))
+    whole = RBFRegressor(n_terms=15, bounds=(0, [200, 9, 30])).fit(X[:300], Y[:300]).model_
+    parts = split(whole, [np.array([2, 0]), np.array([1])])
+    assert len(parts.parts) == 2 and whole.network.output_map is not None
+    assert_allclose(parts(X), whole(X), atol=1e-9)
+    assert_allclose(parts.std(X), whole.std(X))
 
 
 def test_named_outputs_are_matched_by_name_even_after_saving(data, tmp_path):

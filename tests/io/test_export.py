@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
-from fastrbf import NARX, RBFClassifier, RBFRegressor, export_c
+from fastrbf import NARX, RBFClassifier, RBFRegressor, export_c, load, save
 from fastrbf.basis.kernels import KERNELS, TABLE
 from fastrbf.io.c_network import RADIAL
 from tests.dynamics.systems import two_by_two
@@ -201,3 +201,19 @@ def test_close_boundary_points_keep_to_a_twentieth_of_the_noise_in_floats(method
     model = RBFRegressor(boundary=(wall, known), boundary_method=method)
     model.fit(Z, y + rng.normal(0, 0.02, 200))
     assert float_errors(model, np.vstack([Z, wall]), built)[0] < 0.02 / 20
+
+
+@pytest.mark.parametrize("days", [0, 30, 3000])
+def test_the_stated_error_holds_as_many_periods_out_as_the_rows_were(days, built, rng):
+    hours = rng.uniform(0, 72, (300, 1)) + 24.1 * days
+    y = np.sin(hours[:, 0] * 2 * np.pi / 24.1) + rng.normal(0, 0.2, 300)
+    errors, stated = float_errors(RBFRegressor(period=[24.1]).fit(hours, y), hours, built)
+    assert stated / 20 < errors <= stated
+
+
+def test_a_clock_too_far_from_zero_for_floats_is_refused(rng, tmp_path):
+    seconds = 1.7e9 + rng.uniform(0, 9999, (100, 1))
+    y = np.sin(seconds[:, 0] * 2 * np.pi / 3600) + rng.normal(0, 0.1, 100)
+    save(RBFRegressor(period=[3600]).fit(seconds, y), tmp_path / "m")
+    with pytest.raises(ValueError, match="whole periods"):
+        export_c(load(tmp_path / "m"), "m", dtype="float")

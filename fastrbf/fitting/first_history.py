@@ -1,0 +1,59 @@
+"""What a new model remembers of its rows, from which `partial_fit` goes on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..gp.posterior import level_weights, penalized_solution
+from ..gp.summary import Summarizer, Summary
+from ..model.history import History
+from .calibration import MOST_INDUCING
+from .drift import ordinary_residuals
+from .student import Student
+from .training import Training
+
+_LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
+_PINNED = 1e30  # the ridge of a term that selection passed over
+_FEW = 256  # rows among which the search for a slope of the wrong sign starts
+
+
+def _ridge_regression(student: Student, training: Training, alpha: float) -> tuple[Array, ...]:
+    """The factor, optimum, anchor and ridge of least squares on all the rows, with that penalty."""
+    terms, teacher = student.terms, student.teacher
+    nodes, process, units = terms.dictionary.nodes, teacher.posterior.process, student.bars.unit
+    anchor = level_weights(process, len(nodes.plain))
+    ridge = np.where(terms.weights.any(axis=0), math.sqrt(alpha), _PINNED)
+    ridge[: terms.dictionary.forced] = math.sqrt(alpha)
+    summarizer = Summarizer(nodes, nodes.combine(anchor), units, process.slope_weight, 0.0)
+    summary = training.source(teacher.transforms, False)(summarizer, Summary.merged)
+    changes, factor = penalized_solution(summary, np.diag(ridge**2))
+    ridge = np.maximum(ridge, _LEAST_RIDGE * np.linalg.norm(factor, axis=0))
+    return factor, anchor + (changes * units).T, anchor, ridge
+
+
+def first_history(student: Student, training: Training, alpha: float | None) -> History:
+    """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
+    for the rows, with the precision that its error bars give them."""
+    terms, process = student.terms, student.teacher.posterior.process
+    if alpha is not None and terms.weights.size:
+        factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
+    else:
+        factor, optimum, anchor = student.bars.factor, terms.weights, terms.weights
+        # As if a weight could drift by about the signal's size.
+        ridge = math.sqrt(process.noise) * terms.dictionary.sizes
+    prior = student.monotonic
+    return History(
+        factor=factor,
+        optimum=optimum,
+        anchor=anchor,
+        ridge=ridge,
+        count=float(training.count),
+        first_count=float(training.count),
+        ordinary=ordinary_residuals(student.errors),
+        typical=training.reader.typical,
+        even_below=student.teacher.transforms.even_below,
+        most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),
+        monotonic=prior and replace(prior, rows=prior.rows[:: 1 + len(prior.rows) // _FEW]),
+    )
