@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from scipy.special import fdtrc
 
 from .._runtime.blas import blas_threads
 from .._runtime.memory import require_memory
@@ -20,7 +21,7 @@ from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, s
 from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
-from .calibration import are_precisions, normal_loss
+from .calibration import are_precisions
 from .candidates import Candidate, known_rows
 from .plan import Plan
 from .search import PILOT, Search, importance_of
@@ -38,6 +39,7 @@ _JUDGED = 2048  # points whose held-out errors are computed
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
 _ROUNDING = 1e-10  # a variance, as a share of the targets'
+_SIGNIFICANT = 1e-3  # a chance; it is small since noise is seldom quite normal
 _MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
 _USUAL_RANGE = 4.0  # deviations, as of a uniform input or a few dozen normal ones
 _THREADED = 1500  # observations from which a factorisation gains from BLAS's threads
@@ -88,25 +90,22 @@ class Teacher:
         doubt = standard_errors * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
-    def behind(self, process: "Teacher") -> "Teacher":
-        """A linear model, with a `margin` that makes it a last resort if the held-out errors of a
-        `process` on the same scale are far likelier. Each model takes its errors for normal, with
-        the variances that it predicts.
-
-        A few far rows can rule both squared errors, while the linear model takes for noise what
-        close or repeated rows show to be signal. Labels have no such variances.
-        """
-        is_alike = self.candidate.transforms.has_maps_of(process.candidate.transforms)
-        is_outclassed = is_alike and process._log_loss + MOST_DOUBT < self._log_loss
-        if self.yardstick.is_for_classes or not is_outclassed:
-            return self
-        return replace(self, margin=max(process.risk + MOST_DOUBT - self.risk, 0.0))
-
     @property
-    def _log_loss(self) -> float:
-        """Of the held-out errors, as normal ones, in nats for each and up to a constant."""
-        squares, eta, weights = self._squares
-        return normal_loss(squares, 1 / (eta * weights)[:, None]) / 2
+    def lacks_fit(self) -> bool:
+        """Whether repeats at a point agree too well for its errors to be noise.
+
+        This is the F test against pure error (Draper and Smith, "Applied Regression Analysis",
+        1998, chapter 2). Labels are too far from normal for it. So are equal values, such as the
+        zeros among claims, which do not count as repeats.
+        """
+        sample, units = self.sample, self.posterior.process.space.units
+        point, Y, weights = sample.values
+        repeats = len(np.unique(np.column_stack([point, Y]), axis=0)) - len(sample)
+        if self.yardstick.is_for_classes or not repeats:
+            return False
+        pure = limited(weights) @ np.square((Y - sample.Y[point]) / units) / repeats
+        ratio = self.noise.sum() / (pure.sum() + _ROUNDING)
+        return bool(fdtrc(len(sample), repeats, ratio) < _SIGNIFICANT)
 
     @cached_property
     def _squares(self) -> tuple[Array, Array, Array]:
@@ -301,7 +300,9 @@ class TeacherFactory:
         was_misjudged = processes[0].score.loss > best.score.loss + _MISJUDGED
         if was_misjudged and best.candidate is not plain:
             processes.append(self.of_process(plain))
-        if linear := sorted(self.of_linear_models(), key=attrgetter("risk")):
+        linear = sorted(self.of_linear_models(), key=attrgetter("risk"))
+        if linear and linear[0].lacks_fit:  # then the doubt favours the process
+            linear = [replace(teacher, margin=MOST_DOUBT) for teacher in linear]
+        elif linear:
             processes = [teacher.against(linear[0]) for teacher in processes]
-        linear = [teacher.behind(processes[0]) for teacher in linear]
         return sorted(linear + processes, key=attrgetter("risk"))

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor, Symmetry, load, save
 from tests import models, reference
+from tests.reference import rmse
 
 EDGE = np.column_stack([np.ones(12), np.linspace(-1, 1, 12)])
 OPTIONS = {
@@ -145,6 +146,15 @@ def test_repeats_that_agree_show_that_what_a_plane_misses_is_no_noise(seed):
     truth = 50 * np.sin(9 * X[:, 0]) * np.cos(7 * X[:, 1]) + 100 * X[:, 1]
     model = RBFRegressor().fit(X, truth + rng.normal(size=17))
     assert model.noise_ < 3 and np.abs(model.predict(X) - truth).max() < 4
+
+
+@pytest.mark.parametrize("repeats", [0, 5])
+def test_runs_of_zeros_among_claims_are_no_sign_of_a_signal(repeats):
+    for rng in map(np.random.default_rng, range(12)):
+        X, Q = rng.random((100, 4)), rng.random((500, 4))
+        X = np.vstack([X, X[:repeats]])
+        y = 10 * (rng.random(len(X)) < 0.1) * rng.exponential(size=len(X))
+        assert rmse(RBFRegressor().fit(X, y).predict(Q), y.mean()) < 0.4 * y.std()
 
 
 @pytest.mark.parametrize("sign", [1, -1])
