@@ -148,6 +148,14 @@ def test_repeats_that_agree_show_that_what_a_plane_misses_is_no_noise(seed):
     assert model.noise_ < 3 and np.abs(model.predict(X) - truth).max() < 4
 
 
+def test_repeats_as_noisy_as_a_planes_errors_do_not_refute_it():
+    chosen = []
+    for rng in map(np.random.default_rng, range(6)):
+        X = rng.random((40, 3))[np.arange(48) % 40]
+        chosen.append(RBFRegressor().fit(X, rng.normal(X @ [1, 2, 3], 0.3)).choices_["model"])
+    assert chosen.count("linear") >= 4
+
+
 @pytest.mark.parametrize("repeats", [0, 5])
 def test_runs_of_zeros_among_claims_are_no_sign_of_a_signal(repeats):
     for rng in map(np.random.default_rng, range(12)):

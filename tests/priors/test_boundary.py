@@ -190,3 +190,28 @@ def test_a_true_value_beyond_a_layer_costs_a_monotone_fit_nothing(function, poin
         assert np.abs(model.predict(points)).max() < 1e-5
         assert (model.gradient(Q) * signs).min() > -1e-3
     assert np.mean(ratios) < 1.35
+
+
+def test_a_constant_input_leaves_a_layer_along_a_curve_as_it_was(rng):
+    X, y = rng.uniform(-0.35, 0.35, (200, 2)), rng.normal(1, 0.02, 200)
+    X, wall, between = (np.insert(A, 1, 7.0, axis=1) for A in (X, ring(40), ring(333)))
+    model = RBFRegressor(boundary=(wall, 0.0)).fit(X, y + 0.2 * X[:, 0])
+    assert reference.rmse(model.predict(X), 1 + 0.2 * X[:, 0]) < 0.005
+    assert np.abs(model.predict(between)).max() < 0.01
+
+
+@pytest.mark.filterwarnings("error")
+def test_far_apart_points_beyond_layers_are_no_curve_to_warn_of(rng):
+    X = rng.uniform(0.02, 0.98, (150, 1))
+    model = RBFRegressor(boundary=([[0], [1]], 0.0)).fit(X, rng.normal(1 + X[:, 0], 0.02))
+    assert reference.rmse(model.predict(X), 1 + X[:, 0]) < 0.005
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_dip_round_a_lone_point_keeps_the_slopes_of_the_box(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform([0.05, 0], 1, (100, 2))
+    model = RBFRegressor(monotonic_cst=[0, 1], boundary=([[0, 0.5]], 0.0))
+    model.fit(X, rng.normal(1 + X @ [1, 0.3], 0.02))
+    edge = np.linspace(X.min(axis=0), [X[:, 0].min(), X[:, 1].max()], 200)
+    assert np.diff(model.predict(edge)).min() > -1e-5
