@@ -277,3 +277,52 @@ def test_named_outputs_are_matched_by_name_even_after_saving(data, tmp_path):
     assert rmse(model.predict(X), Y.to_numpy()) < 0.15
     with pytest.raises(ValueError, match="labels"):
         model.partial_fit(X, Y.rename(columns={"a": "c"}))
+
+
+def test_rows_of_no_weight_neither_split_outputs_nor_widen_the_box_nor_count(data):
+    X, y = (array[:200] for array in data[:2])
+    Y = np.column_stack([y, X[:, 1] - y])
+    first = RBFRegressor(n_terms=12, monotonic_cst=[0, 1]).fit(X[:90], Y[:90])
+    expected = copy.deepcopy(first).partial_fit(X, Y)
+    weights, gappy = np.repeat([1.0, 0.0], 200), Y * [1, np.nan]
+    found = first.partial_fit(np.vstack([X, 9 * X]), np.vstack([Y, gappy]), weights)
+    assert found.centers_.shape == expected.centers_.shape
+    assert_allclose(found.predict(X, True), expected.predict(X, True), atol=1e-9)
+
+
+def test_a_model_that_is_split_twice_keeps_each_outputs_noise_and_bars(data, rng):
+    X = data[0][:200]
+    sizes = 0.1 * np.exp(2 * X[:, 0])
+    Y = (truth(X) + sizes * rng.normal(size=200))[:, None] * [1, 2, 3]
+    whole = RBFRegressor(n_terms=12, warp=False).fit(X, Y, sizes**-2).model_
+    assert len(whole.error_bars.usual_weight.outputs)
+    once = split(whole, [np.array([2]), np.array([0, 1])])
+    twice = split(once, [np.array([0]), np.array([1, 2])])
+    assert len(twice.parts) == 3
+    assert_allclose(twice.noise, whole.noise)
+    assert_allclose(twice.std(X), whole.std(X))
+
+
+def test_the_covariance_has_the_bars_on_its_diagonal_after_an_update(data):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:30], y[:30]).partial_fit(X, y)
+    std = model.predict(X[:99], return_std=True, include_noise=False)[1]
+    covariance = model.predict(X[:99], return_cov=True, include_noise=False)[1]
+    assert_allclose(covariance.diagonal(), std**2)
+
+
+def test_weights_that_said_nothing_of_the_noise_say_nothing_in_an_update(data, rng):
+    X, y, _ = data
+    weights = 10 ** rng.uniform(-2, 0, 900)
+    first = RBFRegressor().fit(X[:200], y[:200], weights[:200])
+    expected = copy.deepcopy(first).partial_fit(X, y)
+    found = first.partial_fit(X, y, weights)
+    assert_allclose(found.predict(X, True), expected.predict(X, True), atol=1e-9)
+
+
+def test_a_wild_value_among_logarithms_does_no_harm_beside_an_ordinary_output(data, rng):
+    X = data[0][:200]
+    F = np.exp(X @ [[3, 1], [1, 3]])
+    model = RBFRegressor(n_terms=12).fit(X, F * rng.lognormal(0, 0.05, F.shape))
+    model.partial_fit([[0.9, 0.9]], [[0, np.exp(3.6)]])
+    assert rmse(model.predict(X), F) < 0.03 * F.std()

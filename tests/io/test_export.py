@@ -217,3 +217,11 @@ def test_a_clock_too_far_from_zero_for_floats_is_refused(rng, tmp_path):
     save(RBFRegressor(period=[3600]).fit(seconds, y), tmp_path / "m")
     with pytest.raises(ValueError, match="whole periods"):
         export_c(load(tmp_path / "m"), "m", dtype="float")
+
+
+@pytest.mark.parametrize(("hours", "reach"), [(10, 24), (500, 500)])
+def test_the_file_says_how_far_out_a_periodic_input_was_tried(hours, reach, rng):
+    t = np.linspace(-hours, 0, 99)[:, None]
+    y = np.sin(t[:, 0] * 2 * np.pi / 24) + rng.normal(0, 0.2, 99)
+    source = export_c(RBFRegressor(period=[24]).fit(t, y), "m", dtype="float")
+    assert f"x[0] is within {reach} of 0" in source
