@@ -149,8 +149,9 @@ def _finalists(found: list[Verdict], steps: Steps) -> Iterator[Verdict]:
 def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
     """Of the best few, once they are fitted to all the steps. None that diverges there can win.
 
-    The loss on the steps that were fitted is too low, so it counts only where it exceeds the
-    held-out one, or for the share of a long record that the contest never saw.
+    A held-out loss is too high, as its model lacked a third of the data, and the loss on the steps
+    that were fitted is too low. They are mixed as in Efron's (1983) .632 estimator. Steps that the
+    contest never saw count for the second.
     """
     best: tuple[float, Fit, Verdict] | None = None
     few, sound = steps.thinned(JUDGED_STEPS), 0
@@ -163,7 +164,7 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
         if np.isinf(steps.run(network, WHOLE)[1]).any():
             continue
         own = math.log(mean_square(network, steps, judging_horizon(steps), units)) / 2
-        loss = own + judged * max(verdict.loss - own, 0) + (1 - judged) * verdict.price
+        loss = own + 0.632 * judged * max(verdict.loss - own, 0) + (1 - judged) * verdict.price
         if _is_fragile(network, few, units):
             loss += _PRICE_OF_INSTABILITY
         else:
