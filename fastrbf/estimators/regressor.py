@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.arrays import finite, numeric
 from .._inputs.containers import is_dask
@@ -192,10 +193,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self.model_ = updated(self.model_, new.X, new.Y, new.weights, forgetting)
         return self
 
+    def _matched_targets(self, y: Any) -> Array:
+        """With any named outputs in their training order."""
+        return numeric(self._target_labels.matched(y, "y") if np.ndim(y) == 2 else y, "y")
+
     def _new_rows(self, X: Any, y: Any, weights: Any) -> Drawn:
         require_aligned(X, "X", y=y, sample_weight=weights)
-        y = self._target_labels.matched(y, "y") if np.ndim(y) == 2 else y
-        X, Y, outputs = self._queries(X), numeric(y, "y"), self.model_.outputs
+        X, Y, outputs = self._queries(X), self._matched_targets(y), self.model_.outputs
         rows = X.shape[0]
         if Y.shape != (rows, outputs) and (Y.shape, outputs) != ((rows,), 1):
             raise ValueError(
@@ -255,9 +259,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The R² of the predictions where `y` is known, as a mean over the outputs."""
-        Y = numeric(y, "y")
+        check_is_fitted(self)
+        Y = self._matched_targets(y)
         if not np.isnan(Y).any():
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, Y, sample_weight))
         weights = (
             np.ones(len(Y)) if sample_weight is None else numeric(sample_weight, "sample_weight")
         )

@@ -129,7 +129,7 @@ def uncalibrated_bars(
         far=zeros,
         far_slope=zeros,
         unit=space.units,
-        drift=zeros,
+        drift=np.array([zeros, zeros]),
     )
 
 

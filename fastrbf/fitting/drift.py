@@ -1,12 +1,21 @@
-"""Updates of warped targets that have drifted further than the noise explains."""
+"""Updates of warped targets that have drifted further than the noise explains.
+
+The noise is even on the warped scale, and so is a drift in proportion. A constant drift is even in
+the user's units, and under a logarithm it gives a small target an enormous residual. So the recent
+errors are taken to have the variance `even · slope² + added`. The more of it is added, the nearer
+an update comes to least squares in the user's units.
+
+Errors and slopes are in those units, over the map's usual slope.
+"""
 
 import numpy as np
 
 from .._runtime.types import Array
 from ..model.model import Model
 
+RECENT = 64  # rows that show the drift; they give a variance to within about a fifth
+_WILD = 2  # of those, which are no drift however large their errors are
 _ORDINARY = 5.0  # standard deviations
-_LATELY = 0.98  # the drift is a mean over about 50 rows
 
 
 def ordinary_residuals(errors: Array) -> Array:
@@ -15,39 +24,44 @@ def ordinary_residuals(errors: Array) -> Array:
     return _ORDINARY * deviations + 1e-100
 
 
-def excess_errors(model: Model, Y: Array, F: Array, residuals: Array) -> Array:
-    """The errors of the mapped predictions `F` in the user's units, over the map's usual slope.
-    They are 0 where the `residuals` are ordinary."""
-    assert model.network.output_map is not None and model.history is not None
-    errors = (Y - model.network.output_map.back(F)) / model.error_bars.far_slope
-    return np.where(np.abs(residuals) > model.history.ordinary, errors, 0.0)
+def errors_and_slopes(model: Model, Y: Array, F: Array) -> Array:
+    """(2, n, outputs), for the targets `Y` and their mapped predictions `F`."""
+    mapping = model.network.output_map
+    assert mapping is not None
+    return np.array([Y - mapping.back(F), mapping.slopes(F)]) / model.error_bars.far_slope
 
 
-def _share(rows: int) -> float:
-    """In the drift, of each of the latest `rows`."""
-    return (1 - _LATELY**rows) / max(rows, 1)
+def _components(errors: Array, slopes: Array) -> tuple[float, float]:
+    """The likeliest `even` and `added` for one output's normal errors, on a grid of their ratio."""
+    ratios = np.append(0.0, np.outer([0.1, 10], slopes**2))[:, None]
+    shapes = slopes**2 + ratios
+    evens = (errors**2 / shapes).mean(axis=1)
+    best = np.argmin(np.log(evens) + np.log(shapes).mean(axis=1))
+    return evens[best], evens[best] * ratios[best, 0]
 
 
-def recent_drift(earlier: Array, excesses: Array) -> Array:
-    """The mean square of the recent `excesses`, (outputs,)."""
-    rows = len(excesses)
-    return _LATELY**rows * earlier + _share(rows) * np.square(excesses).sum(axis=0)
+def drift_of(recent: Array, ordinary: Array) -> Array:
+    """`even` and `added`, (2, outputs), from the `recent` errors and slopes. They are 0 unless
+    more than a few residuals are beyond the `ordinary`."""
+    drift = np.zeros((2, len(ordinary)))
+    for o, (errors, slopes) in enumerate(np.moveaxis(recent, 2, 0)):
+        residuals = np.abs(errors) / slopes
+        if np.count_nonzero(residuals > ordinary[o]) > _WILD:
+            tame = np.argsort(np.abs(errors))[:-_WILD]
+            drift[:, o] = _components(errors[tame], slopes[tame])
+    return drift
 
 
-def warped_precisions(model: Model, Y: Array, F: Array, residuals: Array) -> Array:
-    """Of rows of warped targets, (n,), beside one at the usual slope. They are 1 with no drift.
+def precisions_of(new: Array, residuals: Array, drift: Array, ordinary: Array) -> Array:
+    """Of rows with these `new` errors and slopes, (n,), beside that of a row at the usual slope.
 
-    The noise is even on the warped scale. What the model has not followed is taken to be even in
-    the user's units, since a constant added to a small target is an enormous residual under a
-    logarithm. The more there is of that, the nearer an update comes to least squares in those.
+    A row whose residual is not ordinary, even with the `drift`, has its own error as added. Its
+    residual becomes that error by the map's secant, and a change of weights acts by its slope. So
+    their product takes the place of `slope²`, which gives the gradient of the squared error.
     """
-    assert model.network.output_map is not None and model.history is not None
-    excesses = excess_errors(model, Y, F, residuals)
-    slopes = model.network.output_map.slopes(F) / model.error_bars.far_slope
-    secants = np.where(excesses != 0, np.abs(excesses / residuals), slopes)
-    noise = (model.history.ordinary / _ORDINARY) ** 2
-    drift = recent_drift(model.error_bars.drift, excesses)
-    # A lone wild row is no drift, so each is judged by the others.
-    drift = np.maximum(drift - _share(len(F)) * excesses**2, 0)
-    variances = noise + np.maximum(drift, excesses**2) / (slopes * secants)
-    return ((noise + drift) / variances).min(axis=1)
+    (errors, slopes), (even, added) = new, drift
+    even = even + (ordinary / _ORDINARY) ** 2
+    is_large = np.abs(residuals) > _ORDINARY * np.sqrt(even)
+    secants = np.where(is_large, np.abs(errors / residuals), slopes)
+    variances = even + np.maximum(added, is_large * errors**2) / (slopes * secants)
+    return ((even + added) / variances).min(axis=1)

@@ -64,8 +64,7 @@ def _noise(student: Student) -> Array:
     squares = np.square(errors / teacher.posterior.process.space.units)
     misses = np.average(squares, axis=0, weights=teacher.yardstick.votes)
     variances = misses if student.is_on_targets else np.maximum(teacher.noise, misses)
-    slopes = np.median(teacher.transforms.slopes_back(student.fitted), axis=0)
-    noise = np.sqrt(variances) * teacher.posterior.process.space.units * slopes
+    noise = np.sqrt(variances) * teacher.posterior.process.space.units * student.typical_slope
     if teacher.transforms.targets is None:
         return np.asarray(noise)
     # A map can bend within an error, and its slope then understates that error.
@@ -104,6 +103,8 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
 
     nodes, found = terms.dictionary.nodes, _selection(student)
     few = training.sample.X[:: 1 + len(training.sample) // _FEW]
+    noise = _noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise)
+    alpha = plan.options.alpha
     return Model(
         terms=nodes,
         weights=terms.weights,
@@ -111,7 +112,7 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         error_bars=_error_bars(student),
         selection=numbered(found, nodes.plain, terms.weights, teacher.sample, len(training.rows)),
         order=found.indices,
-        noise=_noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise),
+        noise=noise,
         outliers=training.rows.dropped,
         importances=importances(
             network, few if priors.embedding is None else priors.embedding.back(few)
@@ -120,5 +121,5 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, training, plan),
         extent=np.abs(training.drawn.X).max(axis=0),
-        history=None if plan.classes else first_history(student, training, plan.options.alpha),
+        history=None if plan.classes else first_history(student, training, alpha, noise),
     )

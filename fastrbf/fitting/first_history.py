@@ -33,9 +33,11 @@ def _ridge_regression(student: Student, training: Training, alpha: float) -> tup
     return factor, anchor + (changes * units).T, anchor, ridge
 
 
-def first_history(student: Student, training: Training, alpha: float | None) -> History:
+def first_history(
+    student: Student, training: Training, alpha: float | None, noise: Array
+) -> History:
     """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
-    for the rows, with the precision that its error bars give them."""
+    for the rows, with the precision that its error bars give them. The `noise` is the model's."""
     terms, process = student.terms, student.teacher.posterior.process
     if alpha is not None and terms.weights.size:
         factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
@@ -52,6 +54,9 @@ def first_history(student: Student, training: Training, alpha: float | None) -> 
         count=float(training.count),
         first_count=float(training.count),
         ordinary=ordinary_residuals(student.errors),
+        noise=noise / student.typical_slope,
+        slope=student.typical_slope,
+        recent=np.empty((2, 0, len(noise))),
         typical=training.reader.typical,
         even_below=student.teacher.transforms.even_below,
         most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),

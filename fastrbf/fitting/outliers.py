@@ -86,13 +86,17 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, Y: Array) -> "Scale":
-        """Where most targets are one value, the rare others are an ordinary error away from it."""
+        """Where most targets are one value, the rare others are an ordinary error away from it.
+        So is the next value, where targets come in steps, as counts do."""
         distances = np.abs(Y - np.median(Y, axis=0))
         distances = np.where(distances > 0, distances, np.inf)
         counts = np.isfinite(distances).sum(axis=0)
         typical = np.sort(distances, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
         tied = (1 - counts / len(Y)) * (counts > 0)
-        return cls(typical * np.maximum(tied, _MATERIAL), max(tied.max(), _NORMAL_TAIL))
+        steps = np.diff(np.sort(Y, axis=0), axis=0)
+        step = steps.min(axis=0, where=steps > 0, initial=np.inf)
+        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), step / 2)
+        return cls(floors, max(tied.max(), _NORMAL_TAIL))
 
     def units(self, errors: Array) -> Array:
         """Each output's median error, or its floor if that is more."""
@@ -248,8 +252,13 @@ def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     return _scored(sample, Scale.of(sample.values.Y), tune)[1] < FAR
 
 
-def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings:
-    """Among the values of a sample without slopes. `tune` gives a process for some of it."""
+def find_outliers(
+    sample: Sample, tune: Callable[[Sample], Process], depths: Array | None = None
+) -> Findings:
+    """Among the values of a sample without slopes. `tune` gives a process for some of it.
+
+    The `depths` are the points' distances from a boundary, if there is one.
+    """
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows = Scale.of(Y), np.arange(len(Y))
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
@@ -265,6 +274,9 @@ def find_outliers(sample: Sample, tune: Callable[[Sample], Process]) -> Findings
         is_explained = in_a_region(Y, sizes, suspects, near)
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
+            is_explained |= in_a_region(Y, sizes, suspects, alike)
+        if depths is not None:  # and so is a layer along a boundary, however curved
+            alike = neighbors(depths[sample.values.point, None], suspects)
             is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)

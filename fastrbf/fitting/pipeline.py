@@ -16,7 +16,7 @@ from ..data.copies import with_copies_equal
 from ..data.rows import Drawn, Rows
 from ..model.model import Model
 from ..model.stack import Stack, as_stack
-from ..priors.known import Priors
+from ..priors.known import Priors, refuse_miss
 from .finishing import finish
 from .graded import graded_students
 from .logistic import best_linear_student
@@ -63,7 +63,9 @@ def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Mo
     training, plain = surveyed(training, plan, rng)
     factory = TeacherFactory.of(training, plan, search(plan, training.sample, plain, rng), rng)
     best = _best_student(factory)
-    best = min([best, *graded_students(factory), *_free_students(factory, best)], key=_RISK)
+    students = [best, *graded_students(factory), *_free_students(factory, best)]
+    best = min(students, key=attrgetter("miss", "risk"))
+    refuse_miss(best.miss)
     if best.sags:
         warn(
             "The `boundary` values lie beyond a layer that is thinner than the spacing of their "

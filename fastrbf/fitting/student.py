@@ -15,7 +15,7 @@ from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..network.network import Network
 from ..priors.boundary import layer_widths
-from ..priors.known import Priors
+from ..priors.known import Layer, Priors
 from ..priors.monotonic import Monotonic
 from ..selection.stopping import Interpolation
 from .calibration import leverage_and_power, precision_root, student_errors, uncalibrated_bars
@@ -32,7 +32,7 @@ from .training import Training
 # A student may lose so many nats, or 28% in the error. The next one has several times the nodes.
 _MOST_LOSS = 0.25
 _UNSEEN = 0.01  # nats; a few thousand judged rows cannot tell a smaller loss from a gain
-_SPIKE = 1e-3  # of the spacing of known points, so that no row is likely to be in reach of one
+_SPIKE = 1e-4  # of the thinnest layer that joins its points, so that it is likely to reach no row
 _SMALL_MOVE = 0.1  # of the function's squared error, which adds a twentieth to its error
 _NEWTON_STEPS = 3  # on a constant inside an output map
 
@@ -48,8 +48,8 @@ class Student:
 
     If it `is_on_targets`, they were selected on the noisy targets and not matched to the teacher.
     `held_out` is their predictions of the `judged` values, if real refits have given those.
-    It `sags` if a boundary's values hold at its points, but not between them. Its weights obey
-    the `monotonic` prior, if there is one.
+    It `sags` if a boundary's values hold at its points, but not between them. Rounding may make it
+    `miss` them. Its weights obey the `monotonic` prior, if there is one.
     """
 
     teacher: Teacher
@@ -58,6 +58,7 @@ class Student:
     is_on_targets: bool
     held_out: Array | None = None
     sags: bool = False
+    miss: float = 0.0
     monotonic: Monotonic | None = None
 
     @cached_property
@@ -68,6 +69,11 @@ class Student:
     def fitted(self) -> Array:
         """At the `judged` values, between the transforms."""
         return self.terms.network(self.judged.X)[self.judged.values.point]
+
+    @cached_property
+    def typical_slope(self) -> Array:
+        """Of the way back to the user's units, (outputs,)."""
+        return np.asarray(np.median(self.teacher.transforms.slopes_back(self.fitted), axis=0))
 
     @cached_property
     def bars(self) -> ErrorBars:
@@ -205,25 +211,41 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
 def _with_layer(free: Student, priors: Priors, widths: Array) -> Student:
     """A `free` student, plus an interpolant of its errors at the known points."""
     assert priors.known is not None
-    priors = replace(priors, known=replace(priors.known, layer=widths))
     plain, sizes = free.terms.dictionary.nodes.plain, free.terms.dictionary.sizes
+    boundary, unsummed = priors.known.boundary, plain.combine(free.terms.weights)
+    misses = boundary.values / priors.symmetry.order - unsummed(boundary.points)
+    priors = replace(priors, known=replace(priors.known, layer=Layer(widths, misses)))
     dictionary = Dictionary(*priors.wrap(plain, sizes, free.judged.X, free.judged.Y))
     return replace(free, terms=replace(free.terms, dictionary=dictionary))
 
 
+def _is_harmless(layered: Student, free: Student, priors: Priors) -> bool:
+    """Whether a layer leaves the fit at the rows as it was, beside its own error. One from outside
+    the box of a monotone fit must not turn the slopes in there either."""
+    teacher, prior = free.teacher, free.monotonic
+    moves = np.square((layered.fitted - free.fitted) / teacher.posterior.process.space.units)
+    if (moves.mean(axis=0) > _SMALL_MOVE * teacher.excess).any():
+        return False
+    network = between_maps(layered.terms, teacher, priors)
+    points = network.inputs_of(network.offset.points)
+    if prior is None or (points.clip(*prior.box) == points).all(axis=1).any():
+        return True
+    return not len(prior.breaches(network))
+
+
 def _meeting_the_boundary(free: Student, priors: Priors) -> Student:
-    """With the widest layer that leaves the fit at the rows as it was, beside its own error.
+    """With the widest layer that is harmless.
 
     If none that holds between the known points does, the last has a rival that is only spikes.
     """
     assert priors.known is not None
     process, points = free.teacher.posterior.process, priors.known.boundary.points
-    for widths in layer_widths(points, process.spread, process.space.scales):
+    layers = layer_widths(points, process.spread, process.space.scales)
+    for widths in layers:
         joined = _with_layer(free, priors, widths)
-        moves = np.square((joined.fitted - free.fitted) / process.space.units).mean(axis=0)
-        if (moves <= _SMALL_MOVE * free.teacher.excess).all():
+        if _is_harmless(joined, free, priors):
             return joined
-    spikes = replace(_with_layer(free, priors, widths * _SPIKE), sags=True)
+    spikes = replace(_with_layer(free, priors, layers[-1] * _SPIKE), sags=True)
     return min(joined, spikes, key=attrgetter("risk"))
 
 
@@ -261,5 +283,5 @@ def student_of(
     if not teacher.transforms.has_boundary:  # a layer may bend the slopes that it reaches
         student = _made_monotone(_meeting_the_boundary(student, priors), match, training, plan)
     if priors.known is not None:
-        priors.known.verify(student.terms.network, sample.Y)
+        student = replace(student, miss=priors.known.miss(student.terms.network, sample.Y))
     return student

@@ -11,6 +11,7 @@ from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.rows import Drawn
 from ..data.sample import Sample
+from ..data.scales import input_scales, reciprocals
 from ..gp.process import Process
 from ..gp.transforms import Transforms, asinh_targets
 from ..priors.symmetry import as_symmetry
@@ -27,11 +28,20 @@ _HUGE = 10  # times the range of the other targets
 _SHARE_ADDED = 0.04  # of the sample; more surprises than this would look like a tail of their own
 
 
+def _depths(plan: Plan, X: Array) -> Array | None:
+    """Each point's distance from the boundary's points, in standard deviations."""
+    if plan.priors.known is None:
+        return None
+    scale = reciprocals(input_scales(X))
+    return np.asarray(KDTree(plan.priors.known.boundary.points * scale).query(X * scale)[0])
+
+
 def _outliers(
     plan: Plan, sample: Sample, rng: np.random.Generator
 ) -> tuple[Array, Tails | None, Candidate | None]:
     """A mask over the values of a folded `sample`, their heavy tails, and a start for the pilot of
     the rest."""
+    depths = _depths(plan, sample.X)
     inputs, _ = CrossValidation(plan, sample, overview(sample, rng), []).reduced(None)
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
@@ -45,7 +55,7 @@ def _outliers(
         counts.append(len(rest.values.Y))
         return pilots[-1].process
 
-    found = find_outliers(sample, tune)
+    found = find_outliers(sample, tune, depths)
     is_outlier, tails = found.is_outlier, heavy_tails(sample, found)
     # A pilot that was tuned without rows that are kept after all knows nothing of their detail.
     is_start = pilots and inputs is None and counts[-1] >= np.count_nonzero(~is_outlier)

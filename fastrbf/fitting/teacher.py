@@ -103,7 +103,8 @@ class Teacher:
         repeats = len(np.unique(np.column_stack([point, Y]), axis=0)) - len(sample)
         if self.yardstick.is_for_classes or not repeats:
             return False
-        pure = limited(weights) @ np.square((Y - sample.Y[point]) / units) / repeats
+        # A light row may be as quiet as the rest, so it is not scaled down.
+        pure = np.maximum(weights, 1.0) @ np.square((Y - sample.Y[point]) / units) / repeats
         ratio = self.noise.sum() / (pure.sum() + _ROUNDING)
         return bool(fdtrc(len(sample), repeats, ratio) < _SIGNIFICANT)
 

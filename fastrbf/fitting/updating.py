@@ -20,10 +20,11 @@ from ..model.profile import Profile
 from ..model.splitting import split
 from ..model.stack import Stack
 from .calibration import enough_power
-from .drift import excess_errors, recent_drift, warped_precisions
+from .drift import RECENT, drift_of, errors_and_slopes, precisions_of
 from .outputs import sets_known_alike
 
 _PIECE = 512  # rows that are taken in at once
+_LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
 _NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
 _MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
 
@@ -74,58 +75,109 @@ def _adapted(
     scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
     ratios = squares / (scale * (bars.new_noise + bars.misfit * bars.noise + variances[:, None]))
     profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()
-    growth = rest + np.maximum((ratios / profile(*bars.features(Z, F))).sum(axis=0), 1e-100)
+    growth = rest + (ratios / profile(*bars.features(Z, F))).sum(axis=0)
+    growth = np.maximum(growth, np.minimum(_LEAST_NOISE / bars.new_noise, 1.0))
     noise, new_noise = bars.noise * growth, bars.new_noise * growth
     return replace(
         bars, power=power, profile=profile, scale=scale, noise=noise, new_noise=new_noise
     )
 
 
-def _squares(before: Array, after: Array, unit: Array, weights: Array) -> Array:
-    """The noise's part in the squared errors (n, outputs), which is the product of a row's errors
-    `before` and `after` the update. A light row may be a noisy one, so its error is scaled down.
-    A heavy one's is not scaled up."""
-    return (before / unit) * (after / unit) * np.minimum(weights, 1.0)[:, None]
+def _reaching(model: Model, Y: Array) -> Model:
+    """With an output map that bends as far as these targets, as it does as far as the first ones.
+    That would move a boundary's values, so with those it stays."""
+    if (mapping := model.network.output_map) is None or len(model.network.offset.points):
+        return model
+    F = np.vstack([mapping(Y), mapping.low_limit, mapping.limit])
+    mapping = replace(mapping, low_limit=F.min(axis=0), limit=F.max(axis=0))
+    return replace(model, network=replace(model.network, output_map=mapping))
+
+
+def _with_history(model: Model, history: History, X: Array) -> Model:
+    """With its weights, which hold to any `monotonic_cst` over the new rows `X` too."""
+    weights = history.optimum
+    if not np.isfinite(weights).all():
+        raise _overflow()
+    if history.monotonic is not None:
+        history = replace(history, monotonic=history.monotonic.around(X, model.network.embedding))
+        assert history.monotonic is not None
+        weights = history.monotonic.nearest(model.terms, weights, history.factor, model.network)
+    bars = replace(model.error_bars, factor=history.factor)
+    return model.with_weights(weights, history=history, error_bars=bars)
+
+
+def _with_errors(model: Model, Z: Array, G: Array, squares: Array, shares: Array) -> Model:
+    """With the bars and the noise that new rows show. At `Z` the mapped predictions are now `G`.
+
+    The `squares` (n, outputs) are their errors in the bars' unit, and each has its share of all the
+    rows so far.
+    """
+    history, bars, mapping = model.history, model.error_bars, model.network.output_map
+    assert history is not None
+    squares, rest = squares * shares, np.maximum(1 - shares.sum(axis=0), 0)
+    bars = _with_misfit(bars, history.first_count, history.count)
+    bars = _adapted(bars, Z, G, squares, rest, history.most_inducing)
+    if not np.isfinite(bars.new_noise).all():
+        raise _overflow()
+    new = np.sqrt(np.maximum(squares.sum(axis=0), 0)) * bars.unit
+    history = replace(history, noise=np.hypot(np.sqrt(rest) * history.noise, new))
+    noise = history.noise
+    if mapping is not None:
+        slope = history.slope**rest * np.exp((shares * np.log(mapping.slopes(G))).sum(axis=0))
+        history = replace(history, slope=slope)
+        bars = replace(bars, drift=drift_of(history.recent, history.ordinary))
+        even, added = np.sqrt(bars.drift)
+        noise = np.hypot(np.maximum(noise, even) * slope, added * bars.far_slope)
+    return replace(model, history=history, error_bars=bars, noise=noise)
 
 
 def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
-    """With a new history, error bars and noise. Its own weights are not yet changed."""
-    history, bars, output_map = model.history, model.error_bars, model.network.output_map
-    assert history is not None
-    transforms = Transforms(None, output_map, history.even_below)
     is_seen = ~np.isnan(Y[:, 0]) & (weights > 0)
     fading, kept = faded(len(X), forgetting)[is_seen], forgetting ** len(X)
-    weights = transforms.weights(relative_weights(weights[is_seen], history.typical))
-    Z, Y = model.network.mapped(X[is_seen]), Y[is_seen]
+    X, Y, weights = X[is_seen], Y[is_seen], weights[is_seen]
+    model = _reaching(model, Y)
+    history, mapping = model.history, model.network.output_map
+    assert history is not None
+    weights = relative_weights(weights, history.typical)
+    weights = Transforms(even_below=history.even_below).weights(weights)
+    votes = np.minimum(weights, 1.0) * fading
+
+    Z = model.network.mapped(X)
     P = model.terms.at(Z)(slice(None)).T
-    F = P @ history.optimum.T
+    targets, known = Y, np.zeros(Y.shape)
     if len(model.network.offset.points):
-        F += model.terms.combine(0 * history.optimum)(Z)
-    targets = Y if output_map is None else output_map(Y)
-    precisions = 1.0 if output_map is None else warped_precisions(model, Y, F, targets - F)
+        known = model.terms.combine(0 * history.optimum)(Z)
+    if mapping is not None:  # as in a fit, but straight wherever the way back is
+        targets = replace(mapping, gain=np.nan_to_num(mapping.bend)).inverse_of_back(Y)
+    F, residuals = known + P @ model.weights.T, targets - known - P @ history.optimum.T
+    if mapping is not None:
+        new = errors_and_slopes(model, Y, F)
+        drift = drift_of(np.hstack([history.recent, new])[:, -RECENT:], history.ordinary)
+        weights = weights * precisions_of(new, targets - F, drift, history.ordinary)
 
-    roots = np.sqrt(weights * precisions * fading)[:, None]
-    new = _with_rows(history, P * roots, (targets - F) * roots, kept)
-    new = replace(new, count=kept * history.count + float(fading.sum()))
-    bars = replace(bars, factor=new.factor)
-    if not len(Y):
-        return replace(model, history=new, error_bars=bars)
+    roots = np.sqrt(weights * fading)[:, None]
+    history = _with_rows(history, P * roots, residuals * roots, kept)
+    history = replace(history, count=max(kept * history.count + float(votes.sum()), 1.0))
+    model = _with_history(model, history, X)
+    if not len(X):
+        return model
 
-    G, shares = F + P @ (new.optimum - history.optimum).T, fading[:, None] / new.count
-    unit = bars.unit * bars.far_slope
-    misses = shares.T @ _squares(Y - transforms.back(F), Y - transforms.back(G), unit, weights)
-    earlier = math.sqrt(kept * history.count / new.count) * model.noise
-    noise = np.hypot(earlier, np.sqrt(np.maximum(misses[0], 0)) * unit)
-
-    if output_map is not None:
-        bars = replace(
-            bars, drift=recent_drift(bars.drift, excess_errors(model, Y, G, targets - G))
-        )
+    G, shares = known + P @ model.weights.T, votes[:, None] / history.count
+    if mapping is not None:
+        recent = np.hstack([history.recent, errors_and_slopes(model, Y, G)])[:, -RECENT:]
+        assert model.history is not None
+        model = replace(model, history=replace(model.history, recent=recent))
         shares = shares * (np.abs(targets - F) <= history.ordinary)  # the rest are no noise
-    squares = _squares(targets - F, targets - G, bars.unit, weights) * shares
-    bars = _with_misfit(bars, history.first_count, new.count)
-    bars = _adapted(bars, Z, F, squares, np.maximum(1 - shares.sum(axis=0), 0), new.most_inducing)
-    return replace(model, history=new, error_bars=bars, noise=noise)
+    # A row's errors before and after multiply to its squared error, less the weights' own part.
+    unit = model.error_bars.unit
+    return _with_errors(model, Z, G, (targets - F) / unit * ((targets - G) / unit), shares)
+
+
+def _overflow() -> ValueError:
+    return ValueError(
+        "`X` or `y` has a value so far from the earlier rows that the update overflows. If it "
+        "stands for a missing one, remove its row."
+    )
 
 
 def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
@@ -138,18 +190,7 @@ def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: 
         for start in range(0, len(X), _PIECE):
             rows = slice(start, start + _PIECE)
             model = _with_piece(model, X[rows], Y[rows], weights[rows], forgetting)
-    history = model.history
-    assert history is not None
-    if not all(np.isfinite(a).all() for a in (history.optimum, model.error_bars.new_noise)):
-        raise ValueError(
-            "`X` or `y` has a value so far from the earlier rows that the update overflows. If it "
-            "stands for a missing one, remove its row."
-        )
-    if history.monotonic is None:
-        return model.with_weights(history.optimum)
-    prior = history.monotonic.around(X[weights > 0], model.network.embedding)
-    nearest = prior.nearest(model.terms, history.optimum, history.factor, model.network)
-    return replace(model, history=replace(history, monotonic=prior)).with_weights(nearest)
+    return model
 
 
 def updated(

@@ -74,7 +74,7 @@ def periodic_reach(model: Model) -> dict[int, float]:
     at least a period. Floats are coarser there."""
     if (embedding := model.network.embedding) is None:
         return {}
-    reach = np.maximum(embedding.period, 0.0 if model.extent is None else model.extent)
+    reach = np.maximum(embedding.period, model.extent)
     return {int(k): float(reach[k]) for k in embedding.periodic}
 
 
@@ -187,6 +187,8 @@ def single_of(model: Model) -> Single:
         else "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
         "change their units before fitting, and reduce a periodic input by whole periods"
     )
+    if len(model.network.envelope.points):
+        way_out = 'Geometric nodes are too steep at the `boundary`. Refit with the "smooth" method'
     raise ValueError(
         f"`model` would be off by {best.errors[worst]:.2g} in single precision, where "
         f'{allowed[worst]:.2g} is allowed. {way_out}, or use dtype="double".'

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.options import choice
@@ -224,7 +225,9 @@ def export_c(
     stack = as_stack(estimator.model_)
     lines = [f"{name}: a fitted {type(model).__name__} of fastrbf, in C99."]
     if dtype == "float":
-        parts, errors = zip(*map(single_of, stack.parts), strict=True)
+        extent = np.max([part.extent for part in stack.parts], axis=0)
+        alike = (replace(part, extent=extent) for part in stack.parts)
+        parts, errors = zip(*map(single_of, alike), strict=True)
         stack = replace(stack, parts=parts)
         title = "Measured among the training rows, each output or score is off by at most about"
         lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))

@@ -234,7 +234,7 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         far=doubles(reader.array("far", "f", (outputs,))),
         far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
-        drift=reader.floats("drift", outputs, least=0) if is_new else np.zeros(outputs),
+        drift=reader.floats("drift", 2, outputs, least=0) if is_new else np.zeros((2, outputs)),
         has_priors=has_priors,
         misfit=float(reader.floats("misfit", least=0)) if is_new else 0.0,
         usual_leverage=float(reader.positive("usual_leverage")) if is_new else 1.0,
@@ -259,6 +259,9 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         count=float(reader.floats("count", least=0)),
         first_count=float(reader.positive("first_count")),
         ordinary=reader.floats("ordinary", outputs, least=0),
+        noise=reader.floats("noise", outputs, least=0),
+        slope=reader.positive("slope", outputs),
+        recent=reader.floats("recent", 2, None, outputs),
         typical=float(reader.floats("typical", least=math.ulp(0.0))),
         even_below=float(reader.positive("even_below")) if "even_below" in reader else None,
         most_inducing=int(reader.integers("most_inducing")),
@@ -345,7 +348,9 @@ def _read_part(reader: Reader) -> Model:
         score=float(reader.array("score", "f", ())) if "score" in reader else math.nan,
         choices=_read_choices(reader),
         history=_read_history(reader["history"], bars, network.inputs),
-        extent=reader.floats("extent", network.inputs, least=0) if "extent" in reader else None,
+        extent=reader.floats("extent", network.inputs, least=0)
+        if "extent" in reader
+        else 0 * shares,
         labels=read_labels(reader["inputs"], network.inputs),
         scalar=scalar,
     )

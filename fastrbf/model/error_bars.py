@@ -59,9 +59,10 @@ class ErrorBars:
 
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
-    Where updates of warped targets left errors that the noise cannot explain, a new observation has
-    `drift · far_slope²` more variance in those units.
-    The fields from `noise` to `drift` are (outputs,).
+    The fields from `noise` to `unit` are (outputs,).
+
+    Updates of warped targets may leave a `drift` (2, outputs). Its first row is a floor on the
+    noise's variance between the maps. Its second, times `far_slope²`, is added in the user's units.
 
     Between two queries, the leverage and the power are covariances, and each factor on them is
     the geometric mean of its values at the two. The covariance has the model's symmetry and
@@ -115,10 +116,13 @@ class ErrorBars:
         rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]
         raised = 1 + self.misfit / np.maximum(leverage, self.usual_leverage)
         gain = self.unit * queries.slopes * rises
-        drift = self.drift * np.square(self.far_slope / gain) if self.drift.any() else 0.0
+        noise = level * self.new_noise / self.usual_weight(*place)
+        if self.drift.any():
+            even, added = self.drift
+            noise = np.maximum(noise, even / self.unit**2) + added * (self.far_slope / gain) ** 2
         return Sizes(
             gain=gain,
-            noise=level * self.new_noise / self.usual_weight(*place) + drift,
+            noise=noise,
             of_leverage=level * np.outer(raised, self.noise),
             of_power=level + np.outer(beyond**2 / (power + 1e-300), self.far),
         )

@@ -23,6 +23,10 @@ class History:
         The rows so far, less what is forgotten; and those for which the nodes were chosen.
     ordinary : (outputs,) array
         The largest residual, between the maps, that the first fit's errors make likely.
+    noise, slope : (outputs,) array
+        A typical row's noise between the maps, and the output map's slope at such a row.
+    recent : (2, rows, outputs) array
+        For warped targets, the errors of the last few rows, and the map's slopes at them.
     typical, even_below : float
         How a row's weight is read, as in `Reader` and `Transforms`. The second may be None.
     most_inducing : int
@@ -37,6 +41,9 @@ class History:
     count: float
     first_count: float
     ordinary: Array
+    noise: Array
+    slope: Array
+    recent: Array
     typical: float
     even_below: float | None
     most_inducing: int

@@ -44,14 +44,14 @@ class Model:
     importances : (inputs,) array
     sharpness : float
         For a classifier, the factor that makes its scores logits.
+    extent : (inputs,) array
+        The largest size of each input in the first fit. It is 0 if an older release made the model.
     score : float
         The R² of its leave-one-out predictions. It is NaN if an older release made the model.
     choices : dict
         What each "auto" came to. It is empty if an older release made the model.
     history : History or None
         What `partial_fit` needs. It is None if an older release or a `NARX` made the model.
-    extent : (inputs,) array or None
-        The largest size of each input in the first fit. It is None if an older release made it.
     labels : ColumnLabels
         Of the inputs.
     scalar : bool
@@ -77,10 +77,10 @@ class Model:
     outliers: Array
     importances: Array
     sharpness: float
+    extent: Array
     score: float = math.nan
     choices: dict[str, Any] = field(default_factory=dict)
     history: History | None = None
-    extent: Array | None = None
     labels: ColumnLabels = field(default_factory=ColumnLabels)
     scalar: bool = False
 
@@ -118,11 +118,11 @@ class Model:
         """Of the function, (n, outputs, count). They are normal, with its `covariance`."""
         return self(X)[..., None] + self.error_bars.deviates(self.queries(X), count, rng)
 
-    def with_weights(self, weights: Array) -> "Model":
-        """The same terms and priors, with other weights."""
+    def with_weights(self, weights: Array, **changes: Any) -> "Model":
+        """The same terms and priors, with other weights, and any other `changes` of its fields."""
         selection = replace(self.selection, coef=weights.T[self.order])
         network = self.network.around(self.terms.combine(weights))
-        return replace(self, weights=weights, network=network, selection=selection)
+        return replace(self, weights=weights, network=network, selection=selection, **changes)
 
     @property
     def inputs(self) -> int:

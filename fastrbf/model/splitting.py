@@ -13,11 +13,12 @@ from .model import Model
 from .stack import Stack, as_stack
 
 _OF_BARS = "noise", "new_noise", "scale", "far", "far_slope", "unit", "drift"
+_OF_HISTORY = "ordinary", "noise", "slope", "recent"
 
 
 def _taken(value: Any, outputs: Array, *names: str, **changes: Any) -> Any:
-    """With only these `outputs` in each of the named fields."""
-    return replace(value, **{name: getattr(value, name)[outputs] for name in names}, **changes)
+    """With only these `outputs` along the last axis of each of the named fields."""
+    return replace(value, **{name: getattr(value, name)[..., outputs] for name in names}, **changes)
 
 
 def _terms_of(terms: Nodes, outputs: Array) -> Nodes:
@@ -36,7 +37,8 @@ def _model_of(model: Model, outputs: Array) -> Model:
     profile, usual_weight = bars.profile.of_outputs(outputs), bars.usual_weight.of_outputs(outputs)
     if history is not None:
         prior = history.monotonic and _taken(history.monotonic, outputs, "ranges")
-        history = _taken(history, outputs, "optimum", "anchor", "ordinary", monotonic=prior)
+        rows = {"optimum": history.optimum[outputs], "anchor": history.anchor[outputs]}
+        history = _taken(history, outputs, *_OF_HISTORY, monotonic=prior, **rows)
     return replace(
         model,
         terms=terms,

@@ -29,7 +29,7 @@ MAX_POINTS = 5000
 _EPS = float(np.finfo(float).eps)
 _JOINING = 0.75  # of the spacing: Gaussians of that width sag by under 1% between even points
 _HALVINGS = 0.5 ** np.arange(-2, 20)  # a boundary layer may be a millionth of a deviation thick
-_LEVEL = 1e-6  # deviations; a smaller step is rounding
+_LEVEL = 0.03  # a lesser slope counts only in part, as where rounding has roughened a wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,24 +183,28 @@ class GeometricNodes(WrappedNodes):
 
 
 def _spacings(points: Array, scales: Array) -> Array:
-    """For each axis, the longest edge that runs along it in the points' minimum spanning tree.
+    """For each axis, the longest edge that runs along it in the points' minimum spanning tree, in
+    standard deviations (`scales`). It is 0 across a wall along the axes, and for lone points.
 
-    Only points within a standard deviation (`scales`) of each other are taken to sample a curve or
-    a surface. So it is 0 across a wall along the axes, and for lone points.
+    Points are taken to sample a curve or a surface if they are within one deviation of each other,
+    or all on one wall.
     """
     Z = points * reciprocals(scales)
     distances = cdist(Z, Z)
-    edges = minimum_spanning_tree(csr_array(distances * (distances < 1))).tocoo()
-    is_along = np.abs(Z[edges.row] - Z[edges.col]) > _LEVEL
-    return np.asarray((is_along * edges.data[:, None]).max(axis=0, initial=0) * scales)
+    if np.ptp(Z[:, scales > 0], axis=0).all():
+        distances[distances > 1] = 0.0  # no edge
+    edges = minimum_spanning_tree(csr_array(distances)).tocoo()
+    steps = np.abs(Z[edges.row] - Z[edges.col])
+    return np.asarray(np.minimum(edges.data[:, None], steps / _LEVEL).max(axis=0, initial=0))
 
 
 def layer_widths(points: Array, spread: Array, scales: Array) -> Array:
     """Ever thinner widths (steps, axes), from `spread`, of a Gaussian whose interpolant holds
     between the `points`. Across a wall along the axes, only the widths across it shrink."""
-    least = _JOINING * _spacings(points, scales)
-    if (is_across := (least == 0) & (scales > 0)).any():
-        least = np.where(is_across, 0.0, spread)
+    spacings = _spacings(points, scales)
+    least = _JOINING * spacings * scales
+    if (is_across := (spacings <= _LEVEL * spacings.max()) & (scales > 0)).any():
+        least = np.where(is_across, least, spread)
     widths = np.minimum(np.maximum(np.outer(_HALVINGS, scales), least), spread)
     return np.unique(np.where(scales > 0, widths, spread), axis=0)[::-1]
 

@@ -1,7 +1,7 @@
 """All that is known of a model beforehand, in one place."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -37,20 +37,27 @@ from .symmetry import Symmetry, symmetric
 _MOST_RESIDUAL = 1e-4
 
 
+class Layer(NamedTuple):
+    """The `widths` of a Gaussian interpolant, and the `misses` (points, outputs) of a fit that it
+    is to make up. That kernel dies away soonest, for how well it joins the points."""
+
+    widths: Array
+    misses: Array
+
+
 @dataclass(frozen=True, eq=False)
 class KnownValues:
     """`boundary`, with its method and τ.
 
     With `raw_distances`, geometric nodes measure in the inputs' own units, as the paper does.
-    The kernel through the values starts from that of the nodes. If they lie beyond a `layer` of
-    these widths it is a Gaussian, which dies away soonest for how well it joins the points.
+    The kernel through the values starts from that of the nodes, or from that of a `layer`.
     """
 
     boundary: Boundary
     geometric: bool
     tau: float | None
     raw_distances: bool
-    layer: Array | None = None
+    layer: Layer | None = None
 
     @property
     def may_narrow(self) -> bool:
@@ -64,14 +71,15 @@ class KnownValues:
         if self.tau is not None:
             return fixed_interpolant(self.boundary, self.tau)
         values, tolerance = self.boundary.values, 1e-8 * self._size(Y)
+        spread, kernel = plain.spread, covariance_of(plain.kernel)
+        if self.layer is not None:
+            spread, kernel, values = self.layer.widths, Gaussian, self.layer.misses
+            tolerance = 100 * tolerance  # a Gaussian that met them closer would sag between them
         if not self.geometric and len(plain):  # it must also cancel the nodes; a few are tried
             probes = np.unique(np.linspace(0, len(sizes) - 1, 32, dtype=int))
             probes = np.union1d(probes, np.arange(len(plain.affine)))
             values = np.hstack([values, plain.at(self.boundary.points)(probes).T / sizes[probes]])
             tolerance = np.append(tolerance, np.full(len(probes), 1e-7))
-        spread, kernel = plain.spread, covariance_of(plain.kernel)
-        if self.layer is not None:
-            spread, kernel = self.layer, Gaussian
         return widest_interpolant(self.boundary, spread, kernel, values, tolerance)
 
     def wrap(
@@ -85,15 +93,22 @@ class KnownValues:
         wrapped = GeometricNodes(plain, units, interpolant, share)
         return wrapped, sizes * (wrapped.height(X[:: 1 + len(X) // 200]).max() or 1.0)
 
-    def verify(self, network: Network, Y: Array) -> None:
-        """Raise if rounding has made the fitted `network` miss the values."""
+    def miss(self, network: Network, Y: Array) -> float:
+        """How far rounding has left a fitted `network` from the values, as a share of their size.
+        It is 0 if that is negligible."""
         residual = np.abs(network(self.boundary.points) - self.boundary.values).max(axis=0)
-        if not (residual <= _MOST_RESIDUAL * self._size(Y)).all():
-            raise LinAlgError(
-                f"The model misses the `boundary` values by {(residual / self._size(Y)).max():.2g} "
-                "of their size, as the kernel through them is too wide. Use a smaller "
-                "`boundary_tau` or 'auto', a smaller `spread`, or a larger `alpha`."
-            )
+        if (residual <= _MOST_RESIDUAL * self._size(Y)).all():
+            return 0.0
+        return float(np.nan_to_num((residual / self._size(Y)).max(), nan=np.inf))
+
+
+def refuse_miss(miss: float) -> None:
+    if miss:
+        raise LinAlgError(
+            f"The model misses the `boundary` values by {miss:.2g} of their size, as the kernel "
+            "through them is too wide. Use a smaller `boundary_tau` or 'auto', a smaller `spread`, "
+            "or a larger `alpha`."
+        )
 
 
 @dataclass(frozen=True, eq=False)

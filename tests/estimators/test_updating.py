@@ -180,8 +180,10 @@ def test_the_noise_of_warped_targets_stays_in_their_own_units(data):
     y = 100 * np.exp(2 * y)
     model = RBFRegressor().fit(X[:200], y[:200])
     assert model.model_.network.output_map is not None
-    model.partial_fit(X[200:], y[200:], forgetting=0.995)
-    assert model.noise_ == pytest.approx(rmse(model.predict(X), y), rel=0.5)
+    typical = 0.2 * np.median(y)
+    assert model.noise_ == pytest.approx(typical, rel=0.5)
+    model.partial_fit(X[200:], 3 * y[200:], forgetting=0.99)
+    assert model.noise_ == pytest.approx(3 * typical, rel=0.5)
 
 
 def test_a_shift_that_the_nodes_can_follow_is_no_noise(data):
