@@ -162,7 +162,7 @@ def test_runs_of_zeros_among_claims_are_no_sign_of_a_signal(repeats):
         X, Q = rng.random((100, 4)), rng.random((500, 4))
         X = np.vstack([X, X[:repeats]])
         y = 10 * (rng.random(len(X)) < 0.1) * rng.exponential(size=len(X))
-        assert rmse(RBFRegressor().fit(X, y).predict(Q), y.mean()) < 0.4 * y.std()
+        assert rmse(RBFRegressor(warp=False).fit(X, y).predict(Q), y.mean()) < 0.4 * y.std()
 
 
 @pytest.mark.parametrize("sign", [1, -1])

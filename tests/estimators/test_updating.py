@@ -277,6 +277,7 @@ def test_named_outputs_are_matched_by_name_even_after_saving(data, tmp_path):
     save(RBFRegressor().fit(X[:90], Y[:90]), tmp_path / "m")
     model = load(tmp_path / "m").partial_fit(X, Y[["b", "a"]])
     assert rmse(model.predict(X), Y.to_numpy()) < 0.15
+    assert model.score(X, Y[["b", "a"]]) == model.score(X, Y) > 0.9
     with pytest.raises(ValueError, match="labels"):
         model.partial_fit(X, Y.rename(columns={"a": "c"}))
 
@@ -328,3 +329,48 @@ def test_a_wild_value_among_logarithms_does_no_harm_beside_an_ordinary_output(da
     model = RBFRegressor(n_terms=12).fit(X, F * rng.lognormal(0, 0.05, F.shape))
     model.partial_fit([[0.9, 0.9]], [[0, np.exp(3.6)]])
     assert rmse(model.predict(X), F) < 0.03 * F.std()
+
+
+@pytest.mark.parametrize("weight", [0.3, 1e-6, 5])
+def test_the_noise_does_not_follow_the_weight_of_the_new_rows(weight, data):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:100], y[:100]).partial_fit(X[100:], y[100:], weight)
+    assert model.noise_ == pytest.approx(0.11, rel=0.25)
+    assert np.mean(np.abs(model.predict(X) - y) < 2 * model.predict(X, True)[1]) > 0.9
+
+
+def test_a_long_idle_stream_and_a_very_short_memory_leave_a_sound_model(data, tmp_path):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:100], y[:100])
+    model.partial_fit(np.zeros((9000, 2)), np.zeros(9000), forgetting=0.9)
+    model.partial_fit(X, y, np.arange(900) == 512, forgetting=0.1)
+    save(model.partial_fit(X, y), tmp_path / "m")
+    mean, std = load(tmp_path / "m").predict(X, return_std=True)
+    assert rmse(mean, truth(X)) < 0.1 and np.median(std) == pytest.approx(0.12, rel=0.3)
+
+
+def test_what_a_constraint_keeps_it_from_following_counts_as_noise(data):
+    X, y, _ = data
+    model = RBFRegressor(monotonic_cst=[0, 1]).fit(X[:200], y[:200])
+    y = y - 2 * X[:, 1] ** 3
+    mean, std = model.partial_fit(X, y, forgetting=0.99).predict(X, return_std=True)
+    assert np.median(std) == pytest.approx(rmse(mean, y), rel=0.3) and rmse(mean, y) > 0.3
+
+
+@pytest.mark.parametrize(("factor", "noise"), [(10, 0.02), (1, 0.2)])
+def test_large_and_small_targets_keep_true_bars_as_they_or_their_noise_grow(factor, noise, rng):
+    X = rng.uniform(-1, 1, (2200, 2))
+    f = np.exp(X @ [3, 1])
+    model = RBFRegressor().fit(X[:200], (f * rng.lognormal(0, 0.01, 2200))[:200])
+    model.partial_fit(X, factor * f * rng.lognormal(0, noise, 2200), forgetting=0.99)
+    mean, std = np.divide(model.predict(X, return_std=True), factor * f)
+    for rows in f < 0.3, f > 8:
+        assert np.median(std[rows]) == pytest.approx(noise, rel=0.5)
+        assert rmse(mean[rows], 1) < noise
+
+
+def test_a_lone_wild_row_among_logarithms_is_no_drift(data, rng):
+    X = data[0][:200]
+    model = RBFRegressor().fit(X, np.exp(X @ [3, 1] + rng.normal(0, 0.05, 200)))
+    before = model.predict(X, return_std=True)
+    assert_allclose(model.partial_fit(X[:1], [999]).predict(X, return_std=True), before, rtol=0.05)

@@ -217,3 +217,13 @@ def test_three_rows_bear_out_a_combination_of_flags_however_scattered(seed):
     X[:3, :3] = 1
     y = X[:, 3] + 0.05 * rng.normal(size=300) + 5 * X[:, :3].prod(axis=1)
     assert not len(RBFRegressor().fit(X, y).outliers_)
+
+
+@pytest.mark.parametrize(("doses", "repeats"), [(10, 5), (10, 10), (12, 4)])
+def test_no_outcome_of_a_replicated_trial_is_an_outlier_but_a_code_is(doses, repeats):
+    X = np.repeat(np.linspace(-4, 4, doses), repeats)[:, None]
+    for rng in map(np.random.default_rng, range(15, 30)):
+        y = 1.0 * (rng.logistic(size=len(X)) < X[:, 0])
+        assert not len(RBFRegressor().fit(X, y).outliers_)
+    y[3] = 99
+    assert RBFRegressor().fit(X, y).outliers_.tolist() == [3]

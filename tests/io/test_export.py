@@ -225,3 +225,11 @@ def test_the_file_says_how_far_out_a_periodic_input_was_tried(hours, reach, rng)
     y = np.sin(t[:, 0] * 2 * np.pi / 24) + rng.normal(0, 0.2, 99)
     source = export_c(RBFRegressor(period=[24]).fit(t, y), "m", dtype="float")
     assert f"x[0] is within {reach} of 0" in source
+
+
+def test_the_stated_error_holds_for_an_output_that_was_known_only_near_zero(built, rng):
+    hours = rng.uniform(0, 72, (200, 1)) + 24.1 * 3000 * (np.arange(200) >= 100)[:, None]
+    Y = np.sin(hours * 2 * np.pi / 24.1) + rng.normal(0, 0.2, (200, 2))
+    Y[100:, 0] = np.nan
+    errors, stated = float_errors(RBFRegressor(period=[24.1]).fit(hours, Y), hours, built)
+    assert (errors <= stated).all()

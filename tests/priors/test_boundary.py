@@ -215,3 +215,42 @@ def test_the_dip_round_a_lone_point_keeps_the_slopes_of_the_box(seed):
     model.fit(X, rng.normal(1 + X @ [1, 0.3], 0.02))
     edge = np.linspace(X.min(axis=0), [X[:, 0].min(), X[:, 1].max()], 200)
     assert np.diff(model.predict(edge)).min() > -1e-5
+
+
+def layered(X):
+    return X[:, 0] ** 0.2 * (1 + X[:, 1])
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(150, 3), (150, 10), (60, 13)])
+def test_exact_rows_beside_a_layer_meet_the_values(rows, seed):
+    X = np.random.default_rng(seed).random((rows, 2))
+    model = RBFRegressor(boundary=(WALL, 0.0)).fit(X, layered(X))
+    assert np.abs(model.predict(WALL)).max() < 1e-5
+    assert reference.rmse(model.predict(X), layered(X)) < 0.01
+
+
+@pytest.mark.parametrize("points", [WALL[::6], WALL + np.outer(np.arange(20) % 2, [1e-5, 0])])
+def test_a_layer_holds_along_a_wall_of_few_or_roughened_points(points, rng):
+    X = rng.uniform([0.03, 0], 1, (150, 2))
+    model = RBFRegressor(boundary=(points, 0.0)).fit(X, layered(X) + rng.normal(0, 0.02, 150))
+    assert np.abs(model.predict(X * [0, 0.9])).max() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_point_beside_a_monotone_fits_box_does_it_no_harm(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((150, 2))
+    model = RBFRegressor(boundary=([[0, 1]], 0.0), monotonic_cst=[1, 1])
+    model.fit(X, layered(X) + rng.normal(0, 0.02, 150))
+    assert reference.rmse(model.predict(X), layered(X)) < 0.025
+
+
+@pytest.mark.filterwarnings("ignore:The `boundary` values lie beyond")
+@pytest.mark.parametrize("seed", [1, 2, 6])
+def test_rows_in_a_curved_layer_are_kept_but_a_gross_error_is_not(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 2))
+    X *= (np.sqrt(rng.random(150)) / np.hypot(*X.T))[:, None]
+    y = -np.expm1((np.hypot(*X.T) - 1) / 0.01) * (2 + X[:, 0]) + rng.normal(0, 0.02, 150)
+    y[middle := np.hypot(*X.T).argmin()] = 999
+    assert RBFRegressor(boundary=(ring(200), 0.0)).fit(X, y).outliers_.tolist() == [middle]
