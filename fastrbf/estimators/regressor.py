@@ -177,7 +177,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
         Each row multiplies the weight of all before it by `forgetting`, so the model remembers
         about `1 / (1 − forgetting)` rows. The nodes stay as they are, so the first rows should
-        cover the inputs that are to come. No new row is taken for an outlier.
+        cover the inputs that are to come. No new row is dropped as an outlier.
         """
         if not 0 < (forgetting := number(forgetting, "forgetting") or 0.0) <= 1:
             raise ValueError(f"`forgetting` must be above 0 and at most 1; got {forgetting}.")

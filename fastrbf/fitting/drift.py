@@ -11,10 +11,12 @@ Errors and slopes are in those units, over the map's usual slope.
 import numpy as np
 
 from .._runtime.types import Array
+from ..model.history import History
 from ..model.model import Model
 
-RECENT = 64  # rows that show the drift; they give a variance to within about a fifth
-_WILD = 2  # of those, which are no drift however large their errors are
+_RECENT = 64  # rows that show the drift; they give a variance to within about a fifth
+_FEW = 5  # of those; so many large errors are wild rows, and no drift
+_WILD = 2  # the largest errors, which would rule the estimate of one
 _ORDINARY = 5.0  # standard deviations
 
 
@@ -31,8 +33,14 @@ def errors_and_slopes(model: Model, Y: Array, F: Array) -> Array:
     return np.array([Y - mapping.back(F), mapping.slopes(F)]) / model.error_bars.far_slope
 
 
+def with_recent(history: History, new: Array) -> Array:
+    """The errors and slopes of the latest rows, which end with the `new` ones."""
+    return np.hstack([history.recent, new])[:, -_RECENT:]
+
+
 def _components(errors: Array, slopes: Array) -> tuple[float, float]:
     """The likeliest `even` and `added` for one output's normal errors, on a grid of their ratio."""
+    # The likelihood changes only as the ratio passes the rows' own squared slopes.
     ratios = np.append(0.0, np.outer([0.1, 10], slopes**2))[:, None]
     shapes = slopes**2 + ratios
     evens = (errors**2 / shapes).mean(axis=1)
@@ -46,7 +54,7 @@ def drift_of(recent: Array, ordinary: Array) -> Array:
     drift = np.zeros((2, len(ordinary)))
     for o, (errors, slopes) in enumerate(np.moveaxis(recent, 2, 0)):
         residuals = np.abs(errors) / slopes
-        if np.count_nonzero(residuals > ordinary[o]) > _WILD:
+        if np.count_nonzero(residuals > ordinary[o]) > _FEW:
             tame = np.argsort(np.abs(errors))[:-_WILD]
             drift[:, o] = _components(errors[tame], slopes[tame])
     return drift

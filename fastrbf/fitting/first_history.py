@@ -57,6 +57,7 @@ def first_history(
         noise=noise / student.typical_slope,
         slope=student.typical_slope,
         recent=np.empty((2, 0, len(noise))),
+        evidence=0.0,
         typical=training.reader.typical,
         even_below=student.teacher.transforms.even_below,
         most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),

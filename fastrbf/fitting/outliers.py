@@ -253,11 +253,12 @@ def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
 
 
 def find_outliers(
-    sample: Sample, tune: Callable[[Sample], Process], depths: Array | None = None
+    sample: Sample, tune: Callable[[Sample], Process], rim: Array | None = None
 ) -> Findings:
     """Among the values of a sample without slopes. `tune` gives a process for some of it.
 
-    The `depths` are the points' distances from a boundary, if there is one.
+    If there is a boundary, `rim` (points, outputs) has its values at the points that are nearest to
+    it, and NaN at the others.
     """
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows = Scale.of(Y), np.arange(len(Y))
@@ -275,9 +276,9 @@ def find_outliers(
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
-        if depths is not None:  # and so is a layer along a boundary, however curved
-            alike = neighbors(depths[sample.values.point, None], suspects)
-            is_explained |= in_a_region(Y, sizes, suspects, alike)
+        if rim is not None:  # a layer draws the rows beside a boundary towards its values
+            gaps = Y[suspects] - rim[sample.values.point[suspects]]
+            is_explained |= (np.abs(gaps) < np.abs(gaps - errors[suspects])).all(axis=1)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects] = ~is_explained

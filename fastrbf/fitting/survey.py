@@ -24,16 +24,18 @@ from .tails import Tails, heavy_tails
 from .training import Reader, Training
 
 _MARGIN = 1.5  # times a quick model's largest error on the sample: a larger one is a surprise
+_RIM = 0.15  # of the points; a thicker layer has too many rows to pass for errors
 _HUGE = 10  # times the range of the other targets
 _SHARE_ADDED = 0.04  # of the sample; more surprises than this would look like a tail of their own
 
 
-def _depths(plan: Plan, X: Array) -> Array | None:
-    """Each point's distance from the boundary's points, in standard deviations."""
+def _rim(plan: Plan, X: Array) -> Array | None:
+    """As `find_outliers` takes it."""
     if plan.priors.known is None:
         return None
-    scale = reciprocals(input_scales(X))
-    return np.asarray(KDTree(plan.priors.known.boundary.points * scale).query(X * scale)[0])
+    boundary, scale = plan.priors.known.boundary, reciprocals(input_scales(X))
+    depths, near = KDTree(boundary.points * scale).query(X * scale)
+    return np.where((depths <= np.quantile(depths, _RIM))[:, None], boundary.values[near], np.nan)
 
 
 def _outliers(
@@ -41,7 +43,7 @@ def _outliers(
 ) -> tuple[Array, Tails | None, Candidate | None]:
     """A mask over the values of a folded `sample`, their heavy tails, and a start for the pilot of
     the rest."""
-    depths = _depths(plan, sample.X)
+    rim = _rim(plan, sample.X)
     inputs, _ = CrossValidation(plan, sample, overview(sample, rng), []).reduced(None)
     sample, priors = Transforms(inputs)(sample), replace(plan.priors, known=None)
     if inputs is not None:
@@ -55,7 +57,7 @@ def _outliers(
         counts.append(len(rest.values.Y))
         return pilots[-1].process
 
-    found = find_outliers(sample, tune, depths)
+    found = find_outliers(sample, tune, rim)
     is_outlier, tails = found.is_outlier, heavy_tails(sample, found)
     # A pilot that was tuned without rows that are kept after all knows nothing of their detail.
     is_start = pilots and inputs is None and counts[-1] >= np.count_nonzero(~is_outlier)

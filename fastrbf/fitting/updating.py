@@ -13,20 +13,15 @@ from scipy.linalg import lapack
 from .._runtime.types import Array
 from ..data.scales import relative_weights
 from ..gp.transforms import Transforms
-from ..model.error_bars import ErrorBars
 from ..model.history import History
 from ..model.model import Model
-from ..model.profile import Profile
 from ..model.splitting import split
 from ..model.stack import Stack
-from .calibration import enough_power
-from .drift import RECENT, drift_of, errors_and_slopes, precisions_of
+from .drift import drift_of, errors_and_slopes, precisions_of, with_recent
 from .outputs import sets_known_alike
+from .tracking import Piece, with_errors
 
 _PIECE = 512  # rows that are taken in at once
-_LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
-_NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
-_MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
 
 
 def faded(rows: int, forgetting: float) -> Array:
@@ -52,35 +47,12 @@ def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> His
     )
 
 
-def _with_misfit(bars: ErrorBars, first_count: float, count: float) -> ErrorBars:
-    """For nodes that were chosen for `first_count` rows, and now serve `count`. The mean leverage
-    is the terms over the rows, and a share of what it has fallen by is given back."""
-    first, usual = (max(len(bars.factor), 1) / rows for rows in (first_count, count))
-    return replace(bars, misfit=_MISFIT * max(first - usual, 0.0), usual_leverage=usual)
-
-
-def _adapted(
-    bars: ErrorBars, Z: Array, F: Array, squares: Array, rest: Array, most: int
-) -> ErrorBars:
-    """With up to `most` inducing points, now also among the new rows `Z` with predictions `F`.
-
-    The noise moves towards what their `squares` (n, outputs) show. Those are squared errors in the
-    bars' unit, each times its share of all the rows. The `rest` (outputs,) is the earlier rows'.
-    """
-    x, power = bars.folded(Z)[0], bars.power
-    variances, tolerance = power(x), enough_power(float(bars.noise.min()))
-    if variances.max() > tolerance and len(power.points) < most:
-        power = power.given(x, tolerance, most - len(power.points))
-        variances = power(x)
-    scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
-    ratios = squares / (scale * (bars.new_noise + bars.misfit * bars.noise + variances[:, None]))
-    profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()
-    growth = rest + (ratios / profile(*bars.features(Z, F))).sum(axis=0)
-    growth = np.maximum(growth, np.minimum(_LEAST_NOISE / bars.new_noise, 1.0))
-    noise, new_noise = bars.noise * growth, bars.new_noise * growth
-    return replace(
-        bars, power=power, profile=profile, scale=scale, noise=noise, new_noise=new_noise
-    )
+def _require_finite(result: Array) -> None:
+    if not np.isfinite(result).all():
+        raise ValueError(
+            "`X` or `y` has a value so far from the earlier rows that the update overflows. If it "
+            "stands for a missing one, remove its row."
+        )
 
 
 def _reaching(model: Model, Y: Array) -> Model:
@@ -96,39 +68,13 @@ def _reaching(model: Model, Y: Array) -> Model:
 def _with_history(model: Model, history: History, X: Array) -> Model:
     """With its weights, which hold to any `monotonic_cst` over the new rows `X` too."""
     weights = history.optimum
-    if not np.isfinite(weights).all():
-        raise _overflow()
+    _require_finite(weights)
     if history.monotonic is not None:
         history = replace(history, monotonic=history.monotonic.around(X, model.network.embedding))
         assert history.monotonic is not None
         weights = history.monotonic.nearest(model.terms, weights, history.factor, model.network)
     bars = replace(model.error_bars, factor=history.factor)
     return model.with_weights(weights, history=history, error_bars=bars)
-
-
-def _with_errors(model: Model, Z: Array, G: Array, squares: Array, shares: Array) -> Model:
-    """With the bars and the noise that new rows show. At `Z` the mapped predictions are now `G`.
-
-    The `squares` (n, outputs) are their errors in the bars' unit, and each has its share of all the
-    rows so far.
-    """
-    history, bars, mapping = model.history, model.error_bars, model.network.output_map
-    assert history is not None
-    squares, rest = squares * shares, np.maximum(1 - shares.sum(axis=0), 0)
-    bars = _with_misfit(bars, history.first_count, history.count)
-    bars = _adapted(bars, Z, G, squares, rest, history.most_inducing)
-    if not np.isfinite(bars.new_noise).all():
-        raise _overflow()
-    new = np.sqrt(np.maximum(squares.sum(axis=0), 0)) * bars.unit
-    history = replace(history, noise=np.hypot(np.sqrt(rest) * history.noise, new))
-    noise = history.noise
-    if mapping is not None:
-        slope = history.slope**rest * np.exp((shares * np.log(mapping.slopes(G))).sum(axis=0))
-        history = replace(history, slope=slope)
-        bars = replace(bars, drift=drift_of(history.recent, history.ordinary))
-        even, added = np.sqrt(bars.drift)
-        noise = np.hypot(np.maximum(noise, even) * slope, added * bars.far_slope)
-    return replace(model, history=history, error_bars=bars, noise=noise)
 
 
 def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
@@ -140,44 +86,30 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     assert history is not None
     weights = relative_weights(weights, history.typical)
     weights = Transforms(even_below=history.even_below).weights(weights)
-    votes = np.minimum(weights, 1.0) * fading
+    lightness = np.minimum(weights, 1.0)
 
     Z = model.network.mapped(X)
     P = model.terms.at(Z)(slice(None)).T
-    targets, known = Y, np.zeros(Y.shape)
+    targets, known = Y if mapping is None else mapping.within_limits(Y), np.zeros(Y.shape)
     if len(model.network.offset.points):
         known = model.terms.combine(0 * history.optimum)(Z)
-    if mapping is not None:  # as in a fit, but straight wherever the way back is
-        targets = replace(mapping, gain=np.nan_to_num(mapping.bend)).inverse_of_back(Y)
     F, residuals = known + P @ model.weights.T, targets - known - P @ history.optimum.T
     if mapping is not None:
         new = errors_and_slopes(model, Y, F)
-        drift = drift_of(np.hstack([history.recent, new])[:, -RECENT:], history.ordinary)
+        drift = drift_of(with_recent(history, new), history.ordinary)
         weights = weights * precisions_of(new, targets - F, drift, history.ordinary)
 
     roots = np.sqrt(weights * fading)[:, None]
     history = _with_rows(history, P * roots, residuals * roots, kept)
-    history = replace(history, count=max(kept * history.count + float(votes.sum()), 1.0))
+    history = replace(history, count=max(kept * history.count + float(lightness @ fading), 1.0))
     model = _with_history(model, history, X)
     if not len(X):
         return model
 
-    G, shares = known + P @ model.weights.T, votes[:, None] / history.count
-    if mapping is not None:
-        recent = np.hstack([history.recent, errors_and_slopes(model, Y, G)])[:, -RECENT:]
-        assert model.history is not None
-        model = replace(model, history=replace(model.history, recent=recent))
-        shares = shares * (np.abs(targets - F) <= history.ordinary)  # the rest are no noise
-    # A row's errors before and after multiply to its squared error, less the weights' own part.
-    unit = model.error_bars.unit
-    return _with_errors(model, Z, G, (targets - F) / unit * ((targets - G) / unit), shares)
-
-
-def _overflow() -> ValueError:
-    return ValueError(
-        "`X` or `y` has a value so far from the earlier rows that the update overflows. If it "
-        "stands for a missing one, remove its row."
-    )
+    G = known + P @ model.weights.T
+    model = with_errors(model, Piece(Z, Y, targets, F, G, lightness, fading))
+    _require_finite(model.error_bars.new_noise)
+    return model
 
 
 def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:

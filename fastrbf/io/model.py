@@ -262,6 +262,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         noise=reader.floats("noise", outputs, least=0),
         slope=reader.positive("slope", outputs),
         recent=reader.floats("recent", 2, None, outputs),
+        evidence=float(reader.floats("evidence")),
         typical=float(reader.floats("typical", least=math.ulp(0.0))),
         even_below=float(reader.positive("even_below")) if "even_below" in reader else None,
         most_inducing=int(reader.integers("most_inducing")),
@@ -333,6 +334,9 @@ def _read_part(reader: Reader) -> Model:
         shares = reader.floats("importances", network.inputs, least=0)
     else:  # format 1 kept no rows but the centres
         shares = importances(network, plain.centers[:256])
+    extent = np.zeros(network.inputs)
+    if "extent" in reader:
+        extent = reader.floats("extent", network.inputs, least=0)
     bars = _read_error_bars(reader["std"], terms, symmetry, weights)
     return Model(
         terms=terms,
@@ -348,9 +352,7 @@ def _read_part(reader: Reader) -> Model:
         score=float(reader.array("score", "f", ())) if "score" in reader else math.nan,
         choices=_read_choices(reader),
         history=_read_history(reader["history"], bars, network.inputs),
-        extent=reader.floats("extent", network.inputs, least=0)
-        if "extent" in reader
-        else 0 * shares,
+        extent=extent,
         labels=read_labels(reader["inputs"], network.inputs),
         scalar=scalar,
     )

@@ -27,6 +27,8 @@ class History:
         A typical row's noise between the maps, and the output map's slope at such a row.
     recent : (2, rows, outputs) array
         For warped targets, the errors of the last few rows, and the map's slopes at them.
+    evidence : float
+        The nats by which the updates show that light rows are noisy in proportion.
     typical, even_below : float
         How a row's weight is read, as in `Reader` and `Transforms`. The second may be None.
     most_inducing : int
@@ -44,6 +46,7 @@ class History:
     noise: Array
     slope: Array
     recent: Array
+    evidence: float
     typical: float
     even_below: float | None
     most_inducing: int

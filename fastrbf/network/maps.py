@@ -107,6 +107,12 @@ class OutputMap:
         beyond = (offsets - np.sinh(inside)) / np.cosh(inside)
         return np.where(np.isfinite(self.bend), inside + beyond, Y - self.anchor)
 
+    def within_limits(self, Y: Array) -> Array:
+        """The map of `Y`, but straight beyond the limits, as the way back is."""
+        return replace(self, gain=np.where(np.isfinite(self.bend), self.bend, 1.0)).inverse_of_back(
+            Y
+        )
+
     def rates(self, Y: Array) -> Array:
         """The slopes of f at `Y`."""
         return np.where(np.isfinite(self.bend), 1 / np.hypot(self.bend, Y - self.anchor), 1.0)

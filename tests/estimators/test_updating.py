@@ -331,10 +331,12 @@ def test_a_wild_value_among_logarithms_does_no_harm_beside_an_ordinary_output(da
     assert rmse(model.predict(X), F) < 0.03 * F.std()
 
 
-@pytest.mark.parametrize("weight", [0.3, 1e-6, 5])
-def test_the_noise_does_not_follow_the_weight_of_the_new_rows(weight, data):
+@pytest.mark.parametrize("ends", [[], range(1, 800)])
+@pytest.mark.parametrize(("weight", "noise"), [(0.3, 1), (1e-6, 1), (5, 1), (0.25, 2), (0.01, 10)])
+def test_the_noise_is_a_typical_rows_whatever_the_weights_mean(weight, noise, ends, data):
     X, y, _ = data
-    model = RBFRegressor().fit(X[:100], y[:100]).partial_fit(X[100:], y[100:], weight)
+    model, noisy = RBFRegressor().fit(X[:100], y[:100]), truth(X) + noise * (y - truth(X))
+    in_chunks(model, X[100:], noisy[100:], np.full(800, weight), ends)
     assert model.noise_ == pytest.approx(0.11, rel=0.25)
     assert np.mean(np.abs(model.predict(X) - y) < 2 * model.predict(X, True)[1]) > 0.9
 
@@ -369,8 +371,9 @@ def test_large_and_small_targets_keep_true_bars_as_they_or_their_noise_grow(fact
         assert rmse(mean[rows], 1) < noise
 
 
-def test_a_lone_wild_row_among_logarithms_is_no_drift(data, rng):
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_few_wild_rows_among_logarithms_are_no_drift(rows, data, rng):
     X = data[0][:200]
     model = RBFRegressor().fit(X, np.exp(X @ [3, 1] + rng.normal(0, 0.05, 200)))
     before = model.predict(X, return_std=True)
-    assert_allclose(model.partial_fit(X[:1], [999]).predict(X, return_std=True), before, rtol=0.05)
+    assert_allclose(model.partial_fit(X[:rows], [999] * rows).predict(X, True), before, rtol=0.05)

@@ -247,10 +247,12 @@ def test_a_lone_point_beside_a_monotone_fits_box_does_it_no_harm(seed):
 
 @pytest.mark.filterwarnings("ignore:The `boundary` values lie beyond")
 @pytest.mark.parametrize("seed", [1, 2, 6])
-def test_rows_in_a_curved_layer_are_kept_but_a_gross_error_is_not(seed):
+def test_rows_in_a_curved_layer_are_kept_but_gross_errors_are_not(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(150, 2))
     X *= (np.sqrt(rng.random(150)) / np.hypot(*X.T))[:, None]
     y = -np.expm1((np.hypot(*X.T) - 1) / 0.01) * (2 + X[:, 0]) + rng.normal(0, 0.02, 150)
-    y[middle := np.hypot(*X.T).argmin()] = 999
-    assert RBFRegressor(boundary=(ring(200), 0.0)).fit(X, y).outliers_.tolist() == [middle]
+    wild = np.argsort(np.hypot(*X.T))[[60, 61, 62, -1]]
+    y[wild] = 999, -999, 800, 900
+    found = set(RBFRegressor(boundary=(ring(200), 0.0)).fit(X, y).outliers_)
+    assert set(wild) <= found and len(found) <= 5  # the layer holds about seven more

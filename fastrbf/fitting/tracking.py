@@ -1,0 +1,101 @@
+"""How the error bars and the noise follow the rows of an update."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.types import Array
+from ..model.error_bars import ErrorBars
+from ..model.history import History
+from ..model.model import Model
+from ..model.profile import Profile
+from .calibration import enough_power
+from .drift import drift_of, errors_and_slopes, with_recent
+
+_LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
+_MOST_SQUARE = 25.0  # variances, so that one wild row does not decide what weights mean
+_NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
+_MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
+
+
+def _with_misfit(bars: ErrorBars, first_count: float, count: float) -> ErrorBars:
+    """For nodes that were chosen for `first_count` rows, and now serve `count`. The mean leverage
+    is the terms over the rows, and a share of what it has fallen by is given back."""
+    first, usual = (max(len(bars.factor), 1) / rows for rows in (first_count, count))
+    return replace(bars, misfit=_MISFIT * max(first - usual, 0.0), usual_leverage=usual)
+
+
+def _adapted(
+    bars: ErrorBars, Z: Array, F: Array, squares: Array, rest: Array, most: int
+) -> ErrorBars:
+    """With up to `most` inducing points, now also among the new rows `Z` with predictions `F`.
+
+    The noise moves towards what their `squares` (n, outputs) show. Those are squared errors in the
+    bars' unit, each times its share of all the rows. The `rest` (outputs,) is the earlier rows'.
+    """
+    x, power = bars.folded(Z)[0], bars.power
+    variances, tolerance = power(x), enough_power(float(bars.noise.min()))
+    if variances.max() > tolerance and len(power.points) < most:
+        power = power.given(x, tolerance, most - len(power.points))
+        variances = power(x)
+    scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
+    ratios = squares / (scale * (bars.new_noise + bars.misfit * bars.noise + variances[:, None]))
+    profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()
+    growth = rest + (ratios / profile(*bars.features(Z, F))).sum(axis=0)
+    growth = np.maximum(growth, np.minimum(_LEAST_NOISE / bars.new_noise, 1.0))
+    noise, new_noise = bars.noise * growth, bars.new_noise * growth
+    return replace(
+        bars, power=power, profile=profile, scale=scale, noise=noise, new_noise=new_noise
+    )
+
+
+class Piece(NamedTuple):
+    """New rows at the mapped inputs `Z`. `Y` is mapped to `targets`, which were predicted as
+    `before` the update, and now as `after`. `lightness` is each row's weight, but at most 1, and
+    `fading` is what forgetting has left of it."""
+
+    Z: Array
+    Y: Array
+    targets: Array
+    before: Array
+    after: Array
+    lightness: Array
+    fading: Array
+
+
+def _evidence(history: History, piece: Piece) -> float:
+    """In nats, that light rows are noisy in proportion, and not just of less interest."""
+    if not (is_light := piece.lightness < 1).any():
+        return history.evidence
+    weights, errors = piece.lightness[is_light], (piece.targets - piece.before)[is_light]
+    squares = np.fmin(np.square(errors / history.noise).mean(axis=1), _MOST_SQUARE / weights)
+    return history.evidence + float(np.sum((1 - weights) * squares + np.log(weights))) / 2
+
+
+def with_errors(model: Model, piece: Piece) -> Model:
+    """With the bars and the noise that the new rows show."""
+    history, bars, mapping = model.history, model.error_bars, model.network.output_map
+    assert history is not None
+    before, after = piece.targets - piece.before, piece.targets - piece.after
+    evidence, shares = _evidence(history, piece), piece.lightness * piece.fading / history.count
+    shares = shares[:, None] * (True if mapping is None else np.abs(before) <= history.ordinary)
+    rest = np.maximum(1 - shares.sum(axis=0), 0)
+    # A row's errors before and after multiply to its squared error, less the weights' own part.
+    squares = (before / bars.unit) * (after / bars.unit) * shares
+    if evidence > 0:
+        squares *= piece.lightness[:, None]
+
+    bars = _with_misfit(bars, history.first_count, history.count)
+    bars = _adapted(bars, piece.Z, piece.after, squares, rest, history.most_inducing)
+    new = np.sqrt(np.maximum(squares.sum(axis=0), 0)) * bars.unit
+    noise = np.hypot(np.sqrt(rest) * history.noise, new)
+    history = replace(history, noise=noise, evidence=evidence)
+    if mapping is not None:
+        logs = (shares * np.log(mapping.slopes(piece.after))).sum(axis=0)
+        recent = with_recent(history, errors_and_slopes(model, piece.Y, piece.after))
+        history = replace(history, slope=history.slope**rest * np.exp(logs), recent=recent)
+        bars = replace(bars, drift=drift_of(recent, history.ordinary))
+        even, added = np.sqrt(bars.drift)
+        noise = np.hypot(np.maximum(noise, even) * history.slope, added * bars.far_slope)
+    return replace(model, history=history, error_bars=bars, noise=noise)
