@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.factorizations import JITTER
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
@@ -75,12 +76,14 @@ def _noise(student: Student) -> Array:
 def _error_bars(student: Student) -> ErrorBars:
     teacher = student.teacher
     far_slope = teacher.yardstick.shares @ teacher.transforms.slopes_back(student.fitted)
+    # Over the variance of the signal that the nodes lack, which is at least the hidden share.
+    noise = np.minimum(student.bars.noise, 1 / (teacher.hidden + 1e-300) - 1 + JITTER)
     return calibrated(
-        replace(student.bars, far_slope=far_slope),
+        replace(student.bars, far_slope=far_slope, noise=noise),
         student.judged,
         student.fitted,
         student.linearized_errors,
-        noise_share=teacher.noise_share,
+        noise_share=teacher.noise_share * (1 - teacher.hidden),
         votes=np.minimum(teacher.yardstick.values.weights, 1.0) * teacher.yardstick.factors,
         optimism=teacher.optimism,
     )

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import expit, fdtrc
 
 from .._runtime.blas import blas_threads
 from .._runtime.memory import require_memory
@@ -52,6 +52,7 @@ class Teacher:
     `pool` is the centres that may be selected to match it, and `importance` says how much each
     point of the sample needs one. The `yardstick` judges its held-out `predictions`, which are in
     the user's units, at the `judged` points. New rows will add the `optimism` to that loss.
+    A share of what a linear model takes for noise may be `hidden` signal.
     """
 
     candidate: Candidate
@@ -65,6 +66,7 @@ class Teacher:
     predictions: Array
     optimism: float
     margin: float = 0.0
+    hidden: float = 0.0
 
     @cached_property
     def score(self) -> Score:
@@ -89,6 +91,13 @@ class Teacher:
         )
         doubt = standard_errors * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
+
+    def beside(self, process: "Teacher") -> "Teacher":
+        """A linear model, with what may be `hidden` from it: the share of its errors that the
+        `process` calls signal, times that one's Akaike weight. Few rows cannot tell the two apart.
+        """
+        weight = expit(len(self.judged) * (self.risk - process.risk))
+        return replace(self, hidden=float(weight * (1 - process.noise_share).mean()))
 
     @property
     def lacks_fit(self) -> bool:
@@ -301,7 +310,8 @@ class TeacherFactory:
         was_misjudged = processes[0].score.loss > best.score.loss + _MISJUDGED
         if was_misjudged and best.candidate is not plain:
             processes.append(self.of_process(plain))
-        linear = sorted(self.of_linear_models(), key=attrgetter("risk"))
+        linear = [teacher.beside(processes[0]) for teacher in self.of_linear_models()]
+        linear.sort(key=attrgetter("risk"))
         if linear and linear[0].lacks_fit:  # then the doubt favours the process
             linear = [replace(teacher, margin=MOST_DOUBT) for teacher in linear]
         elif linear:

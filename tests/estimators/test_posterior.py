@@ -156,6 +156,17 @@ def test_repeats_as_noisy_as_a_planes_errors_do_not_refute_it():
     assert chosen.count("linear") >= 4
 
 
+def test_a_plane_through_few_exact_runs_admits_that_its_misses_may_be_the_function():
+    ratios = []
+    for rng in map(np.random.default_rng, range(30)):
+        X = rng.random((508, 2))
+        y = np.sin(7 * X[:, 0]) * np.cos(5 * X[:, 1]) + X[:, 1]
+        if (model := RBFRegressor().fit(X[:8], y[:8])).choices_["model"] == "linear":
+            mean, std = model.predict(X[8:], return_std=True, include_noise=False)
+            ratios.append(rmse(std, 0) / rmse(mean, y[8:]))
+    assert len(ratios) > 5 and 0.7 < np.median(ratios) < 2
+
+
 @pytest.mark.parametrize("repeats", [0, 5])
 def test_runs_of_zeros_among_claims_are_no_sign_of_a_signal(repeats):
     for rng in map(np.random.default_rng, range(12)):
