@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.factorizations import JITTER
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
@@ -77,7 +76,7 @@ def _error_bars(student: Student) -> ErrorBars:
     teacher = student.teacher
     far_slope = teacher.yardstick.shares @ teacher.transforms.slopes_back(student.fitted)
     # Over the variance of the signal that the nodes lack, which is at least the hidden share.
-    noise = np.minimum(student.bars.noise, 1 / (teacher.hidden + 1e-300) - 1 + JITTER)
+    noise = np.minimum(student.bars.noise, 1 / (teacher.hidden + 1e-300) - 1)
     return calibrated(
         replace(student.bars, far_slope=far_slope, noise=noise),
         student.judged,

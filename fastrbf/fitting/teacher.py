@@ -95,8 +95,10 @@ class Teacher:
     def beside(self, process: "Teacher") -> "Teacher":
         """A linear model, with what may be `hidden` from it: the share of its errors that the
         `process` calls signal, times that one's Akaike weight. Few rows cannot tell the two apart.
+
+        This serves only if the linear model wins, so the weight is at most a half.
         """
-        weight = expit(len(self.judged) * (self.risk - process.risk))
+        weight = expit(len(self.judged) * min(self.risk - process.risk, 0.0))
         return replace(self, hidden=float(weight * (1 - process.noise_share).mean()))
 
     @property

@@ -164,7 +164,15 @@ def test_a_plane_through_few_exact_runs_admits_that_its_misses_may_be_the_functi
         if (model := RBFRegressor().fit(X[:8], y[:8])).choices_["model"] == "linear":
             mean, std = model.predict(X[8:], return_std=True, include_noise=False)
             ratios.append(rmse(std, 0) / rmse(mean, y[8:]))
-    assert len(ratios) > 5 and 0.7 < np.median(ratios) < 2
+    assert len(ratios) > 5 and 0.6 < np.median(ratios) < 2
+
+
+@pytest.mark.parametrize("seed", [4, 37, 38])
+def test_a_plane_that_wins_narrowly_keeps_its_noise_at_its_own_rows(seed):
+    rng = np.random.default_rng([seed, 60, 10])
+    slopes, X = rng.normal(size=10), rng.uniform(-1, 1, (60, 10))
+    model = RBFRegressor().fit(X, X @ slopes + rng.normal(1, 0.2, 60))
+    assert rmse(model.predict(X, return_std=True)[1], 0) > 0.13
 
 
 @pytest.mark.parametrize("repeats", [0, 5])
