@@ -14,10 +14,14 @@ from tests.dynamics.systems import LAGS, record
 
 @pytest.mark.parametrize(
     ("held_out", "own", "expected"),
-    [((-2.0, -1.99), (-2.0, -9.0), 0), ((-2.0, -1.99), (-1.0, -2.0), 1)],
-    ids=["a low one wins nothing", "a high one loses"],
+    [
+        ((-2.0, -1.9), (-2.0, -2.1), 0),
+        ((-2.0, -1.9), (-2.0, -2.3), 1),
+        ((-2.0, -1.99), (-1.0, -2.0), 1),
+    ],
+    ids=["a little lower", "much lower", "higher"],
 )
-def test_the_loss_on_a_short_record_itself_can_only_count_against_a_model(
+def test_a_low_loss_on_the_record_itself_counts_in_part_and_a_high_one_in_full(
     held_out, own, expected, monkeypatch, rng
 ):
     u, y = record(rng, 100)
