@@ -24,6 +24,9 @@ from .symmetry import Symmetry
 # A slope against the constraint, in ranges of the targets over the box's width. The constraints
 # allow the first, so that a slope that another prior holds at zero stays feasible.
 _SLACK, TOLERANCE = 1e-5, 2e-4
+# Slopes are compared to so many decimals. Those that constraints hold are equal but for rounding,
+# which would otherwise steer the search, and so move its result by as much as the tolerance allows.
+_DECIMALS = 8
 _MOST_ROUNDS = 200
 _CONFIRMATIONS = 2  # thorough searches in a row that must find nothing
 _ON_LINE = 10  # points tried along an axis
@@ -127,10 +130,11 @@ class Monotonic:
                 box[:, k] = -1, embedding.levels[k] - 1
         return replace(self, box=box)
 
-    def _slopes(self, network: Network, X: Array) -> Array:
-        """(n, constrained inputs), of its one output; negative where they break the constraint."""
-        which = np.flatnonzero(self.signs)
-        return network.gradient(X)[:, 0, which] * (self.signs * np.ptp(self.box, axis=0))[which]
+    def _slopes(self, network: Network, size: float, X: Array) -> Array:
+        """(n, constrained inputs), of its one output, whose range is `size`. They are negative
+        where they break the constraint."""
+        which, units = np.flatnonzero(self.signs), self.signs * np.ptp(self.box, axis=0) / size
+        return np.round(network.gradient(X)[:, 0, which] * units[which], _DECIMALS)
 
     def _scattered(self, count: int, centers: Array, rng: np.random.Generator) -> Array:
         """Points all over the box, on its faces and corners, and among the rows and the centres."""
@@ -156,8 +160,14 @@ class Monotonic:
         trials[:, :, axis] = np.vstack([evenly, rng.choice(self.rows[:, axis], (3, len(X)))])
         return trials
 
-    def broken(
-        self, network: Network, X: Array, effort: Effort, rng: np.random.Generator, held: Any = ()
+    def _broken(
+        self,
+        network: Network,
+        size: float,
+        X: Array,
+        effort: Effort,
+        rng: np.random.Generator,
+        held: Any = (),
     ) -> tuple[Array, Array, Array]:
         """Where the slopes are least, by descent from some of `X`: the points, the input of each,
         and its slope, the least first. No two are about the same.
@@ -165,7 +175,7 @@ class Monotonic:
         Scanning whole axes crosses the ridges that a local search would stop at. The first rows of
         `X` are starts too, for the inputs that `held` gives as places among the constrained ones.
         """
-        slopes, widths = self._slopes(network, X), np.ptp(self.box, axis=0)
+        slopes, widths = self._slopes(network, size, X), np.ptp(self.box, axis=0)
         share = max(effort.starts // slopes.shape[1], 4)
         # The very worst, and some from further down, so as to reach other valleys.
         ranks = np.geomspace(1, len(X) // 2, share).astype(int) - 1 + np.arange(share)
@@ -177,7 +187,7 @@ class Monotonic:
         axes = [int(k) for _ in range(effort.scans) for k in rng.permutation(len(widths))]
         for axis in [None] * effort.steps + axes + [None] * effort.steps:
             trials = self._trials(X, reach, axis, rng)
-            found = self._slopes(network, trials.reshape(-1, X.shape[1]))
+            found = self._slopes(network, size, trials.reshape(-1, X.shape[1]))
             found = found.reshape(len(trials), len(X), -1)[:, each, columns]
             best = found.argmin(axis=0)
             is_better = found[best, each] < least
@@ -196,14 +206,14 @@ class Monotonic:
         rng, found = np.random.default_rng(0), [self.rows[:0]]
         X = self._scattered(_QUICK.points, network.inputs_of(network.nodes.points), rng)
         for output in np.flatnonzero(self.ranges).tolist():
-            one, least = network.of_outputs([output]), -TOLERANCE * self.ranges[output]
-            found.append(X[self._slopes(one, X).min(axis=1) < least])
+            one, size = network.of_outputs([output]), self.ranges[output]
+            found.append(X[self._slopes(one, size, X).min(axis=1) < -TOLERANCE])
             if not len(found[-1]):
                 more = self._scattered(
                     _THOROUGH.points, network.inputs_of(network.nodes.points), rng
                 )
-                worst, _, slopes = self.broken(one, more, _THOROUGH, rng)
-                found.append(worst[slopes < least])
+                worst, _, slopes = self._broken(one, size, more, _THOROUGH, rng)
+                found.append(worst[slopes < -TOLERANCE])
         return np.vstack(found)
 
     def _nearest_one(
@@ -221,8 +231,8 @@ class Monotonic:
             # A slope that is held at one point tends to dip beside it.
             count = min(held + 40, len(places)) if effort is _THOROUGH else min(held, 24)
             tried = np.vstack([places, X, self._scattered(effort.points, centers, rng)])
-            X, inputs, slopes = self.broken(network, tried, effort, rng, columns[:count])
-            if not slopes[0] < -TOLERANCE * size:
+            X, inputs, slopes = self._broken(network, size, tried, effort, rng, columns[:count])
+            if not slopes[0] < -TOLERANCE:
                 if (clean := clean + 1) > _CONFIRMATIONS:
                     return trial[output]
                 continue
@@ -237,11 +247,9 @@ class Monotonic:
             change, holds = _least_distance(A, b)
             trial[output] = weights[output] + solve_triangular(factor, change, check_finite=False)
             # Those with the most room to spare are let go, which keeps the programs small.
-            room = np.where(holds, -np.inf, A @ change - b)
-            held, columns = (
-                int(holds.sum()),
-                np.append(columns, np.searchsorted(np.flatnonzero(self.signs), inputs)),
-            )
+            room = np.where(holds, -np.inf, np.round(A @ change - b, _DECIMALS))
+            held = int(holds.sum())
+            columns = np.append(columns, np.searchsorted(np.flatnonzero(self.signs), inputs))
             kept = np.argsort(room)[: 3 * held + 200]
             places, columns = np.vstack([places, at])[kept], columns[kept]
             A, b = A[kept], b[kept]

@@ -261,6 +261,18 @@ def test_outputs_that_share_nodes_each_take_only_their_own_rows(options, data, t
         assert_allclose(found[1][:, outputs], std[:, outputs], rtol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_in_the_targets_does_not_steer_a_monotone_update(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (450, 2 + seed % 2))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + rng.normal(0, 0.1, len(X))
+    signs = np.eye(X.shape[1])[1]
+    first = RBFRegressor(warp=False, n_terms=12, monotonic_cst=signs).fit(X[:100], y[:100])
+    rounded = y * (1 + rng.normal(0, 3e-16, len(y)))
+    a, b = (copy.deepcopy(first).partial_fit(X, targets).predict(X) for targets in (y, rounded))
+    assert_allclose(a, b, atol=1e-9)
+
+
 def test_a_split_model_is_the_same_function(data):
     X, y, _ = data
     Y = np.exp(X @ [[3, 1, -4], [1, 3, 2]] + np.outer(y - truth(X), [1, 2, 3]))
