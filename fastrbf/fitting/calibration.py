@@ -171,7 +171,7 @@ def calibrated(
     leverage = leverage / np.maximum(1 - weights * leverage, 1e-3)
     if not are_precisions(np.square(errors / bars.unit).sum(axis=1), weights):
         weights = np.ones(len(weights))
-    variances = np.outer(1 / weights + leverage, noise) + power[:, None]
+    variances = np.outer(1 / weights + leverage + bars.misfit, noise) + power[:, None]
     # The parameters were tuned on these errors, and so was the choice among the rivals.
     ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._runtime.types import Array
 from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
-from ..model.history import History
+from ..model.history import FIXED_SHARE, History
 from .calibration import MOST_INDUCING
 from .drift import ordinary_residuals
 from .student import Student
@@ -52,7 +52,7 @@ def first_history(
         anchor=anchor,
         ridge=ridge,
         count=float(training.count),
-        first_count=float(training.count),
+        most_misfit=student.bars.misfit + FIXED_SHARE * student.bars.usual_leverage,
         ordinary=ordinary_residuals(student.errors),
         noise=noise / student.typical_slope,
         slope=student.typical_slope,

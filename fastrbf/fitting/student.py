@@ -81,7 +81,10 @@ class Student:
         process, sample = self.teacher.posterior.process, self.teacher.sample
         root = precision_root(self.terms, process, sample, self.count)
         known = self.terms.network.offset.points
-        return uncalibrated_bars(self.terms, root, process, sample.locations, known)
+        bars = uncalibrated_bars(self.terms, root, process, sample.locations, known)
+        return replace(
+            bars, misfit=self.teacher.hidden, usual_leverage=max(len(root), 1) / self.count
+        )
 
     @cached_property
     def errors(self) -> Array:

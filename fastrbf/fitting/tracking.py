@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
-from ..model.history import History
+from ..model.history import FIXED_SHARE, History
 from ..model.model import Model
 from ..model.profile import Profile
 from .calibration import enough_power
@@ -16,14 +16,13 @@ from .drift import drift_of, errors_and_slopes, with_recent
 _LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
 _MOST_SQUARE = 25.0  # variances, so that one wild row does not decide what weights mean
 _NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
-_MISFIT = 0.5  # the share of a fit's own squared error that no other weights could remove
 
 
-def _with_misfit(bars: ErrorBars, first_count: float, count: float) -> ErrorBars:
-    """For nodes that were chosen for `first_count` rows, and now serve `count`. The mean leverage
-    is the terms over the rows, and a share of what it has fallen by is given back."""
-    first, usual = (max(len(bars.factor), 1) / rows for rows in (first_count, count))
-    return replace(bars, misfit=_MISFIT * max(first - usual, 0.0), usual_leverage=usual)
+def _with_misfit(bars: ErrorBars, history: History) -> ErrorBars:
+    """The mean leverage is the terms over the rows. As it falls, the misfit rises to its limit."""
+    usual = max(len(bars.factor), 1) / history.count
+    misfit = max(history.most_misfit - FIXED_SHARE * usual, 0.0)
+    return replace(bars, misfit=misfit, usual_leverage=usual)
 
 
 def _adapted(
@@ -86,7 +85,7 @@ def with_errors(model: Model, piece: Piece) -> Model:
     if evidence > 0:
         squares *= piece.lightness[:, None]
 
-    bars = _with_misfit(bars, history.first_count, history.count)
+    bars = _with_misfit(bars, history)
     bars = _adapted(bars, piece.Z, piece.after, squares, rest, history.most_inducing)
     new = np.sqrt(np.maximum(squares.sum(axis=0), 0)) * bars.unit
     noise = np.hypot(np.sqrt(rest) * history.noise, new)

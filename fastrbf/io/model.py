@@ -257,7 +257,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         anchor=reader.floats("anchor", outputs, count),
         ridge=reader.floats("ridge", count, least=0),
         count=float(reader.floats("count", least=0)),
-        first_count=float(reader.positive("first_count")),
+        most_misfit=float(reader.positive("most_misfit")),
         ordinary=reader.floats("ordinary", outputs, least=0),
         noise=reader.floats("noise", outputs, least=0),
         slope=reader.positive("slope", outputs),

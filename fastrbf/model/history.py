@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from .._runtime.types import Array
 from ..priors.monotonic import Monotonic
 
+FIXED_SHARE = 0.5  # of a fit's own squared error, which no other weights could remove
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -19,8 +21,10 @@ class History:
     optimum, anchor : (outputs, terms) array
         The model's weights are the `optimum`, or the nearest that are `monotonic`.
     ridge : (terms,) array
-    count, first_count : float
-        The rows so far, less what is forgotten; and those for which the nodes were chosen.
+    count : float
+        The rows so far, less what is forgotten.
+    most_misfit : float
+        The `misfit` of the error bars, once endless rows have taken their leverage to 0.
     ordinary : (outputs,) array
         The largest residual, between the maps, that the first fit's errors make likely.
     noise, slope : (outputs,) array
@@ -41,7 +45,7 @@ class History:
     anchor: Array
     ridge: Array
     count: float
-    first_count: float
+    most_misfit: float
     ordinary: Array
     noise: Array
     slope: Array

@@ -218,7 +218,7 @@ def test_the_functions_bars_allow_for_what_the_first_nodes_cannot_follow(first, 
     y = truth(X) + rng.normal(0, 0.1, len(X))
     model = RBFRegressor().fit(X[:first], y[:first]).partial_fit(X[first:], y[first:])
     mean, std = model.predict(X, return_std=True, include_noise=False)
-    assert 1 / 3 < np.median(std) / rmse(mean, truth(X)) < 2.5
+    assert 0.4 < np.median(std) / rmse(mean, truth(X)) < 2.5
 
 
 @pytest.mark.parametrize("chunk", [7, 500])
