@@ -84,7 +84,7 @@ class Teacher:
         free widths can bend its kernel to the noise, by about a nat each.
         """
         process, signal = self.posterior.process, float(np.square(1 - self.noise_share).mean())
-        standard_errors = 0.0 if self.is_noise_free else max(2 * signal, 0.5)
+        standard_errors = max(2 * signal, 0.5)
         rows = len(self.sample) + len(self.sample.slopes.Y)
         bending = (
             signal * process.trend / (1 + process.trend) * (process.space.width_count - 1) / rows
