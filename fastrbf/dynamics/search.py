@@ -134,6 +134,19 @@ def _is_fragile(network: Network, steps: Steps, units: Array) -> bool:
     return bool((np.abs(replace(steps, X=X).run(network, WHOLE)[1] / units) > _WILD).any())
 
 
+def _gets_lost(fit: Fit, steps: Steps) -> bool:
+    """Whether a run on the same inputs in another order is worse than the linear model's, by the
+    outputs' whole variance. Nodes that vary with the outputs can make a second attractor, which
+    the one run that they were tuned on never met."""
+    plain, fed = fit.terms.nodes.plain, len(steps.structure.feedback)
+    if not len(plain.centers) or (plain.spread[:fed] == IGNORED).all():
+        return False
+    linear = final_fit(Recipe(linear_terms(steps), 1.0, (), stable_radius(steps)), steps)
+    spliced, horizon = steps.spliced(JUDGED_STEPS), judging_horizon(steps)
+    own, least = (mean_square(f.network, spliced, horizon, f.terms.units) for f in (fit, linear))
+    return own > least + 1
+
+
 def _finalists(found: list[Verdict], steps: Steps) -> Iterator[Verdict]:
     """From the best. A long record cannot be overfitted by tuning, so there it is done in full."""
     seen = set()
@@ -165,7 +178,7 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
             continue
         own = math.log(mean_square(network, steps, judging_horizon(steps), units)) / 2
         loss = own + 0.632 * judged * max(verdict.loss - own, 0) + (1 - judged) * verdict.price
-        if _is_fragile(network, few, units):
+        if _is_fragile(network, few, units) or _gets_lost(fit, few):
             loss += _PRICE_OF_INSTABILITY
         else:
             sound += 1

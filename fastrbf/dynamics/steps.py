@@ -1,5 +1,6 @@
 """Records as the rows of a regression, and free runs along them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -114,6 +115,14 @@ class Steps:
             return self
         starts = np.linspace(0, len(self) - most // _PIECES, _PIECES).astype(np.intp)
         return self[(starts[:, None] + np.arange(most // _PIECES)).ravel()]
+
+    def spliced(self, count: int) -> "Steps":
+        """About so many steps, as if unbroken, in random pieces whose length is the root of the
+        record's. This is the moving block bootstrap (Künsch, Annals of Statistics 17, 1989)."""
+        length = math.isqrt(len(self))
+        starts = np.random.default_rng(0).integers(len(self) - length + 1, size=count // length)
+        pieces = self[(starts[:, None] + np.arange(length)).ravel()]
+        return replace(pieces, times=np.arange(len(pieces)))
 
     def folds(self, count: int) -> list[tuple["Steps", "Steps"]]:
         """Steps to train on, and the unbroken stretch that they leave out."""

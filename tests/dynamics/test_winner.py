@@ -1,14 +1,18 @@
-"""How the finalists' two losses decide between them, for losses that are made up."""
+"""How the finalists' losses and their runs on other inputs decide between them."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from fastrbf import NARX, RBFRegressor
 from fastrbf.dynamics import search
 from fastrbf.dynamics.judging import Verdict
 from fastrbf.dynamics.steps import Steps
+from fastrbf.dynamics.weights import one_step_fit
 from tests.dynamics.systems import LAGS, record
 
 
@@ -33,4 +37,18 @@ def test_a_low_loss_on_the_record_itself_counts_in_part_and_a_high_one_in_full(
     monkeypatch.setattr(search, "final_fit", lambda *_: fit)
     monkeypatch.setattr(search, "mean_square", lambda *_: math.exp(2 * next(losses)))
     monkeypatch.setattr(search, "_is_fragile", lambda *_: False)
+    monkeypatch.setattr(search, "_gets_lost", lambda *_: False)
     assert search.winner(found, steps)[1] is found[expected]
+
+
+@pytest.mark.parametrize("bump", [0, 1, -1])
+def test_a_second_attractor_is_found_though_the_record_never_meets_it(bump):
+    u = np.tile(np.repeat([1.0, -1.0], 20), 11)
+    y = lfilter([1], [1, -0.98], u)
+    narx = NARX(RBFRegressor(n_terms=1), free_run=False, y_lags=[1], u_lags=[0]).fit(u, y)
+    steps = Steps.of(narx._records(u[200:], y[200:]), narx.structure_)
+    terms = search._terms(steps, np.array([[40.0 * bump, 0]]), np.array([6.0, 100.0]))
+    linear = one_step_fit(search.linear_terms(steps), steps)
+    fit = replace(linear, terms=terms, weights=np.append(linear.weights, 30 * bump)[None])
+    assert np.abs(steps.run(fit.network, len(y))[1]).max() < 0.01
+    assert search._gets_lost(fit, steps) == bool(bump)
