@@ -60,16 +60,21 @@ def drift_of(recent: Array, ordinary: Array) -> Array:
     return drift
 
 
+def are_large(residuals: Array, drift: Array, ordinary: Array) -> Array:
+    """Which `residuals` (n, outputs) are beyond the `ordinary`, even with the `drift`."""
+    return np.asarray(np.abs(residuals) > np.hypot(ordinary, _ORDINARY * np.sqrt(drift[0])))
+
+
 def precisions_of(new: Array, residuals: Array, drift: Array, ordinary: Array) -> Array:
     """Of rows with these `new` errors and slopes, (n,), beside that of a row at the usual slope.
 
-    A row whose residual is not ordinary, even with the `drift`, has its own error as added. Its
-    residual becomes that error by the map's secant, and a change of weights acts by its slope. So
-    their product takes the place of `slope²`, which gives the gradient of the squared error.
+    A row whose residual is large has its own error as added. Its residual becomes that error by
+    the map's secant, and a change of weights acts by its slope. So their product takes the place of
+    `slope²`, which gives the gradient of the squared error.
     """
     (errors, slopes), (even, added) = new, drift
     even = even + (ordinary / _ORDINARY) ** 2
-    is_large = np.abs(residuals) > _ORDINARY * np.sqrt(even)
+    is_large = are_large(residuals, drift, ordinary)
     secants = np.where(is_large, np.abs(errors / residuals), slopes)
     variances = even + np.maximum(added, is_large * errors**2) / (slopes * secants)
     return ((even + added) / variances).min(axis=1)

@@ -106,12 +106,12 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
     nodes, found = terms.dictionary.nodes, _selection(student)
     few = training.sample.X[:: 1 + len(training.sample) // _FEW]
     noise = _noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise)
-    alpha = plan.options.alpha
+    alpha, bars = plan.options.alpha, _error_bars(student)
     return Model(
         terms=nodes,
         weights=terms.weights,
         network=network,
-        error_bars=_error_bars(student),
+        error_bars=bars,
         selection=numbered(found, nodes.plain, terms.weights, teacher.sample, len(training.rows)),
         order=found.indices,
         noise=noise,
@@ -123,5 +123,5 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, training, plan),
         extent=np.abs(training.drawn.X).max(axis=0),
-        history=None if plan.classes else first_history(student, training, alpha, noise),
+        history=None if plan.classes else first_history(student, training, alpha, noise, bars),
     )

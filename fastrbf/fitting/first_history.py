@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._runtime.factorizations import JITTER
 from .._runtime.types import Array
+from ..data.scales import deviations
 from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
+from ..model.error_bars import ErrorBars
 from ..model.history import FIXED_SHARE, History
 from .calibration import MOST_INDUCING
 from .drift import ordinary_residuals
@@ -33,26 +36,38 @@ def _ridge_regression(student: Student, training: Training, alpha: float) -> tup
     return factor, anchor + (changes * units).T, anchor, ridge
 
 
+def _lasting_share(student: Student, bars: ErrorBars) -> float:
+    """Of the first rows' weight, which is never forgotten. With only that left, the function's
+    variance at those rows is the targets' own. This is Zellner's (1986) g-prior."""
+    _, Y, weights = student.judged.values
+    variances = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
+    first = bars.scale * bars.noise * bars.usual_leverage
+    return min(float((first / (variances + 1e-100)).min()), 1.0)
+
+
 def first_history(
-    student: Student, training: Training, alpha: float | None, noise: Array
+    student: Student, training: Training, alpha: float | None, noise: Array, bars: ErrorBars
 ) -> History:
     """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
-    for the rows, with the precision that its error bars give them. The `noise` is the model's."""
-    terms, process = student.terms, student.teacher.posterior.process
+    for the rows, with the precision that its error bars give them. The `noise` and the `bars`
+    are the model's."""
+    terms = student.terms
     if alpha is not None and terms.weights.size:
         factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
+        lasting = 0.0
     else:
-        factor, optimum, anchor = student.bars.factor, terms.weights, terms.weights
-        # As if a weight could drift by about the signal's size.
-        ridge = math.sqrt(process.noise) * terms.dictionary.sizes
+        factor, optimum, anchor = bars.factor, terms.weights, terms.weights
+        ridge, lasting = math.sqrt(JITTER) * terms.dictionary.sizes, _lasting_share(student, bars)
     prior = student.monotonic
     return History(
         factor=factor,
         optimum=optimum,
         anchor=anchor,
         ridge=ridge,
+        first_factor=factor,
+        lasting=lasting,
         count=float(training.count),
-        most_misfit=student.bars.misfit + FIXED_SHARE * student.bars.usual_leverage,
+        most_misfit=bars.misfit + FIXED_SHARE * bars.usual_leverage,
         ordinary=ordinary_residuals(student.errors),
         noise=noise / student.typical_slope,
         slope=student.typical_slope,
@@ -60,6 +75,6 @@ def first_history(
         evidence=0.0,
         typical=training.reader.typical,
         even_below=student.teacher.transforms.even_below,
-        most_inducing=len(student.bars.power.points) + MOST_INDUCING + len(terms.centers),
+        most_inducing=len(bars.power.points) + MOST_INDUCING + len(terms.centers),
         monotonic=prior and replace(prior, rows=prior.rows[:: 1 + len(prior.rows) // _FEW]),
     )

@@ -17,7 +17,7 @@ from ..model.history import History
 from ..model.model import Model
 from ..model.splitting import split
 from ..model.stack import Stack
-from .drift import drift_of, errors_and_slopes, precisions_of, with_recent
+from .drift import are_large, drift_of, errors_and_slopes, precisions_of, with_recent
 from .outputs import sets_known_alike
 from .tracking import Piece, with_errors
 
@@ -36,9 +36,9 @@ def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> His
         return history
     triangular_rows = 0  # at the end of P
     if kept < 1:
-        ridge, triangular_rows = math.sqrt(1 - kept) * history.ridge, terms
-        P = np.vstack([P, np.diag(ridge)])
-        residuals = np.vstack([residuals, ((history.anchor - history.optimum) * ridge).T])
+        prior, triangular_rows = math.sqrt(1 - kept) * history.prior(), terms
+        P = np.vstack([P, prior])
+        residuals = np.vstack([residuals, prior @ (history.anchor - history.optimum).T])
     old, top = math.sqrt(kept) * history.factor, np.zeros((terms, residuals.shape[1]))
     factor, V, T, _ = lapack.dtpqrt(triangular_rows, min(terms, 8), old, P, overwrite_a=True)
     top = lapack.dtpmqrt(triangular_rows, V, T, top, residuals, trans="T")[0]
@@ -55,14 +55,29 @@ def _require_finite(result: Array) -> None:
         )
 
 
-def _reaching(model: Model, Y: Array) -> Model:
-    """With an output map that bends as far as these targets, as it does as far as the first ones.
-    That would move a boundary's values, so with those it stays."""
-    if (mapping := model.network.output_map) is None or len(model.network.offset.points):
+def _reaching(model: Model, F: Array) -> Model:
+    """With an output map that bends as far as these mapped targets, as it does as far as the first
+    ones. That would move a boundary's values, so with those it stays."""
+    mapping = model.network.output_map
+    assert mapping is not None
+    if len(model.network.offset.points) or (F.clip(mapping.low_limit, mapping.limit) == F).all():
         return model
-    F = np.vstack([mapping(Y), mapping.low_limit, mapping.limit])
+    F = np.vstack([F, mapping.low_limit, mapping.limit])
     mapping = replace(mapping, low_limit=F.min(axis=0), limit=F.max(axis=0))
     return replace(model, network=replace(model.network, output_map=mapping))
+
+
+def _warped(model: Model, Y: Array, F: Array) -> tuple[Model, Array, Array]:
+    """For targets `Y` whose mapped predictions are `F`: a model whose output map reaches all but
+    the wild ones, their images under that map, and their precisions."""
+    history, mapping = model.history, model.network.output_map
+    assert history is not None and mapping is not None
+    new = errors_and_slopes(model, Y, F)
+    drift = drift_of(with_recent(history, new), history.ordinary)
+    model = _reaching(model, mapping(Y) * ~are_large(mapping(Y) - F, drift, history.ordinary))
+    assert model.network.output_map is not None
+    targets = model.network.output_map.within_limits(Y)
+    return model, targets, precisions_of(new, targets - F, drift, history.ordinary)
 
 
 def _with_history(model: Model, history: History, X: Array) -> Model:
@@ -81,8 +96,7 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     is_seen = ~np.isnan(Y[:, 0]) & (weights > 0)
     fading, kept = faded(len(X), forgetting)[is_seen], forgetting ** len(X)
     X, Y, weights = X[is_seen], Y[is_seen], weights[is_seen]
-    model = _reaching(model, Y)
-    history, mapping = model.history, model.network.output_map
+    history = model.history
     assert history is not None
     weights = relative_weights(weights, history.typical)
     weights = Transforms(even_below=history.even_below).weights(weights)
@@ -90,15 +104,15 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
 
     Z = model.network.mapped(X)
     P = model.terms.at(Z)(slice(None)).T
-    targets, known = Y if mapping is None else mapping.within_limits(Y), np.zeros(Y.shape)
+    targets, known = Y, np.zeros(Y.shape)
     if len(model.network.offset.points):
         known = model.terms.combine(0 * history.optimum)(Z)
-    F, residuals = known + P @ model.weights.T, targets - known - P @ history.optimum.T
-    if mapping is not None:
-        new = errors_and_slopes(model, Y, F)
-        drift = drift_of(with_recent(history, new), history.ordinary)
-        weights = weights * precisions_of(new, targets - F, drift, history.ordinary)
+    F = known + P @ model.weights.T
+    if model.network.output_map is not None:
+        model, targets, precisions = _warped(model, Y, F)
+        weights = weights * precisions
 
+    residuals = targets - known - P @ history.optimum.T
     roots = np.sqrt(weights * fading)[:, None]
     history = _with_rows(history, P * roots, residuals * roots, kept)
     history = replace(history, count=max(kept * history.count + float(lightness @ fading), 1.0))

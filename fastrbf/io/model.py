@@ -58,12 +58,11 @@ def _field_entries(value: Any) -> Entries:
 
 
 def _history_entries(history: History | None, bars: ErrorBars) -> Entries:
-    """Its factor is left out if it is that of the error bars."""
+    """A triangle is left out if it is that of the error bars."""
     if history is None:
         return {}
-    factor = None if history.factor is bars.factor else history.factor
-    prior = under("monotonic", _field_entries(history.monotonic))
-    return _field_entries(history) | {"factor": factor, "monotonic": None} | prior
+    own = {key: value for key, value in _field_entries(history).items() if value is not bars.factor}
+    return own | {"monotonic": None} | under("monotonic", _field_entries(history.monotonic))
 
 
 def model_entries(model: Model | Stack) -> Entries:
@@ -251,11 +250,17 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         prior.require(len(rows), "rows", "is empty")
         box, ranges = prior.floats("box", 2, inputs), prior.floats("ranges", outputs, least=0)
         monotonic = Monotonic(signs, box, rows, ranges)
+    factor, first_factor = (
+        reader.triangle(key, count) if key in reader else bars.factor
+        for key in ("factor", "first_factor")
+    )
     return History(
-        factor=reader.triangle("factor", count) if "factor" in reader else bars.factor,
+        factor=factor,
         optimum=reader.floats("optimum", outputs, count),
         anchor=reader.floats("anchor", outputs, count),
         ridge=reader.floats("ridge", count, least=0),
+        first_factor=first_factor,
+        lasting=float(reader.floats("lasting", least=0)),
         count=float(reader.floats("count", least=0)),
         most_misfit=float(reader.positive("most_misfit")),
         ordinary=reader.floats("ordinary", outputs, least=0),

@@ -1,7 +1,11 @@
 """What a model remembers of its rows, so that it can take in more."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
+from .._runtime.factorizations import stacked_factor
 from .._runtime.types import Array
 from ..priors.monotonic import Monotonic
 
@@ -11,16 +15,18 @@ FIXED_SHARE = 0.5  # of a fit's own squared error, which no other weights could 
 @dataclass(frozen=True, eq=False)
 class History:
     """Up to a constant, the penalised squared error of an output's weights θ on the rows so far is
-    `‖factor (θ − optimum)‖²`. What is forgotten of that gives way to `‖ridge · (θ − anchor)‖²`, so
+    `‖factor (θ − optimum)‖²`. What is forgotten of that gives way to `‖prior (θ − anchor)‖²`, so
     that no weight is ever left free.
 
     Attributes
     ----------
-    factor : (terms, terms) array
-        An upper triangle.
+    factor, first_factor : (terms, terms) array
+        Upper triangles. The second is the `factor` before any update.
     optimum, anchor : (outputs, terms) array
         The model's weights are the `optimum`, or the nearest that are `monotonic`.
     ridge : (terms,) array
+    lasting : float
+        The share of the first rows' weight that the `prior` keeps.
     count : float
         The rows so far, less what is forgotten.
     most_misfit : float
@@ -44,6 +50,8 @@ class History:
     optimum: Array
     anchor: Array
     ridge: Array
+    first_factor: Array
+    lasting: float
     count: float
     most_misfit: float
     ordinary: Array
@@ -55,3 +63,8 @@ class History:
     even_below: float | None
     most_inducing: int
     monotonic: Monotonic | None
+
+    def prior(self) -> Array:
+        """The triangle whose square is that of `√lasting · first_factor` plus `diag(ridge²)`."""
+        first = math.sqrt(self.lasting) * self.first_factor
+        return stacked_factor(np.asfortranarray(first), np.diag(self.ridge).T)

@@ -109,9 +109,8 @@ class OutputMap:
 
     def within_limits(self, Y: Array) -> Array:
         """The map of `Y`, but straight beyond the limits, as the way back is."""
-        return replace(self, gain=np.where(np.isfinite(self.bend), self.bend, 1.0)).inverse_of_back(
-            Y
-        )
+        gain = np.where(np.isfinite(self.bend), self.bend, 1.0)
+        return replace(self, gain=gain).inverse_of_back(Y)
 
     def rates(self, Y: Array) -> Array:
         """The slopes of f at `Y`."""

@@ -261,6 +261,32 @@ def test_outputs_that_share_nodes_each_take_only_their_own_rows(options, data, t
         assert_allclose(found[1][:, outputs], std[:, outputs], rtol=0.05)
 
 
+@pytest.mark.parametrize("inputs", [1, 2, 4])
+def test_forgetting_follows_any_drift_that_the_nodes_can_and_ends_at_the_targets_spread(
+    inputs, rng
+):
+    X = rng.uniform(-1, 1, (1750, inputs))
+    f = np.sin(3 * X[:, 0]) * (1 + X[:, -1]) + X.sum(axis=1)
+    errors = rng.normal(0, 0.05, len(X))
+    model = RBFRegressor(warp=False).fit(X[:250], (f + errors)[:250])
+    model.partial_fit(X, 2 * f + errors, forgetting=0.99)
+    assert rmse(model.predict(X), 2 * f) < 0.05
+    model.partial_fit(X, f, np.zeros(len(X)), forgetting=0.99)
+    assert rmse(model.predict(X, return_std=True)[1], 0) == pytest.approx(f.std(), rel=0.25)
+
+
+@pytest.mark.parametrize("wild", [1e6, 9999, -999])
+@pytest.mark.parametrize("others", [0, 30])
+def test_a_wild_row_does_not_change_how_warped_targets_are_extrapolated(wild, others, rng):
+    X = rng.uniform(-1, 1, (201 + others, 2))
+    y = np.exp(X @ [3, 1] + rng.normal(0, 0.05, len(X)))
+    clean, hit = (RBFRegressor().fit(X[:200], y[:200]) for _ in range(2))
+    clean.partial_fit(X[200:], y[200:])
+    hit.partial_fit(X[200:], np.append(y[200:-1], wild))
+    far = [[3, 1], [-3, -1], [2, 2]]
+    assert_allclose(hit.predict(far), clean.predict(far), rtol=0.1, atol=0.1)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_rounding_in_the_targets_does_not_steer_a_monotone_update(seed):
     rng = np.random.default_rng(seed)
