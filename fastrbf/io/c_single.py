@@ -18,7 +18,7 @@ from ..network.network import Expansion, Network
 from .c_network import GaussianLessOne
 
 _PROBES = 1000  # points at which the error is measured
-_MARGIN = 2.0  # over that, since other points, compilers and math libraries round in other ways
+_MARGIN = 2.5  # over that, since other points, compilers and math libraries round in other ways
 _OF_NOISE, _OF_RANGE = 0.05, 1e-5  # the error may be the larger of these shares
 _ADVISED_NOISE = 3e-3  # of the range; a fit that allows for so much has modest weights
 _RIDGES = np.logspace(-10, -3, 15)  # over the largest singular value of the nodes
@@ -79,10 +79,16 @@ def periodic_reach(model: Model) -> dict[int, float]:
 
 
 def _probes(model: Model, rng: np.random.Generator) -> Array:
-    """Inputs at and between the inducing points of its error bars, which cover the rows."""
+    """Inputs at and between the inducing points of its error bars, which cover the rows.
+
+    An output map magnifies rounding, so half of them start where it is steepest.
+    """
     points, count = model.error_bars.power.points, _PROBES + 4 * len(model.centers)
     X = model.network.inputs_of(points if len(points) else model.terms.plain.middle[None])
-    a, b = X[rng.integers(len(X), size=(2, count))]
+    slopes = model.queries(X).slopes
+    steepness = np.square(slopes / slopes.max(axis=0)).max(axis=1)
+    a = rng.choice(X, count, p=(steepness / steepness.sum() + 1 / len(X)) / 2)
+    b = rng.choice(X, count)
     X = a + (b - a) * rng.random((count, 1)) ** 3
     for k, reach in periodic_reach(model).items():
         assert model.network.embedding is not None
@@ -178,17 +184,20 @@ def single_of(model: Model) -> Single:
     worst = int((best.errors / allowed).argmax())
     with np.errstate(all="ignore"):
         floor = np.abs(_single(model(doubles(_single(X)))) - expected).max(axis=0)
-    is_exact = model.choices.get("noise_free", False)
-    noise = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
-    way_out = (
-        f"Its weights cancel too much. Refit with `refine=True{noise}` or, where other options "
-        f'rule that out, with `kernel="matern32"{noise}`'
-        if _MARGIN * floor[worst] < allowed[worst] / 2
-        else "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
-        "change their units before fitting, and reduce a periodic input by whole periods"
-    )
     if len(model.network.envelope.points):
         way_out = 'Geometric nodes are too steep at the `boundary`. Refit with the "smooth" method'
+    elif _MARGIN * floor[worst] < allowed[worst] / 2:
+        is_exact = model.choices.get("noise_free", False)
+        noise = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
+        way_out = (
+            f"Its weights cancel too much. Refit with `refine=True{noise}` or, where other options "
+            f'rule that out, with `kernel="matern32"{noise}`'
+        )
+    else:
+        way_out = (
+            "Floats cannot hold its inputs or outputs closely enough. Subtract their offsets or "
+            "change their units before fitting, and reduce a periodic input by whole periods"
+        )
     raise ValueError(
         f"`model` would be off by {best.errors[worst]:.2g} in single precision, where "
         f'{allowed[worst]:.2g} is allowed. {way_out}, or use dtype="double".'

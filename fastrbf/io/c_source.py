@@ -229,7 +229,7 @@ def export_c(
         alike = (replace(part, extent=extent) for part in stack.parts)
         parts, errors = zip(*map(single_of, alike), strict=True)
         stack = replace(stack, parts=parts)
-        title = "Measured among the training rows, each output or score is off by at most about"
+        title = "Between the training rows, each output or score is off by at most about"
         lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))
         for k, reach in periodic_reach(parts[0]).items():
             lines += [f"That holds while the periodic x[{k}] is within {reach:.3g} of 0."]

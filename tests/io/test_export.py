@@ -233,3 +233,14 @@ def test_the_stated_error_holds_for_an_output_that_was_known_only_near_zero(buil
     Y[100:, 0] = np.nan
     errors, stated = float_errors(RBFRegressor(period=[24.1]).fit(hours, Y), hours, built)
     assert (errors <= stated).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_stated_error_holds_among_the_largest_of_skewed_targets(seed, built):
+    rng = np.random.default_rng(seed)
+    rows = rng.uniform(-1, 1, (150, 2))
+    y = np.exp(2 * (1 - rows[:, 0]) * (1 + 0.3 * rows[:, 1]) + rng.normal(0, 0.1, 150))
+    model = RBFRegressor(boundary=(np.c_[np.ones(15), np.linspace(-1, 1, 15)], 1.0)).fit(rows, y)
+    between = rng.dirichlet(np.full(6, 0.3), 20_000) @ rows[np.argsort(y)[-6:]]
+    errors, stated = float_errors(model, between, built)
+    assert (errors <= stated).all()
