@@ -24,7 +24,7 @@ from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
 
 BLOCK = 200  # neighbours whose covariance is factorised together
-_MOST = 0.15  # share of the values that may be errors
+MOST_ERRORS = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _SHOULDER = 20  # scores from which a tail's index is estimated
 _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
@@ -116,7 +116,7 @@ def beyond_the_tail(scores: Array, least_index: float) -> Array:
     exponential with mean γ (Rényi 1953). So one of them, or the mean of the first k, over the mean
     of the next m has Fisher's F distribution.
     """
-    order, most = np.argsort(-scores), int(_MOST * len(scores))
+    order, most = np.argsort(-scores), int(MOST_ERRORS * len(scores))
     shoulder, k = min(_SHOULDER, len(scores) // 3), np.arange(1, most + 1)
     top = scores[order[: most + shoulder + 1]]
     sums = np.cumsum(-np.diff(np.log(top)) * np.arange(1, len(top)))
@@ -240,7 +240,7 @@ def _scored(
         process = tune(sample.without(is_aside))
         errors, stds = held_out_errors(process, sample, is_aside)
         scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
-        before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - _MOST))
+        before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - MOST_ERRORS))
         if not (is_aside & ~before).any():
             break
     noise_share = process.noise / float(np.median(stds)) ** 2

@@ -36,7 +36,7 @@ from .teacher import TeacherFactory, require_teacher_memory
 from .training import Reader, Training
 
 _MOST_SAMPLED = 2**15  # rows that are held in memory
-_RISK = attrgetter("risk")
+_RANK = attrgetter("miss", "risk")  # a student that misses a boundary's values comes last
 
 
 def _best_student(factory: TeacherFactory) -> Student:
@@ -45,7 +45,7 @@ def _best_student(factory: TeacherFactory) -> Student:
     for teacher in factory.teachers():
         if not students or teacher.risk < min(student.risk for student in students):
             students.append(student_of(teacher, factory.training, factory.plan, factory.rng))
-    return min(students, key=_RISK)
+    return min(students, key=_RANK)
 
 
 def _free_students(factory: TeacherFactory, tied: Student) -> list[Student]:
@@ -64,7 +64,7 @@ def fit_together(training: Training, plan: Plan, rng: np.random.Generator) -> Mo
     factory = TeacherFactory.of(training, plan, search(plan, training.sample, plain, rng), rng)
     best = _best_student(factory)
     students = [best, *graded_students(factory), *_free_students(factory, best)]
-    best = min(students, key=attrgetter("miss", "risk"))
+    best = min(students, key=_RANK)
     refuse_miss(best.miss)
     if best.sags:
         warn(

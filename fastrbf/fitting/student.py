@@ -211,13 +211,11 @@ def _compressed(match: Match, itself: Terms | None, training: Training, plan: Pl
     return _on_every_row(min(students, key=attrgetter("risk")), training, plan)
 
 
-def _with_layer(free: Student, priors: Priors, widths: Array) -> Student:
+def _with_layer(free: Student, priors: Priors, layer: Layer) -> Student:
     """A `free` student, plus an interpolant of its errors at the known points."""
     assert priors.known is not None
     plain, sizes = free.terms.dictionary.nodes.plain, free.terms.dictionary.sizes
-    boundary, unsummed = priors.known.boundary, plain.combine(free.terms.weights)
-    misses = boundary.values / priors.symmetry.order - unsummed(boundary.points)
-    priors = replace(priors, known=replace(priors.known, layer=Layer(widths, misses)))
+    priors = replace(priors, known=replace(priors.known, layer=layer))
     dictionary = Dictionary(*priors.wrap(plain, sizes, free.judged.X, free.judged.Y))
     return replace(free, terms=replace(free.terms, dictionary=dictionary))
 
@@ -229,11 +227,12 @@ def _is_harmless(layered: Student, free: Student, priors: Priors) -> bool:
     moves = np.square((layered.fitted - free.fitted) / teacher.posterior.process.space.units)
     if (moves.mean(axis=0) > _SMALL_MOVE * teacher.excess).any():
         return False
+    if prior is None:
+        return True
     network = between_maps(layered.terms, teacher, priors)
     points = network.inputs_of(network.offset.points)
-    if prior is None or (points.clip(*prior.box) == points).all(axis=1).any():
-        return True
-    return not len(prior.breaches(network))
+    is_in_box = (points.clip(*prior.box) == points).all(axis=1).any()
+    return bool(is_in_box) or not len(prior.breaches(network))
 
 
 def _meeting_the_boundary(free: Student, priors: Priors) -> Student:
@@ -242,13 +241,15 @@ def _meeting_the_boundary(free: Student, priors: Priors) -> Student:
     If none that holds between the known points does, the last has a rival that is only spikes.
     """
     assert priors.known is not None
-    process, points = free.teacher.posterior.process, priors.known.boundary.points
-    layers = layer_widths(points, process.spread, process.space.scales)
+    process, boundary = free.teacher.posterior.process, priors.known.boundary
+    unsummed = free.terms.dictionary.nodes.plain.combine(free.terms.weights)
+    misses = boundary.values / priors.symmetry.order - unsummed(boundary.points)
+    layers = layer_widths(boundary.points, process.spread, process.space.scales)
     for widths in layers:
-        joined = _with_layer(free, priors, widths)
+        joined = _with_layer(free, priors, Layer(widths, misses))
         if _is_harmless(joined, free, priors):
             return joined
-    spikes = replace(_with_layer(free, priors, layers[-1] * _SPIKE), sags=True)
+    spikes = replace(_with_layer(free, priors, Layer(layers[-1] * _SPIKE, misses)), sags=True)
     return min(joined, spikes, key=attrgetter("risk"))
 
 

@@ -84,12 +84,10 @@ class Teacher:
         free widths can bend its kernel to the noise, by about a nat each.
         """
         process, signal = self.posterior.process, float(np.square(1 - self.noise_share).mean())
-        standard_errors = max(2 * signal, 0.5)
         rows = len(self.sample) + len(self.sample.slopes.Y)
-        bending = (
-            signal * process.trend / (1 + process.trend) * (process.space.width_count - 1) / rows
-        )
-        doubt = standard_errors * self.score.standard_error(linear.score)
+        trend_share = process.trend / (1 + process.trend)
+        bending = signal * trend_share * (process.space.width_count - 1) / rows
+        doubt = max(2 * signal, 0.5) * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
     def beside(self, process: "Teacher") -> "Teacher":
@@ -111,8 +109,9 @@ class Teacher:
         """
         sample, units = self.sample, self.posterior.process.space.units
         point, Y, weights = sample.values
-        repeats = len(np.unique(np.column_stack([point, Y]), axis=0)) - len(sample)
-        if self.yardstick.is_for_classes or not repeats:
+        if self.yardstick.is_for_classes or len(Y) == len(sample):
+            return False
+        if not (repeats := len(np.unique(np.column_stack([point, Y]), axis=0)) - len(sample)):
             return False
         # A light row may be as quiet as the rest, so it is not scaled down.
         pure = np.maximum(weights, 1.0) @ np.square((Y - sample.Y[point]) / units) / repeats

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..network.nodes import Nodes
-from ..priors.boundary import Boundary, GeometricNodes, SmoothNodes
+from ..priors.boundary import GeometricNodes, SmoothNodes
 from ..priors.symmetry import SymmetricNodes
 from .model import Model
 from .stack import Stack, as_stack
@@ -26,8 +26,7 @@ def _terms_of(terms: Nodes, outputs: Array) -> Nodes:
     if isinstance(terms, SymmetricNodes):
         return replace(terms, inner=_terms_of(terms.inner, outputs))
     if isinstance(terms, SmoothNodes | GeometricNodes):
-        known = terms.interpolant.boundary
-        boundary = Boundary(known.points, known.values[:, outputs])
+        boundary = terms.interpolant.boundary.of_outputs(outputs)
         return replace(terms, interpolant=replace(terms.interpolant, boundary=boundary))
     return terms
 

@@ -39,6 +39,9 @@ class Boundary:
     points: Array
     values: Array
 
+    def of_outputs(self, outputs: Array) -> "Boundary":
+        return Boundary(self.points, self.values[:, outputs])
+
 
 def checked_boundary(boundary: Any, symmetry: Symmetry, X: Array, Y: Array) -> Boundary:
     """The estimators' `boundary` argument, with the values that the symmetry implies."""

@@ -185,8 +185,9 @@ class Priors:
         return replace(self, known=replace(self.known, boundary=boundary))
 
     def of_outputs(self, outputs: Array) -> "Priors":
-        priors = self.with_boundary(lambda X: X, lambda Y: Y[:, outputs])
-        return priors if self.limits is None else replace(priors, limits=self.limits[:, outputs])
+        known = self.known and replace(self.known, boundary=self.known.boundary.of_outputs(outputs))
+        limits = None if self.limits is None else self.limits[:, outputs]
+        return replace(self, known=known, limits=limits)
 
     def wrap(self, plain: PlainNodes, sizes: Array, X: Array, Y: Array) -> tuple[Nodes, Array]:
         """The nodes with the priors built in, and a typical value of each before a prior cancels

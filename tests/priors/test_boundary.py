@@ -256,3 +256,26 @@ def test_rows_in_a_curved_layer_are_kept_but_gross_errors_are_not(seed):
     y[wild] = 999, -999, 800, 900
     found = set(RBFRegressor(boundary=(ring(200), 0.0)).fit(X, y).outliers_)
     assert set(wild) <= found and len(found) <= 5  # the layer holds about seven more
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [0, 1, 2, 6])  # in which the rows favour no separate layer
+def test_between_known_points_a_rough_fit_is_better_than_inside_and_its_bars_cover(seed):
+    def circle(count):
+        angles = np.arange(count) * 2 * np.pi / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+
+    def disc(count):
+        X = rng.normal(size=(count, 2))
+        return X / np.linalg.norm(X, axis=1)[:, None] * np.sqrt(rng.uniform(size=(count, 1)))
+
+    def f(X):
+        return -np.expm1((np.linalg.norm(X, axis=1) - 1) / 0.03) * (2 + X[:, 0])
+
+    rng = np.random.default_rng(seed)
+    X = disc(150)
+    model = RBFRegressor(boundary=(circle(60), 0.0)).fit(X, f(X) + 0.02 * rng.normal(size=150))
+    mean, std = model.predict(circle(333), return_std=True, include_noise=False)
+    Q = disc(3000)
+    assert np.std(mean) < 0.5 * np.std(model.predict(Q) - f(Q))
+    assert np.mean(np.abs(mean) <= 1.96 * std + 1e-6) > 0.9
