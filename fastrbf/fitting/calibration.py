@@ -13,7 +13,7 @@ from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..basis.kernels import Gaussian
 from ..data.sample import Sample
-from ..data.scales import deviations, limited
+from ..data.scales import deviations, limited, standardized
 from ..gp.posterior import plain_nodes, weight_penalty
 from ..gp.process import Observations, Process
 from ..gp.summary import Summarizer
@@ -24,6 +24,7 @@ from ..model.profile import Profile
 from ..network.nodes import Nodes
 from .terms import Terms
 
+ROUNDING = 1e-10  # a variance, as a share of the targets'
 MOST_INDUCING = 100  # beyond one for each centre
 _INDUCING_POOL = 600  # likewise, points among which they are chosen
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
@@ -148,6 +149,12 @@ def leverage_and_power(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
     return leverage, power
 
 
+def _variance_about_plane(sample: Sample) -> Array:
+    """Of the targets, (outputs,)."""
+    X, Y = standardized(sample.X), sample.Y - sample.Y.mean(axis=0)
+    return np.asarray(np.var(Y - X @ np.linalg.lstsq(X, Y)[0], axis=0))
+
+
 def calibrated(
     bars: ErrorBars,
     sample: Sample,
@@ -156,11 +163,16 @@ def calibrated(
     noise_share: Array,
     votes: Array,
     optimism: float,
+    beyond_span: float,
 ) -> ErrorBars:
     """Bars of which ±1.96 covers 95% of the held-out `errors`, whose tails may be heavy.
 
     Those are of the `sample`'s values, where the model gives `fitted`. `noise_share` (outputs,) is
     the part of their mean square that is noise, and `optimism` how much that will grow on new rows.
+
+    A model of a wide table sees only the part of a query that lies in the rows' span, and would take
+    every new row for an easy one. So a held-out row's variance is a misfit at any query, which is
+    `beyond_span` times the noise. That is 0 for other models.
     """
     point, Y, weights = sample.values
     leverage, power = leverage_and_power(bars, sample)
@@ -171,7 +183,10 @@ def calibrated(
     leverage = leverage / np.maximum(1 - weights * leverage, 1e-3)
     if not are_precisions(np.square(errors / bars.unit).sum(axis=1), weights):
         weights = np.ones(len(weights))
-    variances = np.outer(1 / weights + leverage + bars.misfit, noise) + power[:, None]
+    bars = replace(bars, misfit=bars.misfit + beyond_span)
+    variances = np.outer(1 / weights + bars.misfit, noise)
+    if not beyond_span:
+        variances += np.outer(leverage, noise) + power[:, None]
     # The parameters were tuned on these errors, and so was the choice among the rivals.
     ratios = (1 + 1.5 * optimism) ** 2 * np.square(errors / bars.unit) / variances
 
@@ -195,6 +210,10 @@ def calibrated(
     scale *= (special.stdtrit(max(len(Y) / 2 - 1, 1), 0.975) / 1.96) ** 2
     if len(Y) == 1:  # the prior is all that there is
         scale = np.ones(len(scale))
+    if np.square(errors / bars.unit).mean() <= ROUNDING:
+        # As on a grid, where a row has exact likes. Such errors do not show the signal's size.
+        signal = np.maximum(_variance_about_plane(sample) / bars.unit**2, scale) + 1e-300
+        scale, noise, new_noise = signal, noise * scale / signal, new_noise * scale / signal
     variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
     far = np.maximum(variance - scale * factors.min(axis=0) * (new_noise + 1), 0)
     return replace(

@@ -85,6 +85,7 @@ def _error_bars(student: Student) -> ErrorBars:
         noise_share=teacher.noise_share * (1 - teacher.hidden),
         votes=np.minimum(teacher.yardstick.values.weights, 1.0) * teacher.yardstick.factors,
         optimism=teacher.optimism,
+        beyond_span=teacher.beyond_span,
     )
 
 
@@ -106,7 +107,7 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
     nodes, found = terms.dictionary.nodes, _selection(student)
     few = training.sample.X[:: 1 + len(training.sample) // _FEW]
     noise = _noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise)
-    alpha, bars = plan.options.alpha, _error_bars(student)
+    bars = _error_bars(student)
     return Model(
         terms=nodes,
         weights=terms.weights,
@@ -123,5 +124,5 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
         score=yardstick.r2(predictions, teacher.optimism),
         choices=_choices(student, training, plan),
         extent=np.abs(training.drawn.X).max(axis=0),
-        history=None if plan.classes else first_history(student, training, alpha, noise, bars),
+        history=None if plan.classes else first_history(student, training, plan, noise, bars),
     )

@@ -11,9 +11,10 @@ from ..data.scales import deviations
 from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
-from ..model.history import FIXED_SHARE, History
+from ..model.history import FIXED_SHARE, History, mean_leverage
 from .calibration import MOST_INDUCING
 from .drift import ordinary_residuals
+from .plan import Plan
 from .student import Student
 from .training import Training
 
@@ -41,17 +42,17 @@ def _lasting_share(student: Student, bars: ErrorBars) -> float:
     variance at those rows is the targets' own. This is Zellner's (1986) g-prior."""
     _, Y, weights = student.judged.values
     variances = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
-    first = bars.scale * bars.noise * bars.usual_leverage
+    first = bars.scale * bars.noise * mean_leverage(bars.factor, student.count)
     return min(float((first / (variances + 1e-100)).min()), 1.0)
 
 
 def first_history(
-    student: Student, training: Training, alpha: float | None, noise: Array, bars: ErrorBars
+    student: Student, training: Training, plan: Plan, noise: Array, bars: ErrorBars
 ) -> History:
     """With a numeric `alpha`, it is that of ridge regression. Otherwise the student's weights stand
     for the rows, with the precision that its error bars give them. The `noise` and the `bars`
     are the model's."""
-    terms = student.terms
+    terms, alpha = student.terms, plan.options.alpha
     if alpha is not None and terms.weights.size:
         factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
         lasting = 0.0
@@ -66,8 +67,9 @@ def first_history(
         ridge=ridge,
         first_factor=factor,
         lasting=lasting,
+        has_constant=plan.has_constant,
         count=float(training.count),
-        most_misfit=bars.misfit + FIXED_SHARE * bars.usual_leverage,
+        most_misfit=bars.misfit + FIXED_SHARE * mean_leverage(factor, training.count),
         ordinary=ordinary_residuals(student.errors),
         noise=noise / student.typical_slope,
         slope=student.typical_slope,

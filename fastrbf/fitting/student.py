@@ -82,9 +82,7 @@ class Student:
         root = precision_root(self.terms, process, sample, self.count)
         known = self.terms.network.offset.points
         bars = uncalibrated_bars(self.terms, root, process, sample.locations, known)
-        return replace(
-            bars, misfit=self.teacher.hidden, usual_leverage=max(len(root), 1) / self.count
-        )
+        return replace(bars, misfit=self.teacher.hidden, least_leverage=1 / self.count)
 
     @cached_property
     def errors(self) -> Array:

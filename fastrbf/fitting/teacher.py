@@ -21,7 +21,7 @@ from ..gp.posterior import Posterior, exact_posterior, inducing_points, power, s
 from ..gp.process import Process, largest_of_tied
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
-from .calibration import are_precisions
+from .calibration import ROUNDING, are_precisions
 from .candidates import Candidate, known_rows
 from .plan import Plan
 from .search import PILOT, Search, importance_of
@@ -38,7 +38,6 @@ _POOLS = {500: 1.0, 1000: 1.0, 1400: 5.0, 2000: 5.0}
 _JUDGED = 2048  # points whose held-out errors are computed
 _NEGLIGIBLE = 0.01  # share of the held-out squared error; the rest is the function's own
 _UNEXPLAINED_ROWS = 10  # the variance that a noise-free fit may leave, in rows' worth
-_ROUNDING = 1e-10  # a variance, as a share of the targets'
 _SIGNIFICANT = 1e-3  # a chance; it is small since noise is seldom quite normal
 _MISJUDGED = 0.5  # nats, or a factor of 1.6 in the error
 _USUAL_RANGE = 4.0  # deviations, as of a uniform input or a few dozen normal ones
@@ -115,7 +114,7 @@ class Teacher:
             return False
         # A light row may be as quiet as the rest, so it is not scaled down.
         pure = np.maximum(weights, 1.0) @ np.square((Y - sample.Y[point]) / units) / repeats
-        ratio = self.noise.sum() / (pure.sum() + _ROUNDING)
+        ratio = self.noise.sum() / (pure.sum() + ROUNDING)
         return bool(fdtrc(len(sample), repeats, ratio) < _SIGNIFICANT)
 
     @cached_property
@@ -155,6 +154,15 @@ class Teacher:
         return shares @ np.apply_along_axis(limited, 0, excesses)
 
     @property
+    def beyond_span(self) -> float:
+        """If the inputs were reduced to the rows' span, the variance of a held-out row's prediction
+        over the noise's, and otherwise 0."""
+        turn = None if self.transforms.inputs is None else self.transforms.inputs.turn
+        if turn is None or not len(turn) > turn.shape[1] >= len(self.sample) - 1:
+            return 0.0
+        return float(np.mean(1 / self.posterior.held_out.eta - 1))
+
+    @property
     def noise_share(self) -> Array:
         return self.noise / (self.noise + self.excess + 1e-300)
 
@@ -164,7 +172,7 @@ class Teacher:
         predicted too: nodes narrower than the rows' spacing would pass through any noise."""
         is_predicted = self.excess.max() * len(self.sample) <= _UNEXPLAINED_ROWS
         is_quiet = (self.noise_share <= _NEGLIGIBLE).all()
-        is_rounding = (self.noise <= _ROUNDING).all()
+        is_rounding = (self.noise <= ROUNDING).all()
         return bool(self.candidate.is_exact or is_rounding or (is_quiet and is_predicted))
 
 

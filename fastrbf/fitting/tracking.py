@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..model.error_bars import ErrorBars
-from ..model.history import FIXED_SHARE, History
+from ..model.history import History
 from ..model.model import Model
 from ..model.profile import Profile
 from .calibration import enough_power
@@ -16,13 +16,6 @@ from .drift import drift_of, errors_and_slopes, with_recent
 _LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
 _MOST_SQUARE = 25.0  # variances, so that one wild row does not decide what weights mean
 _NEW_NOISE = 100.0  # times the old variance, whose profile then says nothing
-
-
-def _with_misfit(bars: ErrorBars, history: History) -> ErrorBars:
-    """The mean leverage is the terms over the rows. As it falls, the misfit rises to its limit."""
-    usual = max(len(bars.factor), 1) / history.count
-    misfit = max(history.most_misfit - FIXED_SHARE * usual, 0.0)
-    return replace(bars, misfit=misfit, usual_leverage=usual)
 
 
 def _adapted(
@@ -52,7 +45,8 @@ def _adapted(
 class Piece(NamedTuple):
     """New rows at the mapped inputs `Z`. `Y` is mapped to `targets`, which were predicted as
     `before` the update, and now as `after`. `lightness` is each row's weight, but at most 1, and
-    `fading` is what forgetting has left of it."""
+    `fading` is what forgetting has left of it. Its `leverage` is its share in its own
+    prediction."""
 
     Z: Array
     Y: Array
@@ -61,6 +55,7 @@ class Piece(NamedTuple):
     after: Array
     lightness: Array
     fading: Array
+    leverage: Array
 
 
 def _evidence(history: History, piece: Piece) -> float:
@@ -78,16 +73,18 @@ def with_errors(model: Model, piece: Piece) -> Model:
     assert history is not None
     before, after = piece.targets - piece.before, piece.targets - piece.after
     evidence, shares = _evidence(history, piece), piece.lightness * piece.fading / history.count
-    shares = shares[:, None] * (True if mapping is None else np.abs(before) <= history.ordinary)
+    shares = shares[:, None] * (True if mapping is None else np.abs(after) <= history.ordinary)
     rest = np.maximum(1 - shares.sum(axis=0), 0)
-    # A row's errors before and after multiply to its squared error, less the weights' own part.
-    squares = (before / bars.unit) * (after / bars.unit) * shares
+    # Studentised residuals. A constraint may have kept one from shrinking as its leverage says.
+    sizes = np.abs(after) / np.sqrt(np.maximum(1 - piece.leverage, 1e-12))[:, None]
+    sizes = np.minimum(sizes, np.maximum(np.abs(before), np.abs(after)))
+    squares = np.square(sizes / bars.unit) * shares
     if evidence > 0:
         squares *= piece.lightness[:, None]
 
-    bars = _with_misfit(bars, history)
+    bars = replace(bars, misfit=history.misfit, least_leverage=1 / history.count)
     bars = _adapted(bars, piece.Z, piece.after, squares, rest, history.most_inducing)
-    new = np.sqrt(np.maximum(squares.sum(axis=0), 0)) * bars.unit
+    new = np.sqrt(squares.sum(axis=0)) * bars.unit
     noise = np.hypot(np.sqrt(rest) * history.noise, new)
     history = replace(history, noise=noise, evidence=evidence)
     if mapping is not None:

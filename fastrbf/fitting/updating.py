@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from .._runtime.factorizations import quadratic_form
 from .._runtime.types import Array
 from ..data.scales import relative_weights
 from ..gp.transforms import Transforms
@@ -29,14 +30,16 @@ def faded(rows: int, forgetting: float) -> Array:
     return forgetting ** np.arange(rows - 1.0, -1, -1)
 
 
-def _with_rows(history: History, P: Array, residuals: Array, kept: float) -> History:
+def _with_rows(history: History, P: Array, residuals: Array, kept: float, gained: float) -> History:
     """With the weighted terms `P` (n, terms), where the optimum leaves the weighted `residuals`
-    (n, outputs). The earlier rows keep the share `kept` of their weight."""
+    (n, outputs). The earlier rows keep the share `kept` of their weight, and the new ones make up
+    the share `gained`."""
     if not (terms := len(history.factor)) or (kept == 1 and not len(P)):
         return history
     triangular_rows = 0  # at the end of P
     if kept < 1:
-        prior, triangular_rows = math.sqrt(1 - kept) * history.prior(), terms
+        prior = math.sqrt(1 - kept) * history.prior(max(1 - gained / (1 - kept), 0.0))
+        triangular_rows = terms
         P = np.vstack([P, prior])
         residuals = np.vstack([residuals, prior @ (history.anchor - history.optimum).T])
     old, top = math.sqrt(kept) * history.factor, np.zeros((terms, residuals.shape[1]))
@@ -114,14 +117,16 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
 
     residuals = targets - known - P @ history.optimum.T
     roots = np.sqrt(weights * fading)[:, None]
-    history = _with_rows(history, P * roots, residuals * roots, kept)
-    history = replace(history, count=max(kept * history.count + float(lightness @ fading), 1.0))
+    added = float(lightness @ fading)
+    history = _with_rows(history, P * roots, residuals * roots, kept, (1 - forgetting) * added)
+    history = replace(history, count=max(kept * history.count + added, 1.0))
     model = _with_history(model, history, X)
     if not len(X):
         return model
 
     G = known + P @ model.weights.T
-    model = with_errors(model, Piece(Z, Y, targets, F, G, lightness, fading))
+    leverage = quadratic_form(history.factor, (P * roots).T)
+    model = with_errors(model, Piece(Z, Y, targets, F, G, lightness, fading, leverage))
     _require_finite(model.error_bars.new_noise)
     return model
 

@@ -84,7 +84,7 @@ def _part_entries(model: Model) -> Entries:
         **under("usual_weight", _field_entries(bars.usual_weight)),
         "root": bars.power.root,
         "misfit": bars.misfit,
-        "usual_leverage": bars.usual_leverage,
+        "least_leverage": bars.least_leverage,
         "has_priors": bars.has_priors,
         "usual_novelty": bars.usual_power,
         "noise": bars.noise,
@@ -236,7 +236,7 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         drift=reader.floats("drift", 2, outputs, least=0) if is_new else np.zeros((2, outputs)),
         has_priors=has_priors,
         misfit=float(reader.floats("misfit", least=0)) if is_new else 0.0,
-        usual_leverage=float(reader.positive("usual_leverage")) if is_new else 1.0,
+        least_leverage=float(reader.positive("least_leverage")) if is_new else 1.0,
     )
 
 
@@ -261,6 +261,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         ridge=reader.floats("ridge", count, least=0),
         first_factor=first_factor,
         lasting=float(reader.floats("lasting", least=0)),
+        has_constant=reader.flag("has_constant"),
         count=float(reader.floats("count", least=0)),
         most_misfit=float(reader.positive("most_misfit")),
         ordinary=reader.floats("ordinary", outputs, least=0),

@@ -55,7 +55,8 @@ class ErrorBars:
     `usual_weight` how the rows' weights do.
 
     Updates shrink the leverage, but not what the nodes are unable to follow. So the leverage is
-    raised by `misfit`, or by a share of that where it is below the `usual_leverage`.
+    raised by `misfit`. Only a prior can take it below the `least_leverage`, that of a constant, and
+    the misfit then vanishes with it.
 
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
@@ -85,7 +86,7 @@ class ErrorBars:
     drift: Array
     has_priors: bool = True
     misfit: float = 0.0
-    usual_leverage: float = 1.0
+    least_leverage: float = 1.0
 
     def folded(self, X: Array) -> tuple[Array, Array]:
         """One image of each row, and its sign, so that the bars have the model's symmetry."""
@@ -114,7 +115,7 @@ class ErrorBars:
         level = self.scale * self.profile(*place)
         beyond = np.clip((power - self.usual_power) / (1 - self.usual_power), 0, 1)
         rises = np.maximum(self.far_slope / queries.slopes, 1.0) ** beyond[:, None]
-        raised = 1 + self.misfit / np.maximum(leverage, self.usual_leverage)
+        raised = 1 + self.misfit / np.maximum(leverage, self.least_leverage)
         gain = self.unit * queries.slopes * rises
         noise = level * self.new_noise / self.usual_weight(*place)
         if self.drift.any():

@@ -12,6 +12,11 @@ from ..priors.monotonic import Monotonic
 FIXED_SHARE = 0.5  # of a fit's own squared error, which no other weights could remove
 
 
+def mean_leverage(factor: Array, count: float) -> float:
+    """Of so many rows, for the terms of this `factor`."""
+    return max(len(factor), 1) / count
+
+
 @dataclass(frozen=True, eq=False)
 class History:
     """Up to a constant, the penalised squared error of an output's weights θ on the rows so far is
@@ -27,6 +32,8 @@ class History:
     ridge : (terms,) array
     lasting : float
         The share of the first rows' weight that the `prior` keeps.
+    has_constant : bool
+        Whether the first term is a constant that no prior holds.
     count : float
         The rows so far, less what is forgotten.
     most_misfit : float
@@ -52,6 +59,7 @@ class History:
     ridge: Array
     first_factor: Array
     lasting: float
+    has_constant: bool
     count: float
     most_misfit: float
     ordinary: Array
@@ -64,7 +72,17 @@ class History:
     most_inducing: int
     monotonic: Monotonic | None
 
-    def prior(self) -> Array:
-        """The triangle whose square is that of `√lasting · first_factor` plus `diag(ridge²)`."""
+    @property
+    def misfit(self) -> float:
+        """That of the error bars. It rises as the leverage falls."""
+        return max(self.most_misfit - FIXED_SHARE * mean_leverage(self.factor, self.count), 0.0)
+
+    def prior(self, level_share: float) -> Array:
+        """The triangle whose square is that of `√lasting · first_factor` plus `diag(ridge²)`.
+
+        The first row holds the function's level, if it `has_constant`. Any new row shows that, so
+        it keeps only the `level_share` of its weight.
+        """
         first = math.sqrt(self.lasting) * self.first_factor
+        first[: int(self.has_constant)] *= math.sqrt(level_share)
         return stacked_factor(np.asfortranarray(first), np.diag(self.ridge).T)
