@@ -9,8 +9,9 @@ import pytest
 from scipy.signal import lfilter
 
 from fastrbf import NARX, RBFRegressor
+from fastrbf.data.scales import IGNORED
 from fastrbf.dynamics import search
-from fastrbf.dynamics.judging import Verdict
+from fastrbf.dynamics.judging import Recipe, Verdict, mean_square
 from fastrbf.dynamics.steps import Steps
 from fastrbf.dynamics.weights import one_step_fit
 from tests.dynamics.systems import LAGS, record
@@ -41,14 +42,40 @@ def test_a_low_loss_on_the_record_itself_counts_in_part_and_a_high_one_in_full(
     assert search.winner(found, steps)[1] is found[expected]
 
 
-@pytest.mark.parametrize("bump", [0, 1, -1])
-def test_a_second_attractor_is_found_though_the_record_never_meets_it(bump):
+def with_a_bump(bump, y_lags=(1,)):
+    """A slow plant's steps, and its exact model plus a node at outputs that they never reach."""
     u = np.tile(np.repeat([1.0, -1.0], 20), 11)
     y = lfilter([1], [1, -0.98], u)
-    narx = NARX(RBFRegressor(n_terms=1), free_run=False, y_lags=[1], u_lags=[0]).fit(u, y)
+    narx = NARX(RBFRegressor(n_terms=1), free_run=False, y_lags=list(y_lags), u_lags=[0]).fit(u, y)
     steps = Steps.of(narx._records(u[200:], y[200:]), narx.structure_)
-    terms = search._terms(steps, np.array([[40.0 * bump, 0]]), np.array([6.0, 100.0]))
+    widths = np.array([6.0, *[IGNORED] * (len(y_lags) - 1), 100.0])
+    terms = search._terms(steps, 40.0 * bump * np.eye(1, len(widths)), widths)
     linear = one_step_fit(search.linear_terms(steps), steps)
-    fit = replace(linear, terms=terms, weights=np.append(linear.weights, 30 * bump)[None])
-    assert np.abs(steps.run(fit.network, len(y))[1]).max() < 0.01
+    return replace(linear, terms=terms, weights=np.append(linear.weights, 30 * bump)[None]), steps
+
+
+@pytest.mark.parametrize("y_lags", [[1], [1, 2]], ids=["one lag", "and one that the node ignores"])
+@pytest.mark.parametrize("bump", [0, 1, -1])
+def test_a_second_attractor_is_found_though_the_record_never_meets_it(bump, y_lags):
+    fit, steps = with_a_bump(bump, y_lags)
+    assert np.abs(steps.run(fit.network, len(steps))[1]).max() < 0.01
     assert search._gets_lost(fit, steps) == bool(bump)
+
+
+def test_a_run_a_little_worse_than_the_linear_models_is_not_lost():
+    fit, steps = with_a_bump(0)
+    for shift in -0.01, 0.01:  # one of the two must be worse
+        shifted = replace(fit, weights=fit.weights + shift * np.eye(1, fit.weights.size, 3))
+        assert not search._gets_lost(shifted, steps)
+
+
+def test_a_finalist_that_gets_lost_gives_way_to_one_a_little_worse(monkeypatch):
+    (lost, steps), (sound, _) = with_a_bump(1), with_a_bump(0)
+    found, final_fit = [Verdict(-2.0, lost, []), Verdict(-1.9, sound, [])], search.final_fit
+    monkeypatch.setattr(search, "_finalists", lambda found, _: found)
+    monkeypatch.setattr(search, "_is_fragile", lambda *_: False)
+    monkeypatch.setattr(
+        search, "final_fit", lambda r, steps: final_fit(r, steps) if isinstance(r, Recipe) else r
+    )
+    monkeypatch.setattr(search, "mean_square", lambda *args: max(mean_square(*args), 1e-4))
+    assert search.winner(found, steps)[0] is sound
