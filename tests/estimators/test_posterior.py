@@ -190,3 +190,14 @@ def test_the_power_is_the_diagonal_of_its_covariance_under_unequal_widths(sign, 
     model = RBFRegressor(symmetry=Symmetry.swap(2, 0, 1, sign=sign), spread=[0.5, 0.9]).fit(X, y)
     power = model.model_.error_bars.power
     assert_allclose(power(Q), power.covariance(Q).diagonal(), atol=1e-9)
+
+
+def test_at_its_own_rows_a_narrow_winners_bars_of_the_function_are_about_its_misses():
+    ratios = []
+    for rng in map(np.random.default_rng, range(12)):
+        X = rng.random((12, 2))
+        y = np.sin(7 * X[:, 0]) * np.cos(5 * X[:, 1]) + X[:, 1]
+        if (model := RBFRegressor().fit(X, y)).choices_["model"] == "linear":
+            mean, std = model.predict(X, return_std=True, include_noise=False)
+            ratios.append(rmse(std, 0) / rmse(mean, y))
+    assert len(ratios) > 5 and np.median(ratios) == pytest.approx(1, abs=0.12)

@@ -415,3 +415,52 @@ def test_a_few_wild_rows_among_logarithms_are_no_drift(rows, data, rng):
     model = RBFRegressor().fit(X, np.exp(X @ [3, 1] + rng.normal(0, 0.05, 200)))
     before = model.predict(X, return_std=True)
     assert_allclose(model.partial_fit(X[:rows], [999] * rows).predict(X, True), before, rtol=0.05)
+
+
+def test_a_noisy_output_does_not_hold_back_a_quiet_one_on_the_same_nodes(data, rng):
+    X = data[0]
+    Y = truth(X)[:, None] + rng.normal(0, [0.01, 1], (900, 2))
+    model = RBFRegressor(n_terms=25, warp=False).fit(X[:200], Y[:200])
+    model.partial_fit(X, Y + 9, forgetting=0.99)
+    assert rmse(model.predict(X)[:, 0], truth(X) + 9) < 0.15
+
+
+def test_a_model_of_one_row_learns_from_rows_that_it_forgets(data):
+    X = data[0]
+    model = RBFRegressor().fit(X[:1], [1.0]).partial_fit(X, 2 + X[:, 0], forgetting=0.99)
+    assert rmse(model.predict(X), 2 + X[:, 0]) < 0.1
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01, "spread": 0.5}])
+def test_a_model_that_is_saved_between_updates_forgets_in_the_same_way(options, data, tmp_path):
+    X, y, _ = data
+    model = RBFRegressor(**options).fit(X[:200], y[:200])
+    save(model.partial_fit(X, y + 1, forgetting=0.98), tmp_path / "m")
+    models = model, load(tmp_path / "m")
+    idle = (m.partial_fit(X, y, np.zeros(900), forgetting=0.98) for m in models)
+    assert_allclose(*(m.predict(X, return_std=True) for m in idle), atol=1e-9)
+
+
+def test_a_warp_that_reaches_further_leaves_the_boundarys_values(rng):
+    X = rng.uniform(-1, 1, (600, 2)) * np.repeat([1, 2], [200, 400])[:, None]
+    y = np.exp(X @ [3, 1] + rng.normal(0, 0.05, 600))
+    model = RBFRegressor(boundary=([[2, -2]], 300)).fit(X[:200], y[:200])
+    assert "asinh targets" in model.choices_["warp"]
+    assert model.partial_fit(X, y).predict([[2, -2]]) == pytest.approx(300, rel=1e-6)
+
+
+def test_a_warp_that_reaches_further_for_one_output_stays_for_the_other(data, rng):
+    X, slopes = data[0][:200], np.array([[3, -3], [1, 1]])
+    model = RBFRegressor(n_terms=12).fit(X, np.exp(X @ slopes + rng.normal(0, 0.05, (200, 2))))
+    before, far = model.model_.network.output_map, np.array([[1.5, 1]])
+    after = model.partial_fit(far, np.exp(far @ slopes)).model_.network.output_map
+    assert after.limit[0] > before.limit[0] and after.limit[1] == before.limit[1]
+
+
+def test_a_warp_reaches_targets_that_have_all_grown_a_thousandfold(data, rng):
+    X = data[0]
+    f = np.exp(X @ [3, 1])
+    y = f * rng.lognormal(0, 0.05, 900)
+    model = RBFRegressor().fit(X[:200], y[:200])
+    model.partial_fit(X[:500], 1e3 * y[:500], forgetting=0.97)
+    assert rmse(model.predict(X) / f, 1e3) < 100
