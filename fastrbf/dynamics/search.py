@@ -31,6 +31,7 @@ _DAMPINGS = (1.0, 100.0)  # the evidence takes errors for independent, and so da
 _DAMPED = (0.95, 0.7)  # pole radii, for a plant that drifts unless a controller holds it
 _STRESS, _WILD = 0.5, 30.0  # inputs this much larger; errors of so many standard deviations
 _MOST_FITTED = 6  # candidates that are fitted to all the steps
+_HELD_OUT_SHARE = 0.632  # in a finalist's loss; see `winner`
 _HOPELESS = 0.4  # a held-out loss this far behind is never made up
 _PRICE_OF_INSTABILITY = 0.5  # in loss: an unstable model must be 1.6 times better
 _PRICE_OF_NODES = 0.1  # in loss: what a network must gain on the linear model
@@ -135,16 +136,18 @@ def _is_fragile(network: Network, steps: Steps, units: Array) -> bool:
 
 
 def _gets_lost(fit: Fit, steps: Steps) -> bool:
-    """Whether a run on the same inputs in another order is worse than the linear model's, by the
-    outputs' whole variance. Nodes that vary with the outputs can make a second attractor, which
-    the one run that they were tuned on never met."""
+    """Whether a run on the same inputs in another order has twice the linear model's error, and the
+    outputs' whole variance besides. Nodes that vary with the outputs can make a second attractor,
+    which the one run that they were tuned on never met."""
     plain, fed = fit.terms.nodes.plain, len(steps.structure.feedback)
     if not len(plain.centers) or (plain.spread[:fed] == IGNORED).all():
         return False
-    linear = final_fit(Recipe(linear_terms(steps), 1.0, (), stable_radius(steps)), steps)
-    spliced, horizon = steps.spliced(JUDGED_STEPS), judging_horizon(steps)
-    own, least = (mean_square(f.network, spliced, horizon, f.terms.units) for f in (fit, linear))
-    return own > least + 1
+    spliced, horizon, units = steps.spliced(JUDGED_STEPS), judging_horizon(steps), fit.terms.units
+    if (excess := mean_square(fit.network, spliced, horizon, units) - 1) <= 0:
+        return False
+    terms = linear_terms(steps)
+    linear = final_fit(Recipe(terms, 1.0, horizons_for(terms, steps), stable_radius(steps)), steps)
+    return excess > 4 * mean_square(linear.network, spliced, horizon, units)
 
 
 def _finalists(found: list[Verdict], steps: Steps) -> Iterator[Verdict]:
@@ -177,7 +180,11 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
         if np.isinf(steps.run(network, WHOLE)[1]).any():
             continue
         own = math.log(mean_square(network, steps, judging_horizon(steps), units)) / 2
-        loss = own + 0.632 * judged * max(verdict.loss - own, 0) + (1 - judged) * verdict.price
+        loss = (
+            own
+            + _HELD_OUT_SHARE * judged * max(verdict.loss - own, 0)
+            + (1 - judged) * verdict.price
+        )
         if _is_fragile(network, few, units) or _gets_lost(fit, few):
             loss += _PRICE_OF_INSTABILITY
         else:

@@ -12,7 +12,7 @@ from .._runtime.factorizations import JITTER, stacked_factor, upper_cholesky
 from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..basis.kernels import Gaussian
-from ..data.sample import Sample
+from ..data.sample import Sample, Values
 from ..data.scales import deviations, limited, standardized
 from ..gp.posterior import plain_nodes, weight_penalty
 from ..gp.process import Observations, Process
@@ -149,10 +149,17 @@ def leverage_and_power(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
     return leverage, power
 
 
-def _variance_about_plane(sample: Sample) -> Array:
-    """Of the targets, (outputs,)."""
-    X, Y = standardized(sample.X), sample.Y - sample.Y.mean(axis=0)
-    return np.asarray(np.var(Y - X @ np.linalg.lstsq(X, Y)[0], axis=0))
+def target_variances(values: Values, units: Array) -> Array:
+    """In these `units`, (outputs,). No heavy row has more say than a typical one."""
+    return np.square(deviations(values.Y, np.minimum(values.weights, 1.0)) / units)
+
+
+def _signal_variances(bars: ErrorBars, sample: Sample) -> Array:
+    """Those (outputs,) at which the process strays from a plane as far as the targets do."""
+    X = np.insert(standardized(sample.X), 0, 1.0, axis=1)
+    targets, modes = sample.Y / bars.unit, bars.power.whitened(bars.folded(sample.X)[0]).T
+    own, expected = (np.var(A - X @ np.linalg.lstsq(X, A)[0], axis=0) for A in (targets, modes))
+    return np.asarray(own / (expected.sum() + ROUNDING))
 
 
 def calibrated(
@@ -170,9 +177,9 @@ def calibrated(
     Those are of the `sample`'s values, where the model gives `fitted`. `noise_share` (outputs,) is
     the part of their mean square that is noise, and `optimism` how much that will grow on new rows.
 
-    A model of a wide table sees only the part of a query that lies in the rows' span, and would take
-    every new row for an easy one. So a held-out row's variance is a misfit at any query, which is
-    `beyond_span` times the noise. That is 0 for other models.
+    A model of a wide table sees only the part of a query that lies in the rows' span, so it would
+    take every new row for an easy one. There a held-out row's variance, which is `beyond_span`
+    times the noise, is a misfit at any query. That is 0 for other models.
     """
     point, Y, weights = sample.values
     leverage, power = leverage_and_power(bars, sample)
@@ -212,9 +219,10 @@ def calibrated(
         scale = np.ones(len(scale))
     if np.square(errors / bars.unit).mean() <= ROUNDING:
         # As on a grid, where a row has exact likes. Such errors do not show the signal's size.
-        signal = np.maximum(_variance_about_plane(sample) / bars.unit**2, scale) + 1e-300
-        scale, noise, new_noise = signal, noise * scale / signal, new_noise * scale / signal
-    variance = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
+        signal = np.maximum(_signal_variances(bars, sample), scale)
+        shrinking = (scale + 1e-300) / (signal + 1e-300)
+        scale, noise, new_noise = signal, noise * shrinking, new_noise * shrinking
+    variance = target_variances(sample.values._replace(weights=weights), bars.unit)
     far = np.maximum(variance - scale * factors.min(axis=0) * (new_noise + 1), 0)
     return replace(
         bars,

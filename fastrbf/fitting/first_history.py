@@ -7,18 +7,18 @@ import numpy as np
 
 from .._runtime.factorizations import JITTER
 from .._runtime.types import Array
-from ..data.scales import deviations
 from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..model.history import FIXED_SHARE, History, mean_leverage
-from .calibration import MOST_INDUCING
+from .calibration import MOST_INDUCING, target_variances
 from .drift import ordinary_residuals
 from .plan import Plan
 from .student import Student
 from .training import Training
 
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
+_LEAST_NOISE = 1e-4  # of the targets' variance, since later rows may be noisier than exact ones
 _PINNED = 1e30  # the ridge of a term that selection passed over
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
@@ -39,11 +39,12 @@ def _ridge_regression(student: Student, training: Training, alpha: float) -> tup
 
 def _lasting_share(student: Student, bars: ErrorBars) -> float:
     """Of the first rows' weight, which is never forgotten. With only that left, the function's
-    variance at those rows is the targets' own. This is Zellner's (1986) g-prior."""
-    _, Y, weights = student.judged.values
-    variances = np.square(deviations(Y, np.minimum(weights, 1.0)) / bars.unit)
-    first = bars.scale * bars.noise * mean_leverage(bars.factor, student.count)
-    return min(float((first / (variances + 1e-100)).min()), 1.0)
+    variance at those rows is the targets' own. This is Zellner's (1986) g-prior. Where outputs
+    share their nodes, the quietest decides."""
+    variances = target_variances(student.judged.values, bars.unit)
+    shares = (bars.scale * bars.noise / (variances + 1e-100))[variances > 0]
+    share = max(shares.min(initial=1.0), _LEAST_NOISE)
+    return min(share * mean_leverage(bars.factor, student.count), 1.0)
 
 
 def first_history(

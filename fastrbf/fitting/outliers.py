@@ -24,13 +24,14 @@ from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
 
 BLOCK = 200  # neighbours whose covariance is factorised together
-MOST_ERRORS = 0.15  # share of the values that may be errors
+_MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _SHOULDER = 20  # scores from which a tail's index is estimated
 _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
 # Gaps between two scores: the least that counts, and one that always does.
 _CLEAR, _GROSS = 2.0, 10.0
 SUSPECT = 6.0  # times the median error, which is 4 standard deviations of a normal one
+_DRAWN = 2.0  # median errors; chance moves a row so far in one direction once in eleven times
 FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many median errors
 _NEIGHBORS = 10
 _FLAG_DISTANCE = 10.0  # a factor with which all the rows that have the same flags come first
@@ -116,7 +117,7 @@ def beyond_the_tail(scores: Array, least_index: float) -> Array:
     exponential with mean γ (Rényi 1953). So one of them, or the mean of the first k, over the mean
     of the next m has Fisher's F distribution.
     """
-    order, most = np.argsort(-scores), int(MOST_ERRORS * len(scores))
+    order, most = np.argsort(-scores), int(_MOST * len(scores))
     shoulder, k = min(_SHOULDER, len(scores) // 3), np.arange(1, most + 1)
     top = scores[order[: most + shoulder + 1]]
     sums = np.cumsum(-np.diff(np.log(top)) * np.arange(1, len(top)))
@@ -240,7 +241,7 @@ def _scored(
         process = tune(sample.without(is_aside))
         errors, stds = held_out_errors(process, sample, is_aside)
         scores = scale.scores(errors * np.minimum(np.median(stds) / stds, 1.0)[:, None])
-        before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - MOST_ERRORS))
+        before, is_aside = is_aside, scores > max(SUSPECT, np.quantile(scores, 1 - _MOST))
         if not (is_aside & ~before).any():
             break
     noise_share = process.noise / float(np.median(stds)) ** 2
@@ -252,14 +253,29 @@ def are_ordinary(sample: Sample, tune: Callable[[Sample], Process]) -> Array:
     return _scored(sample, Scale.of(sample.values.Y), tune)[1] < FAR
 
 
-def find_outliers(
-    sample: Sample, tune: Callable[[Sample], Process], rim: Array | None = None
-) -> Findings:
-    """Among the values of a sample without slopes. `tune` gives a process for some of it.
+class Rim(NamedTuple):
+    """For each point, the `values` (points, outputs) of the nearest known point, and its distance
+    from that, the `depths`."""
 
-    If there is a boundary, `rim` (points, outputs) has its values at the points that are nearest to
-    it, and NaN at the others.
-    """
+    values: Array
+    depths: Array
+
+
+def _in_a_layer(rim: Rim, values: Values, errors: Array, scores: Array) -> Array:
+    """A mask of the values that a boundary draws towards its own, as it does half of those that
+    are as near to it."""
+    known, predicted = rim.values[values.point], values.Y - errors
+    is_drawn = (np.abs(values.Y - known) < np.abs(predicted - known)).all(axis=1)
+    is_drawn &= scores > _DRAWN
+    order, shares = np.argsort(rim.depths[values.point]), np.empty(len(scores))
+    shares[order] = np.cumsum(is_drawn[order]) / np.arange(1, len(order) + 1)
+    return np.asarray(is_drawn & (shares >= 0.5))
+
+
+def find_outliers(
+    sample: Sample, tune: Callable[[Sample], Process], rim: Rim | None = None
+) -> Findings:
+    """Among the values of a sample without slopes. `tune` gives a process for some of it."""
     X, Y = sample.X[sample.values.point], sample.values.Y
     scale, rows = Scale.of(Y), np.arange(len(Y))
     if len(Y) < FEWEST_FOR_OUTLIERS or np.isinf(scale.floors).all():
@@ -276,9 +292,8 @@ def find_outliers(
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
-        if rim is not None:  # a layer draws the rows beside a boundary towards its values
-            gaps = Y[suspects] - rim[sample.values.point[suspects]]
-            is_explained |= (np.abs(gaps) < np.abs(gaps - errors[suspects])).all(axis=1)
+        if rim is not None:
+            is_explained |= _in_a_layer(rim, sample.values, errors, scores)[suspects]
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects] = ~is_explained

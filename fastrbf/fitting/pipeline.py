@@ -43,7 +43,7 @@ def _best_student(factory: TeacherFactory) -> Student:
     """Compression and priors cost accuracy, so a teacher other than the first may yet win."""
     students: list[Student] = []
     for teacher in factory.teachers():
-        if not students or teacher.risk < min(student.risk for student in students):
+        if not students or (0.0, teacher.risk) < min(map(_RANK, students)):
             students.append(student_of(teacher, factory.training, factory.plan, factory.rng))
     return min(students, key=_RANK)
 
@@ -53,7 +53,8 @@ def _free_students(factory: TeacherFactory, tied: Student) -> list[Student]:
     if "boundary layer" not in factory.plan.steps:
         return []
     free = without_boundary(factory.found)
-    if free.best.risk - factory.found.best.risk >= max(tied.risk - tied.teacher.risk, 0):
+    loss = np.inf if tied.miss else max(tied.risk - tied.teacher.risk, 0)
+    if free.best.risk - factory.found.best.risk >= loss:
         return []
     return [_best_student(replace(factory, found=free))]
 

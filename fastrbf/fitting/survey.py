@@ -17,7 +17,7 @@ from ..gp.transforms import Transforms, asinh_targets
 from ..priors.symmetry import as_symmetry
 from .band import Band
 from .candidates import Candidate, CrossValidation
-from .outliers import MOST_ERRORS, are_ordinary, find_outliers
+from .outliers import Rim, are_ordinary, find_outliers
 from .plan import Plan
 from .search import overview, pilot
 from .tails import Tails, heavy_tails
@@ -28,14 +28,12 @@ _HUGE = 10  # times the range of the other targets
 _SHARE_ADDED = 0.04  # of the sample; more surprises than this would look like a tail of their own
 
 
-def _rim(plan: Plan, X: Array) -> Array | None:
-    """As `find_outliers` takes it. A thicker layer would have too many rows to pass for errors."""
+def _rim(plan: Plan, X: Array) -> Rim | None:
     if plan.priors.known is None:
         return None
     boundary, scale = plan.priors.known.boundary, reciprocals(input_scales(X))
     depths, near = KDTree(boundary.points * scale).query(X * scale)
-    is_in_rim = depths <= np.quantile(depths, MOST_ERRORS)
-    return np.where(is_in_rim[:, None], boundary.values[near], np.nan)
+    return Rim(boundary.values[near], depths)
 
 
 def _outliers(

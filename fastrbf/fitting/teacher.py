@@ -75,7 +75,7 @@ class Teacher:
     def risk(self) -> float:
         return self.score.loss + self.optimism + self.margin
 
-    def against(self, linear: "Teacher") -> "Teacher":
+    def with_margin(self, linear: "Teacher") -> "Teacher":
         """With the `margin` by which it must beat a linear model.
 
         A kernel can take noise for signal, and a search can then win by chance. So the more of its
@@ -89,7 +89,7 @@ class Teacher:
         doubt = max(2 * signal, 0.5) * self.score.standard_error(linear.score)
         return replace(self, margin=min(doubt, MOST_DOUBT) + bending)
 
-    def beside(self, process: "Teacher") -> "Teacher":
+    def with_hidden(self, process: "Teacher") -> "Teacher":
         """A linear model, with what may be `hidden` from it: the share of its errors that the
         `process` calls signal, times that one's Akaike weight. Few rows cannot tell the two apart.
 
@@ -112,7 +112,7 @@ class Teacher:
             return False
         if not (repeats := len(np.unique(np.column_stack([point, Y]), axis=0)) - len(sample)):
             return False
-        # A light row may be as quiet as the rest, so it is not scaled down.
+        # A light row may be as quiet as the rest, so only weights above 1 count.
         pure = np.maximum(weights, 1.0) @ np.square((Y - sample.Y[point]) / units) / repeats
         ratio = self.noise.sum() / (pure.sum() + ROUNDING)
         return bool(fdtrc(len(sample), repeats, ratio) < _SIGNIFICANT)
@@ -319,10 +319,10 @@ class TeacherFactory:
         was_misjudged = processes[0].score.loss > best.score.loss + _MISJUDGED
         if was_misjudged and best.candidate is not plain:
             processes.append(self.of_process(plain))
-        linear = [teacher.beside(processes[0]) for teacher in self.of_linear_models()]
+        linear = [teacher.with_hidden(processes[0]) for teacher in self.of_linear_models()]
         linear.sort(key=attrgetter("risk"))
         if linear and linear[0].lacks_fit:  # then the doubt favours the process
             linear = [replace(teacher, margin=MOST_DOUBT) for teacher in linear]
         elif linear:
-            processes = [teacher.against(linear[0]) for teacher in processes]
+            processes = [teacher.with_margin(linear[0]) for teacher in processes]
         return sorted(linear + processes, key=attrgetter("risk"))

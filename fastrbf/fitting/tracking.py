@@ -31,6 +31,7 @@ def _adapted(
     if variances.max() > tolerance and len(power.points) < most:
         power = power.given(x, tolerance, most - len(power.points))
         variances = power(x)
+    variances = np.maximum(variances - tolerance, 0)  # or a noise below that could hardly grow
     scale = np.maximum(bars.scale, 1e-100)  # a fit of constant targets has bars of 0
     ratios = squares / (scale * (bars.new_noise + bars.misfit * bars.noise + variances[:, None]))
     profile = bars.profile if ratios.sum(axis=0).max() < _NEW_NOISE else Profile.flat()

@@ -38,7 +38,7 @@ def _with_rows(history: History, P: Array, residuals: Array, kept: float, gained
         return history
     triangular_rows = 0  # at the end of P
     if kept < 1:
-        prior = math.sqrt(1 - kept) * history.prior(max(1 - gained / (1 - kept), 0.0))
+        prior = math.sqrt(1 - kept) * history.forgotten(max(1 - gained / (1 - kept), 0.0))
         triangular_rows = terms
         P = np.vstack([P, prior])
         residuals = np.vstack([residuals, prior @ (history.anchor - history.optimum).T])
@@ -58,15 +58,16 @@ def _require_finite(result: Array) -> None:
         )
 
 
-def _reaching(model: Model, F: Array) -> Model:
-    """With an output map that bends as far as these mapped targets, as it does as far as the first
-    ones. That would move a boundary's values, so with those it stays."""
+def _reaching(model: Model, targets: Array) -> Model:
+    """With an output map that bends as far as these mapped `targets`, as it does as far as the
+    first ones. That would move a boundary's values, so with those it stays."""
     mapping = model.network.output_map
     assert mapping is not None
-    if len(model.network.offset.points) or (F.clip(mapping.low_limit, mapping.limit) == F).all():
+    is_inside = (mapping.low_limit <= targets) & (targets <= mapping.limit)
+    if len(model.network.offset.points) or is_inside.all():
         return model
-    F = np.vstack([F, mapping.low_limit, mapping.limit])
-    mapping = replace(mapping, low_limit=F.min(axis=0), limit=F.max(axis=0))
+    ends = np.vstack([targets, mapping.low_limit, mapping.limit])
+    mapping = replace(mapping, low_limit=ends.min(axis=0), limit=ends.max(axis=0))
     return replace(model, network=replace(model.network, output_map=mapping))
 
 
@@ -77,7 +78,9 @@ def _warped(model: Model, Y: Array, F: Array) -> tuple[Model, Array, Array]:
     assert history is not None and mapping is not None
     new = errors_and_slopes(model, Y, F)
     drift = drift_of(with_recent(history, new), history.ordinary)
-    model = _reaching(model, mapping(Y) * ~are_large(mapping(Y) - F, drift, history.ordinary))
+    targets = mapping(Y)
+    is_wild = are_large(targets - F, drift, history.ordinary)
+    model = _reaching(model, np.where(is_wild, mapping.limit, targets))
     assert model.network.output_map is not None
     targets = model.network.output_map.within_limits(Y)
     return model, targets, precisions_of(new, targets - F, drift, history.ordinary)

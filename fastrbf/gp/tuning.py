@@ -19,6 +19,7 @@ from .tying import tying_prior
 NO_NOISE = 1e-14  # as a share of the signal's variance; it is below the jitter
 _NOISES = NO_NOISE, 1e6
 _WIDTHS = 1e-7, 1e4  # in scales of the input
+_STEPS = 1.5  # of a grid; at this width three levels give a parabola to a few percent
 _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
 _SCATTER = 0.8  # of the log widths about their mean
@@ -112,7 +113,7 @@ class Objective:
         """Over the usual one, for each set of tied axes. Values on a grid cannot show a width below
         its step, and with one the mean would fall back to the trend between them."""
         steps = np.diff(np.sort(np.vstack([b.seen.Z for b in self.blocks]), axis=0), axis=0)
-        least = steps.min(axis=0, where=steps > 0, initial=np.inf) / self._usual_spread
+        least = _STEPS * steps.min(axis=0, where=steps > 0, initial=np.inf) / self._usual_spread
         is_flag = np.count_nonzero(steps, axis=0) < 2  # nothing lies between its values
         least[is_flag | any(block.seen.has_slopes for block in self.blocks)] = 0.0
         return np.where(self._ties[:-3, :-3], least[:, None], np.inf).min(axis=0, initial=np.inf)

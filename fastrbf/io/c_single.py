@@ -13,6 +13,7 @@ from .._runtime.types import Array
 from ..basis.centers import Centers, scale_of
 from ..basis.kernels import Gaussian
 from ..data.neighbors import covering
+from ..data.scales import reciprocals
 from ..model.model import Model
 from ..network.network import Expansion, Network
 from .c_network import GaussianLessOne
@@ -22,7 +23,9 @@ _MARGIN = 2.5  # over that, since other points, compilers and math libraries rou
 _OF_NOISE, _OF_RANGE = 0.05, 1e-5  # the error may be the larger of these shares
 _ADVISED_NOISE = 3e-3  # of the range; a fit that allows for so much has modest weights
 _RIDGES = np.logspace(-10, -3, 15)  # over the largest singular value of the nodes
-_SPARE = 24  # nodes; they span the cubics in three inputs
+# Counts of spare nodes, in turn. The first span the cubics in three inputs.
+_SPARES = 24, 72, 216
+_WIDEST = 1.0, 2.0, 4.0, 8.0  # standard deviations, at which their widths are capped by turns
 _LITERAL = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)")
 _CALL = re.compile(r"\b(exp|expm1|log|sqrt|pow|sin|cos|sinh|cosh|asinh|fmod|fmin|fmax)\(")
 
@@ -90,9 +93,12 @@ def _probes(model: Model, rng: np.random.Generator) -> Array:
     a = rng.choice(X, count, p=(steepness / steepness.sum() + 1 / len(X)) / 2)
     b = rng.choice(X, count)
     X = a + (b - a) * rng.random((count, 1)) ** 3
+    if (embedding := model.network.embedding) is None:
+        return X
+    for k in embedding.indicators:  # nothing lies between two levels, and −1 is none
+        X[:, k] = rng.integers(-1, embedding.levels[k], count)
     for k, reach in periodic_reach(model).items():
-        assert model.network.embedding is not None
-        period = model.network.embedding.period[k]
+        period = embedding.period[k]
         X[:, k] += period * np.round((rng.uniform(-reach, reach, count) - X[:, k]) / period)
     return X
 
@@ -108,24 +114,27 @@ def _columns(network: Network, Z: Array) -> tuple[Array, Array]:
     return affine, radial
 
 
-def _damped(model: Model, X: Array) -> Iterator[Network]:
+def _damped(model: Model, X: Array, count: int) -> Iterator[Network]:
     """Networks that follow the model at `X` with ever smaller weights, which cancel less.
 
-    They are ridge regressions on its own nodes and a few more, among which the load can spread.
+    They are ridge regressions on its own nodes and `count` more, among which the load can spread.
+    Those are narrower, so they need not cancel to make a curve.
     """
-    network, scale = model.network, scale_of(model.terms.plain.spread)
+    network = model.network
     nodes, offset, Z = network.nodes, network.offset, network.mapped(X)
-    spare = Z[covering(Z, scale, _SPARE, np.random.default_rng(0))]
+    caps = np.outer(np.resize(_WIDEST, count), np.where(np.ptp(Z, axis=0), Z.std(axis=0), np.inf))
+    scales = scale_of(np.minimum(model.terms.plain.spread, caps))
+    spare = Z[covering(Z, scales[0], count, np.random.default_rng(0))]
     nodes = replace(
         nodes,
         points=np.vstack([nodes.points, spare]),
-        scale=scale if nodes.scale.ndim == 1 else np.vstack([nodes.scale, scale + 0 * spare]),
+        scale=np.vstack([np.broadcast_to(nodes.scale, nodes.points.shape), scales[: len(spare)]]),
         weights=np.pad(nodes.weights, [(0, 0), (0, len(spare))]),
     )
     affine, radial = _columns(replace(network, nodes=nodes), Z)
     # The affine terms are free, so they are solved out.
-    norms = np.linalg.norm(affine, axis=0) + 1e-300
-    followed = np.linalg.lstsq(affine / norms, radial, rcond=1e-8)[0] / norms[:, None]
+    factors = reciprocals(np.linalg.norm(affine, axis=0))
+    followed = np.linalg.lstsq(affine * factors, radial, rcond=1e-8)[0] * factors[:, None]
     _, sizes, V = np.linalg.svd(radial - affine @ followed, full_matrices=False)
     weights = np.hstack([nodes.weights, offset.weights])
     for ridge in _RIDGES * sizes[0] + 1e-100:
@@ -149,10 +158,12 @@ def _forms(network: Network) -> Iterator[Network]:
 
 
 class Single(NamedTuple):
-    """A `model` whose network is to be exported, and the `errors` (outputs,) of its C."""
+    """A `model` whose network is to be exported, and the `errors` (outputs,) of its C. The `excess`
+    (outputs,) is how many times the allowed error that is, where it is worst."""
 
     model: Model
     errors: Array
+    excess: Array
 
 
 def single_of(model: Model) -> Single:
@@ -164,34 +175,33 @@ def single_of(model: Model) -> Single:
     X = _probes(model, rng)
     expected = model(X)
     ranges = np.where(np.ptp(expected, axis=0) > 0, np.ptp(expected, axis=0), np.abs(expected[0]))
-    allowed = np.maximum(_OF_NOISE * model.noise, _OF_RANGE * ranges) + 1e-300
+    # Under an output map, large targets are noisier than the typical one.
+    noise = model.noise * np.maximum(model.queries(X).slopes / model.error_bars.far_slope, 1.0)
+    allowed = np.maximum(_OF_NOISE * noise, _OF_RANGE * ranges) + 1e-300
 
-    def measured(network: Network) -> Single:
-        with np.errstate(all="ignore"):
-            errors = np.abs(rounded_values(network, X) - expected).max(axis=0)
+    def measured(network: Network, values: Array) -> Single:
+        errors = _MARGIN * np.where(np.isnan(values), np.inf, np.abs(values - expected))
         return Single(
-            replace(model, network=network), _MARGIN * np.where(np.isnan(errors), np.inf, errors)
+            replace(model, network=network), errors.max(axis=0), (errors / allowed).max(axis=0)
         )
 
-    def excess(single: Single) -> float:
-        return float((single.errors / allowed).max())
-
     tried: list[Single] = []
-    for candidate in chain([model.network], _damped(model, _probes(model, rng))):
-        tried += map(measured, _forms(candidate))
-        if excess(best := min(tried, key=excess)) <= 1:
-            return best
-    worst = int((best.errors / allowed).argmax())
+    damped = (_damped(model, _probes(model, rng), count) for count in _SPARES)
     with np.errstate(all="ignore"):
-        floor = np.abs(_single(model(doubles(_single(X)))) - expected).max(axis=0)
+        for candidate in chain([model.network], chain.from_iterable(damped)):
+            tried += (measured(form, rounded_values(form, X)) for form in _forms(candidate))
+            if (best := min(tried, key=lambda single: single.excess.max())).excess.max() <= 1:
+                return best
+        floor = measured(model.network, doubles(_single(model(doubles(_single(X))))))
+    worst = int(best.excess.argmax())
     if len(model.network.envelope.points):
         way_out = 'Geometric nodes are too steep at the `boundary`. Refit with the "smooth" method'
-    elif _MARGIN * floor[worst] < allowed[worst] / 2:
+    elif floor.excess[worst] < 0.5:
         is_exact = model.choices.get("noise_free", False)
-        noise = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
+        more = f", noise={_ADVISED_NOISE * ranges[worst]:.1g}" if is_exact else ""
         way_out = (
-            f"Its weights cancel too much. Refit with `refine=True{noise}` or, where other options "
-            f'rule that out, with `kernel="matern32"{noise}`'
+            f"Its weights cancel too much. Refit with `refine=True{more}` or, where other options "
+            f'rule that out, with `kernel="matern32"{more}`'
         )
     else:
         way_out = (
@@ -199,6 +209,6 @@ def single_of(model: Model) -> Single:
             "change their units before fitting, and reduce a periodic input by whole periods"
         )
     raise ValueError(
-        f"`model` would be off by {best.errors[worst]:.2g} in single precision, where "
-        f'{allowed[worst]:.2g} is allowed. {way_out}, or use dtype="double".'
+        f"`model` would be off by {best.errors[worst]:.2g} in single precision, which is "
+        f'{best.excess[worst]:.2g} times what is allowed. {way_out}, or use dtype="double".'
     )

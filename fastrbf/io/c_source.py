@@ -227,7 +227,7 @@ def export_c(
     if dtype == "float":
         extent = np.max([part.extent for part in stack.parts], axis=0)
         alike = (replace(part, extent=extent) for part in stack.parts)
-        parts, errors = zip(*map(single_of, alike), strict=True)
+        parts, errors, _ = zip(*map(single_of, alike), strict=True)
         stack = replace(stack, parts=parts)
         title = "Between the training rows, each output or score is off by at most about"
         lines += _legend(title, (f"{error:.2g}" for error in stack.gathered(errors, axis=0)))

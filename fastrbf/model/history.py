@@ -20,8 +20,8 @@ def mean_leverage(factor: Array, count: float) -> float:
 @dataclass(frozen=True, eq=False)
 class History:
     """Up to a constant, the penalised squared error of an output's weights θ on the rows so far is
-    `‖factor (θ − optimum)‖²`. What is forgotten of that gives way to `‖prior (θ − anchor)‖²`, so
-    that no weight is ever left free.
+    `‖factor (θ − optimum)‖²`. What is forgotten of that gives way to
+    `‖forgotten (θ − anchor)‖²`, so that no weight is ever left free.
 
     Attributes
     ----------
@@ -30,8 +30,9 @@ class History:
     optimum, anchor : (outputs, terms) array
         The model's weights are the `optimum`, or the nearest that are `monotonic`.
     ridge : (terms,) array
+        The root of a numeric `alpha`. Otherwise it only keeps the triangle regular.
     lasting : float
-        The share of the first rows' weight that the `prior` keeps.
+        The share of the first rows' weight that is never forgotten.
     has_constant : bool
         Whether the first term is a constant that no prior holds.
     count : float
@@ -77,8 +78,8 @@ class History:
         """That of the error bars. It rises as the leverage falls."""
         return max(self.most_misfit - FIXED_SHARE * mean_leverage(self.factor, self.count), 0.0)
 
-    def prior(self, level_share: float) -> Array:
-        """The triangle whose square is that of `√lasting · first_factor` plus `diag(ridge²)`.
+    def forgotten(self, level_share: float) -> Array:
+        """The triangle R with `RᵀR = lasting · first_factorᵀ first_factor + diag(ridge²)`.
 
         The first row holds the function's level, if it `has_constant`. Any new row shows that, so
         it keeps only the `level_share` of its weight.

@@ -56,7 +56,7 @@ class Power:
             total += sign * origin.matrix(group.image(X, g) - group.image(X, h))[:, 0]
         return total / sides
 
-    def _whitened(self, X: Array) -> Array:
+    def whitened(self, X: Array) -> Array:
         """`root⁻ᵀ k(U, X)`, (points, n)."""
         if not len(self.points):
             return np.empty((0, len(X)))
@@ -65,12 +65,12 @@ class Power:
 
     def __call__(self, X: Array) -> Array:
         """The variances, (n,)."""
-        V = self._whitened(X)
+        V = self.whitened(X)
         return np.maximum(self._prior_variances(X) - np.einsum("un,un->n", V, V), 0)
 
     def covariance(self, X: Array) -> Array:
         """(n, n)."""
-        V, C = self._whitened(X), self._prior(X, X)
+        V, C = self.whitened(X), self._prior(X, X)
         if len(V):
             C -= V.T @ V
         return C
@@ -85,6 +85,6 @@ class Power:
         if rank < 1:
             return self
         new, root = X[order[:rank]], np.zeros((old + rank, old + rank), order="F")
-        root[:old, :old], root[:old, old:] = self.root, self._whitened(new)
+        root[:old, :old], root[:old, old:] = self.root, self.whitened(new)
         root[old:, old:] = U[:rank, :rank]
         return replace(self, points=np.vstack([self.points, new]), root=root)

@@ -79,3 +79,13 @@ def test_a_finalist_that_gets_lost_gives_way_to_one_a_little_worse(monkeypatch):
     )
     monkeypatch.setattr(search, "mean_square", lambda *args: max(mean_square(*args), 1e-4))
     assert search.winner(found, steps)[0] is sound
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_good_model_of_a_plant_too_slow_to_forget_the_joins_is_not_lost(seed):
+    rng = np.random.default_rng(seed)
+    u, y = rng.normal(np.tile(np.repeat([1.0, -1.0], 20), 10), 0.3), np.zeros(400)
+    for t in range(1, 400):
+        y[t] = 0.98 * y[t - 1] + u[t] * (1 + 0.4 * np.tanh(y[t - 1] / 8))
+    model = NARX(y_lags=[1], u_lags=[0]).fit(u, rng.normal(y))
+    assert np.std(model.simulate(u, y[:1]) - y) < 0.6

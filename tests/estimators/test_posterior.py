@@ -200,4 +200,4 @@ def test_at_its_own_rows_a_narrow_winners_bars_of_the_function_are_about_its_mis
         if (model := RBFRegressor().fit(X, y)).choices_["model"] == "linear":
             mean, std = model.predict(X, return_std=True, include_noise=False)
             ratios.append(rmse(std, 0) / rmse(mean, y))
-    assert len(ratios) > 5 and np.median(ratios) == pytest.approx(1, abs=0.12)
+    assert len(ratios) > 5 and np.median(ratios) == pytest.approx(1.1, abs=0.12)

@@ -464,3 +464,34 @@ def test_a_warp_reaches_targets_that_have_all_grown_a_thousandfold(data, rng):
     model = RBFRegressor().fit(X[:200], y[:200])
     model.partial_fit(X[:500], 1e3 * y[:500], forgetting=0.97)
     assert rmse(model.predict(X) / f, 1e3) < 100
+
+
+@pytest.mark.parametrize("slope", [0.3, 3])
+def test_forgetting_follows_an_offset_of_any_size_equally_well(slope, data, rng):
+    X = data[0]
+    y = rng.normal(slope * X[:, 0], 0.1)
+    small, large = (
+        RBFRegressor().fit(X[:200], y[:200]).partial_fit(X, y + offset, forgetting=0.95).predict(X)
+        for offset in (0, 100)
+    )
+    assert_allclose(large - 100, small, atol=1e-6)
+
+
+@pytest.mark.parametrize(("noise", "second"), [(0.0, None), (0.1, 0.0)], ids=["exact", "constant"])
+def test_a_first_fit_with_no_noise_in_some_output_does_not_wind_up(noise, second, data, rng):
+    X, stuck = data[0][:200], rng.normal(0, 0.01, (5000, 2))
+    y, later = rng.normal(truth(X), noise), rng.normal(0, 0.1, 5000)
+    model = RBFRegressor(n_terms=None if second is None else 20)
+    if second is not None:
+        y, later = (np.column_stack([a, second * a]) for a in (y, later))
+    assert np.abs(model.fit(X, y).partial_fit(stuck, later, forgetting=0.99).predict(X)).max() < 8
+
+
+@pytest.mark.parametrize("gain", [1.3, 1.5, 1.7, 2])
+def test_the_bars_cover_after_one_large_update_of_warped_targets(gain, rng):
+    X = rng.uniform(-1, 1, (2000, 2))
+    y = np.exp(rng.normal(X @ [2, 1], 0.1))
+    model = RBFRegressor().fit(X[:150], y[:150])
+    model.partial_fit(X[150:650], gain * y[150:650], forgetting=0.99)
+    mean, std = model.predict(X, return_std=True)
+    assert 0.88 < np.mean(np.abs(mean - gain * y) < 1.96 * std) < 0.995

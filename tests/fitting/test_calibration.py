@@ -102,3 +102,27 @@ def test_the_prior_at_the_centres_is_the_processs_penalty_on_the_values_there(rn
     C = prior(process, centers, centers) + process.noise * np.eye(6)
     B = _prior_at_centers(nodes, process)
     assert_allclose(B.T @ B, process.noise * values.T @ np.linalg.solve(C, values), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("factors", [0, 5])
+@pytest.mark.parametrize("shape", [(30, 61), (40, 200)])
+def test_the_bars_of_a_wide_table_suit_rows_outside_the_span_of_the_first(shape, factors, seed):
+    (rows, inputs), rng = shape, np.random.default_rng(seed)
+    Z = rng.normal(size=(rows + 1000, factors))
+    X = rng.normal(Z @ rng.normal(size=(factors, inputs)))
+    y = rng.normal((Z if factors else X).sum(axis=1), 0.3)
+    mean, std = RBFRegressor().fit(X[:rows], y[:rows]).predict(X[rows:], return_std=True)
+    assert 0.6 < np.median(std) / np.std(mean - y[rows:]) < 3
+
+
+@pytest.mark.parametrize("inputs", [2, 3, 4])
+@pytest.mark.parametrize("levels", [3, 4])
+def test_a_factorial_design_keeps_its_curvature_and_bars_between_the_levels(levels, inputs, rng):
+    axes = np.meshgrid(*[np.linspace(-1, 1, levels)] * inputs)
+    X, Q = np.reshape(axes, (inputs, -1)).T, rng.uniform(-1, 1, (1000, inputs))
+    slopes = rng.normal(size=inputs)
+    model = RBFRegressor().fit(X, X @ slopes + X[:, 0] ** 2)
+    mean, std = model.predict(Q, return_std=True)
+    error = np.std(mean - Q @ slopes - Q[:, 0] ** 2)
+    assert error < 0.07 and np.median(std) > error / 2

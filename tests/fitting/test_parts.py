@@ -62,7 +62,7 @@ def searched(monkeypatch, rng):
 def test_a_process_must_beat_a_linear_model_by_a_margin(searched):
     factory, found = searched, searched.found
     process, linear = factory.of_process(found.best.candidate), factory.of_linear_models()[0]
-    assert process.against(linear).risk > process.risk
+    assert process.with_margin(linear).risk > process.risk
 
 
 @pytest.mark.parametrize(("error", "count"), [(0.0, 1), (1.0, 2)])

@@ -29,13 +29,13 @@ def test_calling_the_targets_exact_does_not_lower_a_processs_margin(noisy_wave):
     process, linear = noisy_wave
     exact = replace(process, candidate=replace(process.candidate, is_exact=True))
     assert exact.is_noise_free and not process.is_noise_free
-    assert exact.against(linear).margin == process.against(linear).margin > 0
+    assert exact.with_margin(linear).margin == process.with_margin(linear).margin > 0
 
 
 def test_what_the_process_too_calls_noise_is_not_hidden_signal(noisy_wave):
     process, linear = noisy_wave
     assert process.risk < linear.risk and process.noise_share > 0.8
-    assert 0 < linear.beside(process).hidden < 0.1
+    assert 0 < linear.with_hidden(process).hidden < 0.1
 
 
 def test_light_repeats_as_noisy_as_the_other_rows_do_not_refute_a_plane():

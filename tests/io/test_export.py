@@ -244,3 +244,28 @@ def test_the_stated_error_holds_among_the_largest_of_skewed_targets(seed, built)
     between = rng.dirichlet(np.full(6, 0.3), 20_000) @ rows[np.argsort(y)[-6:]]
     errors, stated = float_errors(model, between, built)
     assert (errors <= stated).all()
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("kind", ["skewed", "quadratic"])
+def test_quiet_fits_of_wide_nodes_are_exported_on_narrower_ones(kind, seed, built):
+    rng = np.random.default_rng(seed)
+    rows = rng.uniform(-1, 1, (300, 2 if kind == "skewed" else 4))
+    if kind == "skewed":
+        y = np.exp(rng.normal(2 * np.sin(2 * rows[:, 0]) + 2 * rows[:, 1] ** 2, 0.04))
+    else:
+        y = rng.normal(rows[:, 0] * rows[:, 1] + rows[:, 2] ** 2 + rows[:, 3], 0.01)
+    model = RBFRegressor().fit(rows, y)
+    found = called(built(model, "float").m_predict, rows.astype("f4"), 1)[1][:, 0]
+    noise = 0.04 * np.maximum(y, np.median(y)) if kind == "skewed" else 0.01
+    assert (np.abs(found - model.predict(rows)) < noise / 20).all()
+
+
+def test_the_weights_of_a_model_with_levels_can_be_damped(built):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.uniform(-1, 1, (200, 2)), rng.integers(0, 3, 200)])
+    y = rng.normal(rows[:, 0] * (rows[:, 1] + rows[:, 2]), 0.05)
+    model = RBFRegressor(categorical_features=[2], kernel="gaussian", refine=False).fit(rows, y)
+    assert np.abs(model.coef_).max() > 1e4  # which floats could not cancel
+    errors, stated = float_errors(model, rows, built)
+    assert errors <= stated <= model.noise_ / 20
