@@ -264,8 +264,8 @@ def test_quiet_fits_of_wide_nodes_are_exported_on_narrower_ones(kind, seed, buil
 def test_the_weights_of_a_model_with_levels_can_be_damped(built):
     rng = np.random.default_rng(0)
     rows = np.column_stack([rng.uniform(-1, 1, (200, 2)), rng.integers(0, 3, 200)])
-    y = rng.normal(rows[:, 0] * (rows[:, 1] + rows[:, 2]), 0.05)
+    y = rng.normal(rows[:, 0] * (rows[:, 1] + rows[:, 2]), 0.01)
     model = RBFRegressor(categorical_features=[2], kernel="gaussian", refine=False).fit(rows, y)
-    assert np.abs(model.coef_).max() > 1e4  # which floats could not cancel
+    assert np.abs(model.coef_).max() > 1e3  # which floats cannot cancel to so little noise
     errors, stated = float_errors(model, rows, built)
     assert errors <= stated <= model.noise_ / 20
