@@ -180,11 +180,8 @@ def winner(found: list[Verdict], steps: Steps) -> tuple[Fit, Verdict]:
         if np.isinf(steps.run(network, WHOLE)[1]).any():
             continue
         own = math.log(mean_square(network, steps, judging_horizon(steps), units)) / 2
-        loss = (
-            own
-            + _HELD_OUT_SHARE * judged * max(verdict.loss - own, 0)
-            + (1 - judged) * verdict.price
-        )
+        optimism = _HELD_OUT_SHARE * max(verdict.loss - own, 0)
+        loss = own + judged * optimism + (1 - judged) * verdict.price
         if _is_fragile(network, few, units) or _gets_lost(fit, few):
             loss += _PRICE_OF_INSTABILITY
         else:

@@ -22,12 +22,14 @@ from ..gp.transforms import (
     whitening,
 )
 from ..gp.tuning import cluster_starts, usual_spread
+from .calibration import ROUNDING
 from .candidates import Candidate, CrossValidation, Scored
 from .yardstick import MOST_DOUBT, Yardstick
 
 # The width at which each kernel is like a Gaussian of width 1.
 _LIKE_WIDTHS: dict[KernelType | None, float] = {Gaussian: 1.0, Matern52: 1.6, Matern32: 2.5}
 _NARROW = 0.05  # of the usual width
+_GRID_STEPS = 1.5  # with Gaussians so wide, three levels give a parabola to a few percent
 _QUIET = 1e-3  # a noise under which detail must be fitted, and cannot pass for noise
 _NO_BEND = 1e3  # scales: the width at which a kernel is as good as constant
 _POWER_LAW_REACH = 1.5  # in mapped targets, or a factor of 4.5
@@ -239,6 +241,22 @@ def without_trend(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
         yield replace(best, process=replace(best.process, trend=0.0), freedom=freedom)
 
 
+def across_the_grid(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
+    """Values on a grid cannot show a width below its step. With one, the mean would fall back to
+    the trend between them, where no held-out row lies."""
+    old, Z = best.process, best.transforms.points(cv.overview.X)
+    steps, factor = (
+        np.diff(np.sort(Z, axis=0), axis=0),
+        _GRID_STEPS * _LIKE_WIDTHS.get(old.kernel, 1),
+    )
+    least = factor * steps.min(axis=0, where=steps > 0, initial=np.inf)
+    least[np.count_nonzero(steps, axis=0) < 2] = 0.0  # nothing lies between the values of a flag
+    if (old.spread < least).any() and not best.transforms.has_slopes:
+        spread = largest_of_tied(np.maximum(old.spread, least), old.space.ties)
+        rival = cv.tuned(replace(best, process=replace(old, spread=spread)), keeps_widths=True)
+        yield replace(rival, freedom=best.freedom)
+
+
 def narrower(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """Narrower widths, for `noise=0` on rows that are too rough to interpolate with the best's."""
     if best.is_exact and cv.plan.noise == 0:
@@ -253,11 +271,13 @@ def without_noise(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 
 class Rival(NamedTuple):
-    """The `step` of the plan that it needs, and by how many standard errors it must win."""
+    """The `step` of the plan that it needs, and by how many standard errors it must win. It wins
+    anyway with a loss that is low `enough`."""
 
     propose: Callable[[CrossValidation, Candidate], Iterator[Candidate]]
     step: str
     margin: float = 0.0
+    enough: float = -math.inf
 
 
 # In their order. A transform changes how the model extrapolates, which held-out rows hardly test,
@@ -278,6 +298,7 @@ RIVALS = [
     Rival(rotated, "warp inputs", 1.0),
     Rival(rotated_again, "warp inputs"),
     Rival(between_sites, "other kernels"),
+    Rival(across_the_grid, "tune widths", -1.0, math.log(ROUNDING) / 2),
     Rival(without_trend, "trend"),
     Rival(without_noise, "no noise", -math.inf),
     Rival(narrower, "tune widths"),
@@ -302,9 +323,10 @@ def beats(rival: Scored, best: Scored, margin: float, yardstick: Yardstick) -> b
 def best_process(cv: CrossValidation, plain: Candidate, on_rival: Callable[[], object]) -> Scored:
     """The candidate of least risk, when the `RIVALS` challenge the `plain` process in turn."""
     best = cv.scored(plain)
-    for propose, step, margin in RIVALS:
+    for propose, step, margin, enough in RIVALS:
         if {"rivals", step} <= cv.plan.steps:
             for rival in map(cv.scored, propose(cv, best.candidate)):
-                best = rival if beats(rival, best, margin, cv.yardstick) else best
+                if rival.score.loss < enough or beats(rival, best, margin, cv.yardstick):
+                    best = rival
                 on_rival()
     return best

@@ -19,7 +19,6 @@ from .tying import tying_prior
 NO_NOISE = 1e-14  # as a share of the signal's variance; it is below the jitter
 _NOISES = NO_NOISE, 1e6
 _WIDTHS = 1e-7, 1e4  # in scales of the input
-_STEPS = 1.5  # of a grid; at this width three levels give a parabola to a few percent
 _TRENDS = 1e-6, 1e6
 _WEAK = 0.05  # the precision of a normal prior on a logarithm, which decides what the data cannot
 _SCATTER = 0.8  # of the log widths about their mean
@@ -109,21 +108,12 @@ class Objective:
             start.space, start.kernel, spread, trend * (start.trend > 0), noise, slope_noise
         )
 
-    def _least_widths(self) -> Array:
-        """Over the usual one, for each set of tied axes. Values on a grid cannot show a width below
-        its step, and with one the mean would fall back to the trend between them."""
-        steps = np.diff(np.sort(np.vstack([b.seen.Z for b in self.blocks]), axis=0), axis=0)
-        least = _STEPS * steps.min(axis=0, where=steps > 0, initial=np.inf) / self._usual_spread
-        is_flag = np.count_nonzero(steps, axis=0) < 2  # nothing lies between its values
-        least[is_flag | any(block.seen.has_slopes for block in self.blocks)] = 0.0
-        return np.where(self._ties[:-3, :-3], least[:, None], np.inf).min(axis=0, initial=np.inf)
-
     @cached_property
     def bounds(self) -> Array:
         """(parameters, 2). A parameter that has no effect is held at 1."""
         trends = _TRENDS if self.start.trend else (1.0, 1.0)
         has_slopes = any(block.seen.has_slopes for block in self.blocks)
-        widths = [(least, _WIDTHS[1]) for least in self._least_widths().clip(*_WIDTHS)]
+        widths = [_WIDTHS] * (self._ties.shape[1] - 3)
         slope_noises = _NOISES if has_slopes else (1.0, 1.0)
         if has_slopes and not any(b.seen.Y[b.seen.is_value].any() for b in self.blocks):
             # The slopes of a level set would all pass for noise, were it not held to a small share.

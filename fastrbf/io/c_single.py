@@ -19,6 +19,7 @@ from ..network.network import Expansion, Network
 from .c_network import GaussianLessOne
 
 _PROBES = 1000  # points at which the error is measured
+_BEYOND = 0.05  # of the distance between two inducing points, as the outermost row may be none
 _MARGIN = 2.5  # over that, since other points, compilers and math libraries round in other ways
 _OF_NOISE, _OF_RANGE = 0.05, 1e-5  # the error may be the larger of these shares
 _ADVISED_NOISE = 3e-3  # of the range; a fit that allows for so much has modest weights
@@ -92,7 +93,7 @@ def _probes(model: Model, rng: np.random.Generator) -> Array:
     steepness = np.square(slopes / slopes.max(axis=0)).max(axis=1)
     a = rng.choice(X, count, p=(steepness / steepness.sum() + 1 / len(X)) / 2)
     b = rng.choice(X, count)
-    X = a + (b - a) * rng.random((count, 1)) ** 3
+    X = a + (b - a) * (rng.random((count, 1)) ** 3 - _BEYOND)
     if (embedding := model.network.embedding) is None:
         return X
     for k in embedding.indicators:  # nothing lies between two levels, and −1 is none
@@ -210,5 +211,5 @@ def single_of(model: Model) -> Single:
         )
     raise ValueError(
         f"`model` would be off by {best.errors[worst]:.2g} in single precision, which is "
-        f'{best.excess[worst]:.2g} times what is allowed. {way_out}, or use dtype="double".'
+        f'{best.excess[worst]:.3g} times what is allowed. {way_out}, or use dtype="double".'
     )
