@@ -243,13 +243,14 @@ def without_trend(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
 
 def across_the_grid(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]:
     """Values on a grid cannot show a width below its step. With one, the mean would fall back to
-    the trend between them, where no held-out row lies."""
+    the trend between them, where no held-out row lies. Slopes do show such a width, and labels may
+    well jump from one level to the next."""
     old, Z = best.process, best.transforms.points(cv.overview.X)
     steps = np.diff(np.sort(Z, axis=0), axis=0)
     factor = _GRID_STEPS * _LIKE_WIDTHS.get(old.kernel, 1.0)
     least = factor * steps.min(axis=0, where=steps > 0, initial=np.inf)
     least[np.count_nonzero(steps, axis=0) < 2] = 0.0  # nothing lies between the values of a flag
-    if (old.spread < least).any() and not best.transforms.has_slopes:
+    if (old.spread < least).any() and not (best.transforms.has_slopes or cv.plan.classes):
         spread = largest_of_tied(np.maximum(old.spread, least), old.space.ties)
         rival = cv.tuned(replace(best, process=replace(old, spread=spread)), keeps_widths=True)
         yield replace(rival, freedom=best.freedom)

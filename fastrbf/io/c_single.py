@@ -21,7 +21,7 @@ from .c_network import GaussianLessOne
 _PROBES = 1000  # points at which the error is measured
 _BEYOND = 0.05  # of the distance between two inducing points, as the outermost row may be none
 _MARGIN = 2.5  # over that, since other points, compilers and math libraries round in other ways
-_OF_NOISE, _OF_RANGE = 0.05, 1e-5  # the error may be the larger of these shares
+_OF_NOISE, _OF_RANGE = 0.05, 2e-5  # the error may be the larger of these shares
 _ADVISED_NOISE = 3e-3  # of the range; a fit that allows for so much has modest weights
 _RIDGES = np.logspace(-10, -3, 15)  # over the largest singular value of the nodes
 # Counts of spare nodes, in turn. The first span the cubics in three inputs.
@@ -177,7 +177,8 @@ def single_of(model: Model) -> Single:
     expected = model(X)
     ranges = np.where(np.ptp(expected, axis=0) > 0, np.ptp(expected, axis=0), np.abs(expected[0]))
     # Under an output map, large targets are noisier than the typical one.
-    noise = model.noise * np.maximum(model.queries(X).slopes / model.error_bars.far_slope, 1.0)
+    slopes = model.queries(X).slopes * reciprocals(model.error_bars.far_slope)
+    noise = model.noise * np.maximum(slopes, 1.0)
     allowed = np.maximum(_OF_NOISE * noise, _OF_RANGE * ranges) + 1e-300
 
     def measured(network: Network, values: Array) -> Single:

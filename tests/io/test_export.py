@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -269,3 +270,11 @@ def test_the_weights_of_a_model_with_levels_can_be_damped(built):
     assert np.abs(model.coef_).max() > 1e3  # which floats cannot cancel to so little noise
     errors, stated = float_errors(model, rows, built)
     assert errors <= stated <= model.noise_ / 20
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_an_older_model_that_floats_would_ruin_is_refused_too(folder):
+    model = load(Path(__file__).parents[1] / folder / "geometric.npz")
+    with pytest.raises(ValueError, match="single precision"):
+        export_c(model, "m", dtype="float")
