@@ -1,6 +1,7 @@
 """The GPU path against the processor's. With no GPU, these run in Numba's CUDA simulator."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -22,6 +23,22 @@ def available():
 
 on_device = pytest.mark.skipif(not available(), reason="run by test_in_the_simulator")
 KNOWN = {"boundary": ([[1, 0.5], [0, 1]], [0.5, 0.2]), "symmetry": Symmetry.odd(2), "linear": True}
+
+
+@pytest.fixture(autouse=True)
+def one_shared_array(monkeypatch):
+    """The simulator makes a block's shared array without a lock, so two threads may each get their
+    own. Under this wrapper it takes all of a kernel's shared arrays for one."""
+    if "NUMBA_ENABLE_CUDASIM" in os.environ:
+        from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+        lock, allocate = threading.Lock(), FakeCUDAShared.array
+
+        def locked(*args):
+            with lock:
+                return allocate(*args)
+
+        monkeypatch.setattr(FakeCUDAShared, "array", locked)
 
 
 @pytest.mark.skipif(available(), reason="the tests run directly")
