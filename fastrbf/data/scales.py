@@ -37,6 +37,12 @@ def input_scales(X: Array) -> Array:
     return np.where(is_flag, (high - low) / 2, scales)  # a flag's levels are no further if rare
 
 
+def least_steps(A: Array) -> Array:
+    """The least gap between two values of each column, or infinity if it has only one."""
+    steps = np.diff(np.sort(A, axis=0), axis=0)
+    return np.asarray(steps.min(axis=0, where=steps > 0, initial=np.inf))
+
+
 def flags(X: Array) -> Array:
     """A mask of the columns that take two values."""
     low, high = X.min(axis=0), X.max(axis=0)

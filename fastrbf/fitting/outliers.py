@@ -18,7 +18,7 @@ from .._runtime.threads import each
 from .._runtime.types import Array
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
-from ..data.scales import flags
+from ..data.scales import flags, least_steps
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
 from .plan import FEWEST_FOR_OUTLIERS
@@ -94,9 +94,7 @@ class Scale(NamedTuple):
         counts = np.isfinite(distances).sum(axis=0)
         typical = np.sort(distances, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
         tied = (1 - counts / len(Y)) * (counts > 0)
-        steps = np.diff(np.sort(Y, axis=0), axis=0)
-        step = steps.min(axis=0, where=steps > 0, initial=np.inf)
-        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), step / 2)
+        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), least_steps(Y) / 2)
         return cls(floors, max(tied.max(), _NORMAL_TAIL))
 
     def units(self, errors: Array) -> Array:
@@ -261,9 +259,11 @@ class Rim(NamedTuple):
     depths: Array
 
 
-def _in_a_layer(rim: Rim, values: Values, errors: Array, scores: Array) -> Array:
+def _in_a_layer(rim: Rim | None, values: Values, errors: Array, scores: Array) -> Array:
     """A mask of the values that a boundary draws towards its own, as it does half of those that
     are as near to it."""
+    if rim is None:
+        return np.zeros(len(scores), bool)
     known, predicted = rim.values[values.point], values.Y - errors
     is_drawn = (np.abs(values.Y - known) < np.abs(predicted - known)).all(axis=1)
     is_drawn &= scores > _DRAWN
@@ -282,18 +282,17 @@ def find_outliers(
         return Findings(np.zeros(len(Y), bool), np.zeros(Y.shape), np.zeros(len(Y)), 1.0)
     errors, scores, noise_share = _scored(sample, scale, tune)
     is_outlier = np.zeros(len(scores), bool)
+    is_in_layer = _in_a_layer(rim, sample.values, errors, scores)
     sizes = scale.scores(errors)  # however unsure the process was
     while len(rows) >= FEWEST_FOR_OUTLIERS:  # lesser errors may hide behind greater ones
         found = beyond_the_tail(scores[rows], scale.least_index)
         if not len(suspects := rows[found]):
             break
         near, rows = neighbors(X, suspects), np.delete(rows, found)
-        is_explained = in_a_region(Y, sizes, suspects, near)
+        is_explained = is_in_layer[suspects] | in_a_region(Y, sizes, suspects, near)
         if (is_flag := flags(X)).any():  # a combination of flags is a region, however scattered
             alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
-        if rim is not None:
-            is_explained |= _in_a_layer(rim, sample.values, errors, scores)[suspects]
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
         is_explained |= _at_a_step(Y, errors, suspects, near)
         is_outlier[suspects] = ~is_explained

@@ -13,7 +13,7 @@ from .._runtime.warning import warn
 from ..basis.kernels import Gaussian, KernelType, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Drawn
-from ..data.scales import deviations
+from ..data.scales import deviations, least_steps
 from ..priors.known import Priors
 from ..selection.problem import Options
 
@@ -32,6 +32,7 @@ SWITCHES = {
 _STEPS = {
     "merge images",
     "merge copies",
+    "count repeats",
     "outputs apart",
     "tune widths",
     "rivals",
@@ -87,6 +88,7 @@ RULED_OUT = {
     "there are under 10 distinct rows": {"robust"},
     "there are no more distinct rows than a plane could pass through": {"refine"},
     "no repeated runs show that there is no noise": {"no noise"},
+    "the rows are no labels of a few cells": {"count repeats"},
     _LEVEL_SET: _NEED_CROSS_VALIDATION,
     _TINY_CLASSES: _NEED_CROSS_VALIDATION | {"refine", "trend"},
 }
@@ -188,13 +190,27 @@ def _has_tiny_classes(Y: Array, point: Array) -> bool:
     return bool(len(rows) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(rows))
 
 
-def _has_exact_repeats(Y: Array, point: Array) -> bool:
-    """Whether one of a few runs was made three times or more, and every repeat gave the same
-    targets. Where many are repeated, as in a bootstrap sample, the repeats are copies, not runs."""
-    counts = np.bincount(point)
-    if len(counts) > _FEW_POINTS or counts.max() < 3 or np.mean(counts > 1) > 0.25:
+def _revisits_cells(X: Array, counts: Array, priors: Priors) -> bool:
+    """Whether distinct points `X`, seen `counts` times, look like many draws from the few that the
+    inputs allow. Repeats are then no copies, and new rows will fall on the same points.
+
+    The cells are a grid of each input's least step, or the corners of a simplex for one-hot
+    columns. The rows must fill half of them, with two to a point, as a bootstrap sample has 1.6.
+    Several copies of the whole table count as one.
+    """
+    if counts.mean() < 2 * np.gcd.reduce(counts):
         return False
-    return len(_distinct(Y, point)) == len(counts)
+    levels = np.round(1 + np.ptp(X, axis=0) / least_steps(X))
+    is_category = priors.embedding is not None and priors.embedding.levels > 0
+    is_simplex = levels.max() == 2 and len(X) <= len(levels) + 1
+    is_filled = is_simplex or np.log(levels).sum() <= np.log(2 * len(X))
+    return bool(is_filled and ((levels <= _FEW_POINTS) | is_category).all())
+
+
+def _repeats_a_run(counts: Array) -> bool:
+    """Whether one of a few runs was made three times or more. Where many are repeated, as in a
+    bootstrap sample, the repeats are copies."""
+    return bool(len(counts) <= _FEW_POINTS and counts.max() >= 3 and np.mean(counts > 1) <= 0.25)
 
 
 def _warn_of_idle_switches(plan: Plan) -> None:
@@ -232,8 +248,10 @@ def make_plan(
     if not is_auto(parameters["kernel"]):
         kernel = kernel_named(parameters["kernel"])
     noise = number(parameters["noise"], "noise", keyword="auto")
-    point = np.unique(drawn.X, axis=0, return_inverse=True)[1].ravel()
-    points, inputs = point.max() + 1, np.count_nonzero(np.ptp(drawn.X, axis=0))
+    X, point, counts = np.unique(drawn.X, axis=0, return_inverse=True, return_counts=True)
+    point, points, inputs = point.ravel(), len(X), np.count_nonzero(np.ptp(X, axis=0))
+    has_cells = _revisits_cells(X, counts, priors)
+    has_runs = has_cells or _repeats_a_run(counts)
     is_free = noise is None and options.alpha is None
     has_tiny_classes = classes and is_free and _has_tiny_classes(drawn.Y, point)
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
@@ -266,7 +284,10 @@ def make_plan(
             points < FEWEST_FOR_OUTLIERS and len(_distinct(drawn.Y, point)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
-        "no repeated runs show that there is no noise": not _has_exact_repeats(drawn.Y, point),
+        "no repeated runs show that there is no noise": not (
+            has_runs and len(_distinct(drawn.Y, point)) == points
+        ),
+        "the rows are no labels of a few cells": not (classes and has_cells),
         _LEVEL_SET: _is_level_set(drawn.Y, rows.gradients),
         _TINY_CLASSES: has_tiny_classes,
     }

@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.types import Array
 from ..basis.kernels import Gaussian, KernelType, Matern12, Matern32, Matern52
 from ..data.sample import Sample
-from ..data.scales import rare_flags, vote_limit
+from ..data.scales import flags, least_steps, rare_flags, vote_limit
 from ..gp.process import Observations, Process, Space, largest_of_tied
 from ..gp.system import System
 from ..gp.transforms import (
@@ -245,12 +245,13 @@ def across_the_grid(cv: CrossValidation, best: Candidate) -> Iterator[Candidate]
     """Values on a grid cannot show a width below its step. With one, the mean would fall back to
     the trend between them, where no held-out row lies. Slopes do show such a width, and labels may
     well jump from one level to the next."""
+    if best.transforms.has_slopes or cv.plan.classes:
+        return
     old, Z = best.process, best.transforms.points(cv.overview.X)
-    steps = np.diff(np.sort(Z, axis=0), axis=0)
-    factor = _GRID_STEPS * _LIKE_WIDTHS.get(old.kernel, 1.0)
-    least = factor * steps.min(axis=0, where=steps > 0, initial=np.inf)
-    least[np.count_nonzero(steps, axis=0) < 2] = 0.0  # nothing lies between the values of a flag
-    if (old.spread < least).any() and not (best.transforms.has_slopes or cv.plan.classes):
+    steps = least_steps(Z)
+    steps[np.isinf(steps) | flags(Z)] = 0.0  # nothing lies between the values of a flag
+    least = _GRID_STEPS * _LIKE_WIDTHS.get(old.kernel, 1.0) * steps
+    if (old.spread < least).any():
         spread = largest_of_tied(np.maximum(old.spread, least), old.space.ties)
         rival = cv.tuned(replace(best, process=replace(old, spread=spread)), keeps_widths=True)
         yield replace(rival, freedom=best.freedom)

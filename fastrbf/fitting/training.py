@@ -40,6 +40,8 @@ class Reader:
         The weight that becomes 1.
     band : Band or None
         Targets outside it are winsorised.
+    has_cells : bool
+        Whether rows that are equal are still observations of their own.
     """
 
     outputs: Array
@@ -48,6 +50,7 @@ class Reader:
     box: Array | None
     typical: float = 1.0
     band: Band | None = None
+    has_cells: bool = False
 
     @classmethod
     def of(cls, drawn: Drawn, embedding: Embedding | None, box: Array | None) -> "Reader":
@@ -133,7 +136,9 @@ class Training:
         each, precision = reader.unweighted(drawn), precision_of(rows.X)
         sample, places = merged(each, *_keys(each.X, precision, symmetry), precision)
         if symmetry is not None:
-            sample, places = with_chance_repeats(sample, places, each.values.weights)
+            sample, places = with_chance_repeats(
+                sample, places, each.values.weights, reader.has_cells
+            )
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)
