@@ -1,5 +1,9 @@
-"""Bayesian optimisation by expected improvement, beside scikit-learn's Gaussian process."""
+"""Bayesian optimisation by expected improvement, beside scikit-learn's Gaussian process.
 
+Two arguments, such as `500 540`, give another range of seeds.
+"""
+
+import sys
 import warnings
 from time import perf_counter
 
@@ -110,10 +114,11 @@ def compared(f, inputs, noise, seeds=SEEDS):
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")  # the peer's optimiser complains
     ours(np.eye(9), np.arange(9), False)  # loads the compiled kernels
+    seeds = range(*map(int, sys.argv[1:])) if sys.argv[1:] else SEEDS
     with threadpool_limits(1):  # the peer is fastest so, on so few rows
         rows = {
-            f"{name}, noise {level:g}": compared(f, inputs, level)
+            f"{name}, noise {level:g}": compared(f, inputs, level, seeds)
             for name, (f, inputs, noise) in PROBLEMS.items()
             for level in (0, noise)
         }
-    print_table("Medians of ten seeds, with those of scikit-learn's process in brackets", rows)
+    print_table(f"Medians of {len(seeds)} seeds, with scikit-learn's in brackets", rows)

@@ -11,14 +11,13 @@ from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..model.history import FIXED_SHARE, History, mean_leverage
-from .calibration import MOST_INDUCING, target_variances
+from .calibration import MOST_INDUCING
 from .drift import ordinary_residuals
 from .plan import Plan
 from .student import Student
 from .training import Training
 
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
-_LEAST_NOISE = 1e-4  # of the targets' variance, since later rows may be noisier than exact ones
 _PINNED = 1e30  # the ridge of a term that selection passed over
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
@@ -37,16 +36,6 @@ def _ridge_regression(student: Student, training: Training, alpha: float) -> tup
     return factor, anchor + (changes * units).T, anchor, ridge
 
 
-def _lasting_share(student: Student, bars: ErrorBars) -> float:
-    """Of the first rows' weight, which is never forgotten. With only that left, the function's
-    variance at those rows is the targets' own. This is Zellner's (1986) g-prior. Where outputs
-    share their nodes, the quietest decides."""
-    variances = target_variances(student.judged.values, bars.unit)
-    shares = (bars.scale * bars.noise / (variances + 1e-100))[variances > 0]
-    share = max(shares.min(initial=1.0), _LEAST_NOISE)
-    return min(share * mean_leverage(bars.factor, student.count), 1.0)
-
-
 def first_history(
     student: Student, training: Training, plan: Plan, noise: Array, bars: ErrorBars
 ) -> History:
@@ -59,7 +48,10 @@ def first_history(
         lasting = 0.0
     else:
         factor, optimum, anchor = bars.factor, terms.weights, terms.weights
-        ridge, lasting = math.sqrt(JITTER) * terms.dictionary.sizes, _lasting_share(student, bars)
+        ridge = math.sqrt(JITTER) * terms.dictionary.sizes
+        # With only that share left, the function's variance at the first rows is the targets' own.
+        # This is Zellner's (1986) g-prior.
+        lasting = min(mean_leverage(factor, student.count) / bars.lost_leverage, 1.0)
     prior = student.monotonic
     return History(
         factor=factor,
@@ -69,6 +61,7 @@ def first_history(
         first_factor=factor,
         lasting=lasting,
         has_constant=plan.has_constant,
+        first_count=float(training.count),
         count=float(training.count),
         most_misfit=bars.misfit + FIXED_SHARE * mean_leverage(factor, training.count),
         ordinary=ordinary_residuals(student.errors),

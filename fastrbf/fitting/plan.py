@@ -252,6 +252,7 @@ def make_plan(
     point, points, inputs = point.ravel(), len(X), np.count_nonzero(np.ptp(X, axis=0))
     has_cells = _revisits_cells(X, counts, priors)
     has_runs = has_cells or _repeats_a_run(counts)
+    has_exact_runs = has_runs and len(_distinct(drawn.Y, point)) == points
     is_free = noise is None and options.alpha is None
     has_tiny_classes = classes and is_free and _has_tiny_classes(drawn.Y, point)
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
@@ -284,9 +285,7 @@ def make_plan(
             points < FEWEST_FOR_OUTLIERS and len(_distinct(drawn.Y, point)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
-        "no repeated runs show that there is no noise": not (
-            has_runs and len(_distinct(drawn.Y, point)) == points
-        ),
+        "no repeated runs show that there is no noise": not has_exact_runs,
         "the rows are no labels of a few cells": not (classes and has_cells),
         _LEVEL_SET: _is_level_set(drawn.Y, rows.gradients),
         _TINY_CLASSES: has_tiny_classes,

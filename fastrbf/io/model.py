@@ -85,6 +85,8 @@ def _part_entries(model: Model) -> Entries:
         "root": bars.power.root,
         "misfit": bars.misfit,
         "least_leverage": bars.least_leverage,
+        "lost_leverage": bars.lost_leverage,
+        "moved": bars.moved,
         "has_priors": bars.has_priors,
         "usual_novelty": bars.usual_power,
         "noise": bars.noise,
@@ -231,12 +233,14 @@ def _read_error_bars(reader: Reader, terms: Nodes, symmetry: Symmetry, weights: 
         # A format 1 model of targets beyond 1e154 has variances that overflowed.
         scale=doubles(reader.array("scale", "f", (outputs,))),
         far=doubles(reader.array("far", "f", (outputs,))),
+        moved=reader.floats("moved", outputs, least=0) if is_new else np.zeros(outputs),
         far_slope=far_slope,
         unit=reader.floats("unit", outputs, least=0),
         drift=reader.floats("drift", 2, outputs, least=0) if is_new else np.zeros((2, outputs)),
         has_priors=has_priors,
         misfit=float(reader.floats("misfit", least=0)) if is_new else 0.0,
         least_leverage=float(reader.positive("least_leverage")) if is_new else 1.0,
+        lost_leverage=float(reader.positive("lost_leverage")) if is_new else 1.0,
     )
 
 
@@ -262,6 +266,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         first_factor=first_factor,
         lasting=float(reader.floats("lasting", least=0)),
         has_constant=reader.flag("has_constant"),
+        first_count=float(reader.positive("first_count")),
         count=float(reader.floats("count", least=0)),
         most_misfit=float(reader.positive("most_misfit")),
         ordinary=reader.floats("ordinary", outputs, least=0),

@@ -18,6 +18,8 @@ from .power import Power, pivoted_cholesky
 from .profile import Profile
 
 _PIECE = 2**18  # entries of a design matrix held at once
+_NEARLY = 4.0  # the mean leverage over that among the rows, since it is largest at their edge
+_LEAST_LOST = 10.0  # a leverage; among rows that are remembered it is at most about 1
 _ROUNDING = 1e-15  # of the prior's variance, below which what is left of it is not sampled
 
 
@@ -58,6 +60,10 @@ class ErrorBars:
     raised by `misfit`. Only a prior can take it below the `least_leverage`, that of a constant, and
     the misfit then vanishes with it.
 
+    Updates may have `moved` the function, by that mean square. Where no remembered row says whether
+    it has, the leverage rises to about `lost_leverage`. The function's variance is at least `moved`
+    there, however quiet the rows are. That floor falls as the square of the leverage.
+
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
     The fields from `noise` to `unit` are (outputs,).
@@ -81,12 +87,14 @@ class ErrorBars:
     new_noise: Array
     scale: Array
     far: Array
+    moved: Array
     far_slope: Array
     unit: Array
     drift: Array
     has_priors: bool = True
     misfit: float = 0.0
     least_leverage: float = 1.0
+    lost_leverage: float = 1.0
 
     def folded(self, X: Array) -> tuple[Array, Array]:
         """One image of each row, and its sign, so that the bars have the model's symmetry."""
@@ -121,10 +129,12 @@ class ErrorBars:
         if self.drift.any():
             even, added = self.drift
             noise = np.maximum(noise, even / self.unit**2) + added * (self.far_slope / gain) ** 2
+        lost = max(self.lost_leverage / _NEARLY, _LEAST_LOST)
+        doubt = np.outer(leverage / np.square(np.maximum(leverage, lost)), self.moved)
         return Sizes(
             gain=gain,
             noise=noise,
-            of_leverage=level * np.outer(raised, self.noise),
+            of_leverage=np.maximum(level * np.outer(raised, self.noise), doubt),
             of_power=level + np.outer(beyond**2 / (power + 1e-300), self.far),
         )
 

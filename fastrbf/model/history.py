@@ -35,8 +35,8 @@ class History:
         The share of the first rows' weight that is never forgotten.
     has_constant : bool
         Whether the first term is a constant that no prior holds.
-    count : float
-        The rows so far, less what is forgotten.
+    first_count, count : float
+        The rows before any update, and those so far, less what is forgotten.
     most_misfit : float
         The `misfit` of the error bars, once endless rows have taken their leverage to 0.
     ordinary : (outputs,) array
@@ -61,6 +61,7 @@ class History:
     first_factor: Array
     lasting: float
     has_constant: bool
+    first_count: float
     count: float
     most_misfit: float
     ordinary: Array
@@ -77,6 +78,13 @@ class History:
     def misfit(self) -> float:
         """That of the error bars. It rises as the leverage falls."""
         return max(self.most_misfit - FIXED_SHARE * mean_leverage(self.factor, self.count), 0.0)
+
+    @property
+    def movement(self) -> Array:
+        """How far the `optimum` is from the `anchor`, as a root mean square (outputs,) at the first
+        rows."""
+        changes = (self.optimum - self.anchor) @ self.first_factor.T
+        return np.hypot.reduce(changes, axis=1, initial=0.0) / math.sqrt(self.first_count)
 
     def forgotten(self, level_share: float) -> Array:
         """The triangle R with `RᵀR = lasting · first_factorᵀ first_factor + diag(ridge²)`.

@@ -12,7 +12,7 @@ from ..priors.symmetry import SymmetricNodes
 from .model import Model
 from .stack import Stack, as_stack
 
-_OF_BARS = "noise", "new_noise", "scale", "far", "far_slope", "unit", "drift"
+_OF_BARS = "noise", "new_noise", "scale", "far", "moved", "far_slope", "unit", "drift"
 _OF_HISTORY = "ordinary", "noise", "slope", "recent"
 
 

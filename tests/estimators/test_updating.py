@@ -495,3 +495,21 @@ def test_the_bars_cover_after_one_large_update_of_warped_targets(gain, rng):
     model.partial_fit(X[150:650], gain * y[150:650], forgetting=0.99)
     mean, std = model.predict(X, return_std=True)
     assert 0.88 < np.mean(np.abs(mean - gain * y) < 1.96 * std) < 0.995
+
+
+@pytest.mark.parametrize(("noise", "options"), [(0, {}), (0.05, {}), (0.05, {"alpha": 1e-3})])
+def test_the_bars_doubt_a_change_that_was_seen_at_one_spot(noise, options, data, rng, tmp_path):
+    X, Q, spot = data[0][:150], data[0][150:], np.tile([0.5, 0.3], (600, 1))
+    model = RBFRegressor(**options).fit(X, truth(X) + noise * rng.normal(size=150))
+    in_chunks(model, spot, truth(spot) + 0.5, np.ones(600), range(50, 600, 50), forgetting=0.95)
+    save(model, tmp_path / "model.npz")
+    mean, std = load(tmp_path / "model.npz").predict(Q, return_std=True)
+    assert np.mean(np.abs(mean - truth(Q)) < 1.96 * std) > 0.75
+    assert np.median(std) < 2 * rmse(mean, truth(Q))
+    assert model.predict(spot[:1], return_std=True)[1] < 0.02
+
+
+def test_forgetting_leaves_the_bars_of_an_exact_function_that_never_changes(data):
+    X = data[0]
+    model = RBFRegressor().fit(X[:150], truth(X[:150])).partial_fit(X, truth(X), forgetting=0.95)
+    assert np.median(model.predict(X, return_std=True)[1]) < 1e-4
