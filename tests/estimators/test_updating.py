@@ -513,3 +513,12 @@ def test_forgetting_leaves_the_bars_of_an_exact_function_that_never_changes(data
     X = data[0]
     model = RBFRegressor().fit(X[:150], truth(X[:150])).partial_fit(X, truth(X), forgetting=0.95)
     assert np.median(model.predict(X, return_std=True)[1]) < 1e-4
+
+
+@pytest.mark.parametrize(("noise", "widest"), [(0.0, 0.05), (1.0, 1.5)])
+def test_the_bars_hardly_doubt_a_small_change_that_was_seen_everywhere(noise, widest, data, rng):
+    X = data[0]
+    y = rng.normal(truth(X), noise)
+    model = RBFRegressor().fit(X[:150], y[:150])
+    model.partial_fit(X, y + 3, forgetting=0.95)
+    assert np.median(model.predict(X, return_std=True)[1]) < widest

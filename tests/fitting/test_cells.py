@@ -1,11 +1,16 @@
 """Rows that fall again and again on the few points that their inputs allow."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFClassifier, RBFRegressor
+from fastrbf.fitting import rivals
+from fastrbf.fitting.plan import _revisits_cells
 
 CODINGS = {
     "numbers": lambda cells: cells,
@@ -52,3 +57,47 @@ def test_other_repeats_are_still_weights(kind, rng):
     y = X.sum(axis=1) + 2 * rng.logistic(size=len(X)) > 7
     repeated = RBFClassifier().fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(repeated.predict_proba(X), RBFClassifier().fit(X, y, counts).predict_proba(X))
+
+
+TABLES = {
+    "two thirds of a grid": (GRID[np.arange(64) % 3 != 1], True),
+    "20 levels in tenths": (0.1 * np.arange(20)[:, None], True),
+    "one-hot columns less the first": (np.eye(8)[:, 1:], True),
+    "a few corners of a cube": (np.vstack([np.eye(8), 1 - np.eye(8)]), False),
+    "a wide table of numbers": (np.random.default_rng(0).random((8, 10)), False),
+    "a long line beside a flag": (np.mgrid[:30, :2].reshape(2, -1).T, False),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_which_points_are_cells_if_each_is_seen_two_or_three_times(kind):
+    X, expected = TABLES[kind]
+    counts, priors = np.resize([2, 3], len(X)), SimpleNamespace(embedding=None)
+    assert _revisits_cells(X.astype(float), counts, priors) == expected
+
+
+def test_cells_whose_repeats_differ_are_not_tried_without_noise(monkeypatch, rng):
+    rival = rivals.Rival(lambda cv, best: pytest.fail("The repeats show noise."), "no noise")
+    monkeypatch.setattr(rivals, "RIVALS", [rival])
+    cells = rng.integers(0, 4, (100, 2))
+    RBFRegressor().fit(cells, rng.normal(cells.sum(axis=1)))
+
+
+@pytest.mark.parametrize("kind", ["values", "labels", "slopes", "flags"])
+def test_narrow_widths_are_widened_only_for_values_on_three_levels_or_more(kind, monkeypatch):
+    proposed = []
+
+    def from_narrow_widths(cv, best):
+        narrow = replace(best, process=replace(best.process, spread=np.full(2, 1e-3)))
+        transforms = replace(best.transforms, has_slopes=kind == "slopes")
+        proposed.append(list(rivals.across_the_grid(cv, replace(narrow, transforms=transforms))))
+        return iter([])
+
+    monkeypatch.setattr(rivals, "RIVALS", [rivals.Rival(from_narrow_widths, "tune widths")])
+    X = GRID[GRID.max(axis=1) < (2 if kind == "flags" else 4)].astype(float)
+    y = np.sin(X).sum(axis=1)
+    if kind == "labels":
+        RBFClassifier().fit(X, y > 1)
+    else:
+        RBFRegressor().fit(X, y, gradients=np.cos(X) if kind == "slopes" else None)
+    assert proposed and any(proposed) == (kind == "values")
