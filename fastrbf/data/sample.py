@@ -218,20 +218,22 @@ def _whole_counts(weights: Array) -> Array:
     return np.ones(len(weights))
 
 
-def with_chance_repeats(
-    sample: Sample, places: Array, row_weights: Array, has_cells: bool
-) -> tuple[Sample, Array]:
-    """With equal rows apart again, if they are equal by chance, and the new `places` of the rows.
+def has_chance_repeats(sample: Sample) -> bool:
+    """Whether equal rows are equal by chance.
 
-    Equal rows are usually copies, which must be held out together. But where points are seen many
-    times, and the targets take few values, as counts or labels do, each row is an observation of
-    its own. Differing targets at a point show that, unless it is known that the table `has_cells`.
+    They are usually copies, which must be held out together. But where points are seen many times
+    with differing targets, and those take few values, as counts or labels do, each row is an
+    observation of its own.
     """
     point, Y, weights = sample.values
     is_mixed = np.bincount(point)[point] > 1
-    is_revisited = has_cells or weights @ is_mixed >= _MIXED * weights.sum()
-    if not is_revisited or len(np.unique(Y, axis=0)) > _DISCRETE * len(Y):
-        return sample, places
+    has_many_mixed = weights @ is_mixed >= _MIXED * weights.sum()
+    return bool(has_many_mixed and len(np.unique(Y, axis=0)) <= _DISCRETE * len(Y))
+
+
+def with_repeats_apart(sample: Sample, places: Array, row_weights: Array) -> tuple[Sample, Array]:
+    """With a value for each of the rows that were merged, and the new `places` of those."""
+    point, Y, weights = sample.values
     counts = np.bincount(places, _whole_counts(row_weights))
     counts = np.ceil(counts * min(1.0, _MOST_VALUES / counts.sum())).astype(np.intp)
     values = Values(point, Y, weights / counts).take(np.repeat(np.arange(len(Y)), counts))

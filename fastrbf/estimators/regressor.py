@@ -16,12 +16,14 @@ from .._inputs.labels import require_aligned
 from .._inputs.options import integer, number
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from ..data.rows import Drawn, Rows, checked_block
 from ..fitting.updating import faded, updated
 from .base import RBFEstimator, generator
 from .data import checked_gradients, checked_weights
 from .state import all_or_nothing
 
+_FEWEST_FIRST = 20  # rows; fewer seldom give more than a plane, which no update could bend
 _FORGOTTEN = 1e-3  # a lighter row would add nothing, but would lower the typical weight
 _COPIES = 3  # of the covariance and of the result, that are held at once
 
@@ -187,6 +189,11 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
                 fading = faded(len(rows), forgetting)
                 fading[fading < _FORGOTTEN] = 0.0
                 rows = replace(rows, weights=fading * (1 if rows.weights is None else rows.weights))
+            if len(rows) < _FEWEST_FIRST:
+                warn(
+                    f"The first call of `partial_fit` chooses the nodes for good, and `X` has only "
+                    f"{len(rows)} rows. Gather enough to show the function before that call."
+                )
             return self._fit(rows, X, y)
 
         new = self._new_rows(X, y, sample_weight)

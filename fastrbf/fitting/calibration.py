@@ -27,7 +27,6 @@ from .terms import Terms
 ROUNDING = 1e-10  # a variance, as a share of the targets'
 MOST_INDUCING = 100  # beyond one for each centre
 _INDUCING_POOL = 600  # likewise, points among which they are chosen
-_LEAST_NOISE = 1e-4  # of the targets' variance, since later rows may be noisier than exact ones
 _DESIGN_ROWS = 8192  # from which the weights' uncertainty is taken
 
 
@@ -151,7 +150,7 @@ def leverage_and_power(bars: ErrorBars, sample: Sample) -> tuple[Array, Array]:
     return leverage, power
 
 
-def _target_variances(values: Values, units: Array) -> Array:
+def target_variances(values: Values, units: Array) -> Array:
     """In these `units`, (outputs,). No heavy row has more say than a typical one."""
     return np.square(deviations(values.Y, np.minimum(values.weights, 1.0)) / units)
 
@@ -162,13 +161,6 @@ def _signal_variances(bars: ErrorBars, sample: Sample) -> Array:
     targets, modes = sample.Y / bars.unit, bars.power.whitened(bars.folded(sample.X)[0]).T
     own, expected = (np.var(A - X @ np.linalg.lstsq(X, A)[0], axis=0) for A in (targets, modes))
     return np.asarray(own / (expected.sum() + ROUNDING))
-
-
-def _lost_leverage(noises: Array, variances: Array) -> float:
-    """At which these `noises` leave the function with the targets' own `variances`. Where outputs
-    share their nodes, the quietest decides."""
-    shares = (noises / (variances + 1e-100))[variances > 0]
-    return 1 / max(float(shares.min(initial=1.0)), _LEAST_NOISE)
 
 
 def calibrated(
@@ -231,7 +223,7 @@ def calibrated(
         signal = np.maximum(_signal_variances(bars, sample), scale)
         shrinking = (scale + 1e-300) / (signal + 1e-300)
         scale, noise, new_noise = signal, noise * shrinking, new_noise * shrinking
-    variance = _target_variances(sample.values._replace(weights=weights), bars.unit)
+    variance = target_variances(sample.values._replace(weights=weights), bars.unit)
     far = np.maximum(variance - scale * factors.min(axis=0) * (new_noise + 1), 0)
     return replace(
         bars,
@@ -242,5 +234,4 @@ def calibrated(
         new_noise=new_noise,
         scale=scale,
         far=far,
-        lost_leverage=_lost_leverage(scale * noise, variance),
     )

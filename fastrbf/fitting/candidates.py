@@ -16,7 +16,7 @@ from ..data.scales import input_scales, site_radius
 from ..gp.likelihood import Block
 from ..gp.process import Observations, Process, Space
 from ..gp.system import HeldOut, System
-from ..gp.transforms import Transforms, row_space, turned
+from ..gp.transforms import Transforms, asinh_inputs, row_space, turned
 from ..gp.tuning import NO_NOISE, Objective, finer_starts, first_guess
 from ..network.maps import InputMap
 from .plan import Plan
@@ -27,6 +27,7 @@ from .yardstick import Score, Yardstick, optimism
 _WIDE = 30, 200
 _INTERPOLATED = 1e-4  # of the deviation: a row that is missed by less is passed through
 _READINGS = 20  # a generous guess at how many a site has, which sets how far apart sites are
+_FEWEST_SITES = 4  # in that guess; with fewer, one site would span much of the inputs
 _MOST_SLOPES, _MOST_KNOWN = 400, 200  # in a block
 _KNOWN_WEIGHT = 100.0  # how many rows a known value is worth
 _LABEL_NOISES = 0.03, 10.0  # labels jump: with less noise, a smooth process would swing wildly
@@ -106,11 +107,13 @@ class CrossValidation:
     def sites(self) -> list[Array]:
         """For each block, a number that each point shares with those that are far nearer than is
         usual. The list is empty unless a site has two values or more, on average."""
-        radius = site_radius(input_scales(self.overview.X), len(self.sample) / _READINGS)
-        first = self.samples[0]
-        if 2 * len(np.unique(first_twins(first.X, radius))) > len(first.values.Y):
+        # Along a skewed input, as of doses, all the low levels would pass for one site.
+        even = Transforms(asinh_inputs(self.overview.X)).points
+        count = max(len(self.sample) / _READINGS, _FEWEST_SITES)
+        radius, first = site_radius(input_scales(even(self.overview.X)), count), self.samples[0]
+        if 2 * len(np.unique(first_twins(even(first.X), radius))) > len(first.values.Y):
             return []
-        return [first_twins(sample.X, radius) for sample in self.samples]
+        return [first_twins(even(sample.X), radius) for sample in self.samples]
 
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""

@@ -11,13 +11,14 @@ from ..gp.posterior import level_weights, penalized_solution
 from ..gp.summary import Summarizer, Summary
 from ..model.error_bars import ErrorBars
 from ..model.history import FIXED_SHARE, History, mean_leverage
-from .calibration import MOST_INDUCING
+from .calibration import MOST_INDUCING, target_variances
 from .drift import ordinary_residuals
 from .plan import Plan
 from .student import Student
 from .training import Training
 
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
+_QUIETEST = 1e-4  # noise over the targets' variance, as later rows may be noisier than exact ones
 _PINNED = 1e30  # the ridge of a term that selection passed over
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
@@ -36,6 +37,12 @@ def _ridge_regression(student: Student, training: Training, alpha: float) -> tup
     return factor, anchor + (changes * units).T, anchor, ridge
 
 
+def _noise_share(bars: ErrorBars, variances: Array) -> float:
+    """Of the targets' `variances`. Where outputs share their nodes, the quietest decides."""
+    shares = (bars.scale * bars.noise / (variances + 1e-100))[variances > 0]
+    return max(float(shares.min(initial=1.0)), _QUIETEST)
+
+
 def first_history(
     student: Student, training: Training, plan: Plan, noise: Array, bars: ErrorBars
 ) -> History:
@@ -43,6 +50,8 @@ def first_history(
     for the rows, with the precision that its error bars give them. The `noise` and the `bars`
     are the model's."""
     terms, alpha = student.terms, plan.options.alpha
+    variances = target_variances(student.judged.values, bars.unit)
+    noise_share = _noise_share(bars, variances)
     if alpha is not None and terms.weights.size:
         factor, optimum, anchor, ridge = _ridge_regression(student, training, alpha)
         lasting = 0.0
@@ -51,7 +60,7 @@ def first_history(
         ridge = math.sqrt(JITTER) * terms.dictionary.sizes
         # With only that share left, the function's variance at the first rows is the targets' own.
         # This is Zellner's (1986) g-prior.
-        lasting = min(mean_leverage(factor, student.count) / bars.lost_leverage, 1.0)
+        lasting = min(noise_share * mean_leverage(factor, student.count), 1.0)
     prior = student.monotonic
     return History(
         factor=factor,
@@ -59,6 +68,9 @@ def first_history(
         anchor=anchor,
         ridge=ridge,
         first_factor=factor,
+        first_optimum=optimum,
+        deviations=np.sqrt(variances) * bars.unit,
+        noise_share=noise_share,
         lasting=lasting,
         has_constant=plan.has_constant,
         first_count=float(training.count),

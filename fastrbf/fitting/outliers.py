@@ -94,7 +94,7 @@ class Scale(NamedTuple):
         counts = np.isfinite(distances).sum(axis=0)
         typical = np.sort(distances, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
         tied = (1 - counts / len(Y)) * (counts > 0)
-        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), least_steps(Y) / 2)
+        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), least_steps(Y))
         return cls(floors, max(tied.max(), _NORMAL_TAIL))
 
     def units(self, errors: Array) -> Array:

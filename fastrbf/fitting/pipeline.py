@@ -124,7 +124,7 @@ def _fit_alike(
     if "merge copies" in plan.steps:
         drawn = with_copies_equal(drawn, *plan.priors.folded(drawn.X, drawn.filled))
     reader = Reader.of(drawn, plan.priors.embedding, reach_of(drawn.X, plan.kernel or Gaussian))
-    reader = replace(reader, has_cells="count repeats" in plan.steps)
+    reader = replace(reader, counts_repeats="count repeats" in plan.steps)
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None
     with blas_threads(1):
         training = Training.of(rows, drawn, share, reader, symmetry)

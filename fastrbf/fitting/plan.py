@@ -13,13 +13,14 @@ from .._runtime.warning import warn
 from ..basis.kernels import Gaussian, KernelType, kernel_named
 from ..cuda import checked_device
 from ..data.rows import Drawn
-from ..data.scales import deviations, least_steps
+from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
 
 FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 _FEW_POINTS = 20  # more show by themselves whether they have noise
+_MOST_LEVELS = 20  # of a setting; an input with more values is a measurement
 
 # Each switch, and the steps that it allows.
 SWITCHES = {
@@ -43,6 +44,8 @@ _STEPS = {
     "boundary layer",
 }
 _LEVEL_SET = "only the `gradients` vary, as for points and normals of a surface"
+_NO_RUNS = "the repeated rows may be copies"
+_NOISY_RUNS = "repeated runs gave different targets"
 _TINY_CLASSES = "the classes are too small for one row to be predicted from the rest"
 _NEED_CROSS_VALIDATION = {
     "tune widths",
@@ -87,8 +90,9 @@ RULED_OUT = {
     "the outputs must share one network": {"outputs apart"},
     "there are under 10 distinct rows": {"robust"},
     "there are no more distinct rows than a plane could pass through": {"refine"},
-    "no repeated runs show that there is no noise": {"no noise"},
-    "the rows are no labels of a few cells": {"count repeats"},
+    "the targets are not classes on a few cells": {"count repeats"},
+    _NO_RUNS: {"no noise"},
+    _NOISY_RUNS: {"no noise"},
     _LEVEL_SET: _NEED_CROSS_VALIDATION,
     _TINY_CLASSES: _NEED_CROSS_VALIDATION | {"refine", "trend"},
 }
@@ -163,9 +167,11 @@ class Plan:
 
     def of_outputs(self, outputs: Array, drawn: Drawn) -> "Plan":
         """For these outputs of the `drawn` rows alone."""
-        facts = self.facts - {_LEVEL_SET}
-        if _is_level_set(drawn.valued().Y[:, outputs], drawn.gradients[:, outputs]):
+        facts, valued = self.facts - {_LEVEL_SET, _NOISY_RUNS}, drawn.valued()
+        if _is_level_set(valued.Y[:, outputs], drawn.gradients[:, outputs]):
             facts.add(_LEVEL_SET)
+        if _NO_RUNS not in facts and not _repeats_agree(valued.X, valued.Y[:, outputs]):
+            facts.add(_NOISY_RUNS)
         return replace(self, facts=facts, priors=self.priors.of_outputs(outputs))
 
 
@@ -178,33 +184,38 @@ def _is_level_set(Y: Array, gradients: Array) -> bool:
     return not np.isnan(gradients).all() and not deviations(Y).any()
 
 
-def _distinct(Y: Array, point: Array) -> Array:
-    """The different rows, each as the number of its `point` and then its targets."""
-    return np.unique(np.column_stack([point, Y]), axis=0)
+def _distinct(X: Array, Y: Array) -> Array:
+    """The different rows, each as its inputs, or the number of its point, and then its targets."""
+    return np.unique(np.column_stack([X, Y]), axis=0)
 
 
-def _has_tiny_classes(Y: Array, point: Array) -> bool:
+def _repeats_agree(X: Array, Y: Array) -> bool:
+    return len(_distinct(X, Y)) == len(np.unique(X, axis=0))
+
+
+def _has_tiny_classes(point: Array, Y: Array) -> bool:
     """Whether most points are in classes of one or two, and no point has two labels."""
-    rows = _distinct(Y, point)
+    rows = _distinct(point, Y)
     sizes = np.unique(rows[:, 1:], axis=0, return_counts=True)[1]
-    return bool(len(rows) == point.max() + 1 and 2 * sizes[sizes <= 2].sum() > len(rows))
+    return bool(2 * sizes[sizes <= 2].sum() > len(rows) and _repeats_agree(point, Y))
 
 
 def _revisits_cells(X: Array, counts: Array, priors: Priors) -> bool:
     """Whether distinct points `X`, seen `counts` times, look like many draws from the few that the
     inputs allow. Repeats are then no copies, and new rows will fall on the same points.
 
-    The cells are a grid of each input's least step, or the corners of a simplex for one-hot
-    columns. The rows must fill half of them, with two to a point, as a bootstrap sample has 1.6.
-    Several copies of the whole table count as one.
+    The cells are the combinations of the inputs' levels, and the points must fill half of them.
+    One set of one-hot columns is a single input.
     """
-    if counts.mean() < 2 * np.gcd.reduce(counts):
+    # A bootstrap sample, or one with a rare class oversampled, has most of its points once.
+    # A table that was given twice has them all twice.
+    if np.median(counts) < 2 or counts.mean() <= 2:
         return False
-    levels = np.round(1 + np.ptp(X, axis=0) / least_steps(X))
+    levels = np.array([len(np.unique(column)) for column in X.T])
     is_category = priors.embedding is not None and priors.embedding.levels > 0
-    is_simplex = levels.max() == 2 and len(X) <= len(levels) + 1
-    is_filled = is_simplex or np.log(levels).sum() <= np.log(2 * len(X))
-    return bool(is_filled and ((levels <= _FEW_POINTS) | is_category).all())
+    is_one_hot = levels.max() == 2 and (X.min(axis=0) < X).sum(axis=1).max() == 1
+    is_filled = is_one_hot or np.log(levels).sum() <= np.log(2 * len(X))
+    return bool(is_filled and ((levels <= _MOST_LEVELS) | is_category).all())
 
 
 def _repeats_a_run(counts: Array) -> bool:
@@ -252,9 +263,8 @@ def make_plan(
     point, points, inputs = point.ravel(), len(X), np.count_nonzero(np.ptp(X, axis=0))
     has_cells = _revisits_cells(X, counts, priors)
     has_runs = has_cells or _repeats_a_run(counts)
-    has_exact_runs = has_runs and len(_distinct(drawn.Y, point)) == points
     is_free = noise is None and options.alpha is None
-    has_tiny_classes = classes and is_free and _has_tiny_classes(drawn.Y, point)
+    has_tiny_classes = classes and is_free and not has_cells and _has_tiny_classes(point, drawn.Y)
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
 
     holds = {
@@ -282,11 +292,12 @@ def make_plan(
         ),
         "the outputs must share one network": together,
         "there are under 10 distinct rows": (  # the first test usually saves a sort
-            points < FEWEST_FOR_OUTLIERS and len(_distinct(drawn.Y, point)) < FEWEST_FOR_OUTLIERS
+            points < FEWEST_FOR_OUTLIERS and len(_distinct(point, drawn.Y)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
-        "no repeated runs show that there is no noise": not has_exact_runs,
-        "the rows are no labels of a few cells": not (classes and has_cells),
+        "the targets are not classes on a few cells": not (classes and has_cells),
+        _NO_RUNS: not has_runs,
+        _NOISY_RUNS: has_runs and not _repeats_agree(point, drawn.Y),
         _LEVEL_SET: _is_level_set(drawn.Y, rows.gradients),
         _TINY_CLASSES: has_tiny_classes,
     }

@@ -12,7 +12,7 @@ from .._runtime.progress import progress
 from .._runtime.types import Array
 from ..data.neighbors import nearest
 from ..data.rows import Drawn, Rows
-from ..data.sample import Sample, Slopes, merged, with_chance_repeats
+from ..data.sample import Sample, Slopes, has_chance_repeats, merged, with_repeats_apart
 from ..data.scales import input_scales, reciprocals, relative_weights
 from ..gp.summary import Source
 from ..gp.transforms import Transforms
@@ -40,8 +40,8 @@ class Reader:
         The weight that becomes 1.
     band : Band or None
         Targets outside it are winsorised.
-    has_cells : bool
-        Whether rows that are equal are still observations of their own.
+    counts_repeats : bool
+        Whether equal rows are known to be observations of their own.
     """
 
     outputs: Array
@@ -50,7 +50,7 @@ class Reader:
     box: Array | None
     typical: float = 1.0
     band: Band | None = None
-    has_cells: bool = False
+    counts_repeats: bool = False
 
     @classmethod
     def of(cls, drawn: Drawn, embedding: Embedding | None, box: Array | None) -> "Reader":
@@ -135,10 +135,8 @@ class Training:
     ) -> "Training":
         each, precision = reader.unweighted(drawn), precision_of(rows.X)
         sample, places = merged(each, *_keys(each.X, precision, symmetry), precision)
-        if symmetry is not None:
-            sample, places = with_chance_repeats(
-                sample, places, each.values.weights, reader.has_cells
-            )
+        if symmetry is not None and (reader.counts_repeats or has_chance_repeats(sample)):
+            sample, places = with_repeats_apart(sample, places, each.values.weights)
         weights = sample.values.weights
         reader = replace(reader, typical=float(np.sort(weights)[len(weights) // 2]))
         sample = _relative(sample, reader.typical)

@@ -18,8 +18,6 @@ from .power import Power, pivoted_cholesky
 from .profile import Profile
 
 _PIECE = 2**18  # entries of a design matrix held at once
-_NEARLY = 4.0  # the mean leverage over that among the rows, since it is largest at their edge
-_LEAST_LOST = 10.0  # a leverage; among rows that are remembered it is at most about 1
 _ROUNDING = 1e-15  # of the prior's variance, below which what is left of it is not sampled
 
 
@@ -61,8 +59,8 @@ class ErrorBars:
     the misfit then vanishes with it.
 
     Updates may have `moved` the function, by that mean square. Where no remembered row says whether
-    it has, the leverage rises to about `lost_leverage`. The function's variance is at least `moved`
-    there, however quiet the rows are. That floor falls as the square of the leverage.
+    it has, the leverage rises past `lost_leverage`. So however quiet the rows are, the function's
+    variance is at least `moved · min(leverage / lost_leverage, 1)²`.
 
     The output map's slope brings that to the user's units. As `beyond` rises, that slope
     rises to at least `far_slope`, since far from the data a prediction may be small by mistake.
@@ -129,8 +127,8 @@ class ErrorBars:
         if self.drift.any():
             even, added = self.drift
             noise = np.maximum(noise, even / self.unit**2) + added * (self.far_slope / gain) ** 2
-        lost = max(self.lost_leverage / _NEARLY, _LEAST_LOST)
-        doubt = np.outer(leverage / np.square(np.maximum(leverage, lost)), self.moved)
+        lost = np.minimum(leverage / self.lost_leverage, 1.0)
+        doubt = np.outer(lost / np.maximum(leverage, self.lost_leverage), self.moved)
         return Sizes(
             gain=gain,
             noise=noise,

@@ -10,6 +10,8 @@ from .._runtime.types import Array
 from ..priors.monotonic import Monotonic
 
 FIXED_SHARE = 0.5  # of a fit's own squared error, which no other weights could remove
+_EDGE = 4.0  # the mean leverage of rows over that in their midst, as it is largest at their edge
+_LEAST_LOST = 10.0  # a leverage; among rows that are remembered it is at most about 1
 
 
 def mean_leverage(factor: Array, count: float) -> float:
@@ -27,10 +29,14 @@ class History:
     ----------
     factor, first_factor : (terms, terms) array
         Upper triangles. The second is the `factor` before any update.
-    optimum, anchor : (outputs, terms) array
+    optimum, first_optimum, anchor : (outputs, terms) array
         The model's weights are the `optimum`, or the nearest that are `monotonic`.
     ridge : (terms,) array
         The root of a numeric `alpha`. Otherwise it only keeps the triangle regular.
+    deviations : (outputs,) array
+        Of the first targets, between the maps.
+    noise_share : float
+        Of their variance.
     lasting : float
         The share of the first rows' weight that is never forgotten.
     has_constant : bool
@@ -59,6 +65,9 @@ class History:
     anchor: Array
     ridge: Array
     first_factor: Array
+    first_optimum: Array
+    deviations: Array
+    noise_share: float
     lasting: float
     has_constant: bool
     first_count: float
@@ -80,11 +89,21 @@ class History:
         return max(self.most_misfit - FIXED_SHARE * mean_leverage(self.factor, self.count), 0.0)
 
     @property
+    def lost_leverage(self) -> float:
+        """In the midst of the first rows, once only their `lasting` share is left."""
+        return max(1 / (_EDGE * self.noise_share), _LEAST_LOST)
+
+    @property
     def movement(self) -> Array:
-        """How far the `optimum` is from the `anchor`, as a root mean square (outputs,) at the first
-        rows."""
-        changes = (self.optimum - self.anchor) @ self.first_factor.T
-        return np.hypot.reduce(changes, axis=1, initial=0.0) / math.sqrt(self.first_count)
+        """The root mean square (outputs,) of the function's change at the first rows.
+
+        A change of level counts only up to the `deviations`. A larger one is surely everywhere.
+        """
+        changes = self.first_factor @ (self.optimum - self.first_optimum).T
+        changes /= math.sqrt(self.first_count)
+        if self.has_constant:
+            changes[:1] = np.minimum(np.abs(changes[:1]), self.deviations)
+        return np.hypot.reduce(changes, axis=0, initial=0.0)
 
     def forgotten(self, level_share: float) -> Array:
         """The triangle R with `RᵀR = lasting · first_factorᵀ first_factor + diag(ridge²)`.

@@ -13,7 +13,8 @@ from .model import Model
 from .stack import Stack, as_stack
 
 _OF_BARS = "noise", "new_noise", "scale", "far", "moved", "far_slope", "unit", "drift"
-_OF_HISTORY = "ordinary", "noise", "slope", "recent"
+_OF_HISTORY = "deviations", "ordinary", "noise", "slope", "recent"
+_WEIGHTS = "optimum", "first_optimum", "anchor"  # of a history; their first axis is the outputs
 
 
 def _taken(value: Any, outputs: Array, *names: str, **changes: Any) -> Any:
@@ -36,7 +37,7 @@ def _model_of(model: Model, outputs: Array) -> Model:
     profile, usual_weight = bars.profile.of_outputs(outputs), bars.usual_weight.of_outputs(outputs)
     if history is not None:
         prior = history.monotonic and _taken(history.monotonic, outputs, "ranges")
-        rows = {"optimum": history.optimum[outputs], "anchor": history.anchor[outputs]}
+        rows = {name: getattr(history, name)[outputs] for name in _WEIGHTS}
         history = _taken(history, outputs, *_OF_HISTORY, monotonic=prior, **rows)
     return replace(
         model,

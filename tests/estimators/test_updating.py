@@ -522,3 +522,17 @@ def test_the_bars_hardly_doubt_a_small_change_that_was_seen_everywhere(noise, wi
     model = RBFRegressor().fit(X[:150], y[:150])
     model.partial_fit(X, y + 3, forgetting=0.95)
     assert np.median(model.predict(X, return_std=True)[1]) < widest
+
+
+def test_an_offset_that_was_seen_everywhere_hardly_widens_the_bars(data):
+    X, y, _ = data
+    model = RBFRegressor().fit(X[:200], y[:200])
+    updates = (copy.copy(model).partial_fit(X, y + shift, forgetting=0.95) for shift in (0, 1e3))
+    plain, shifted = (update.predict(X, return_std=True)[1] for update in updates)
+    assert np.median(shifted / plain) < 1.1
+    assert (shifted < np.hypot(plain, 1.2 * y.std())).all()
+
+
+def test_a_first_call_with_too_few_rows_warns(data):
+    with pytest.warns(UserWarning, match="chooses the nodes for good.*only 5 rows"):
+        RBFRegressor().partial_fit(data[0][:5], data[1][:5])

@@ -15,6 +15,7 @@ from fastrbf.fitting.plan import _revisits_cells
 CODINGS = {
     "numbers": lambda cells: cells,
     "other units": lambda cells: 0.3 * cells - 7,
+    "uneven levels": lambda cells: cells**2,
     "strings": lambda cells: "level " + pd.DataFrame(cells).astype(str),
 }
 
@@ -44,7 +45,9 @@ def test_a_table_of_prices_is_met(coding, rng):
 GRID = np.mgrid[:8, :8].reshape(2, -1).T
 COPIES = {
     "a bootstrap sample": lambda rng: (GRID, np.bincount(rng.integers(0, 64, 64), minlength=64)),
-    "the whole table": lambda rng: (GRID, np.full(64, 3)),
+    "the whole table twice": lambda rng: (GRID, np.full(64, 2)),
+    "an oversampled corner": lambda rng: (GRID, np.where(GRID.sum(axis=1) > 8, 6, 1)),
+    "a wide table of flags": lambda rng: (rng.integers(0, 2, (12, 14)), rng.integers(2, 6, 12)),
     "scattered points": lambda rng: (rng.uniform(0, 7, (64, 2)), rng.integers(1, 6, 64)),
     "a sparse grid": lambda rng: (GRID[::3], rng.integers(1, 6, 22)),
     "a long line": lambda rng: (np.linspace(0, 14, 64)[:, None], rng.integers(1, 6, 64)),
@@ -101,3 +104,23 @@ def test_narrow_widths_are_widened_only_for_values_on_three_levels_or_more(kind,
     else:
         RBFRegressor().fit(X, y, gradients=np.cos(X) if kind == "slopes" else None)
     assert proposed and any(proposed) == (kind == "values")
+
+
+@pytest.mark.parametrize("levels", [3, 5])
+def test_a_balanced_design_with_a_class_for_each_level_is_sure_of_them(levels):
+    y = np.repeat(np.arange(levels), 20)
+    probabilities = RBFClassifier().fit(y[:, None], y).predict_proba(y[:, None])
+    assert probabilities[np.arange(len(y)), y].min() > 0.8
+
+
+def test_a_noisy_output_does_not_hide_an_exact_table(rng):
+    X = rng.integers(0, 4, (100, 2))
+    Y = np.column_stack([rng.normal(size=(4, 4))[tuple(X.T)], X[:, 0] + rng.normal(size=100)])
+    model = RBFRegressor().fit(X, Y)
+    assert_allclose(model.predict(X)[:, 0], Y[:, 0], atol=1e-3)
+    assert model.noise_[1] > 0.8
+
+
+def test_an_exact_function_of_cells_is_followed_between_them(rng):
+    X, Q = rng.integers(0, 8, (300, 2)), rng.uniform(0, 7, (100, 2))
+    assert_allclose(RBFRegressor().fit(X, X.prod(axis=1)).predict(Q), Q.prod(axis=1), atol=0.01)

@@ -227,3 +227,11 @@ def test_no_outcome_of_a_replicated_trial_is_an_outlier_but_a_code_is(doses, rep
         assert not len(RBFRegressor().fit(X, y).outliers_)
     y[3] = 99
     assert RBFRegressor().fit(X, y).outliers_.tolist() == [3]
+
+
+@pytest.mark.parametrize("rows", [20, 40])
+def test_small_tables_of_counts_keep_their_larger_ones(rows):
+    for rng in map(np.random.default_rng, range(45)):
+        X = rng.integers(0, 4, (rows, 2))
+        y = rng.poisson(0.2 + 0.3 * X[:, 0])
+        assert (y[RBFRegressor().fit(X, y).outliers_] > 3).all()

@@ -362,3 +362,15 @@ def test_repeats_at_the_limit_of_their_precision_keep_their_mean_and_noise(rng):
     model = RBFRegressor().fit(X, 1.7e9 + 0.01 * X[:, 0] + rng.normal(0, 1e-3, 2000))
     assert np.abs(model.predict(X) - 1.7e9 - 0.01 * X[:, 0]).max() < 2e-4
     assert model.noise_ == pytest.approx(1e-3, rel=0.1)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+@pytest.mark.parametrize("doses", [[0, 0.1, 0.3, 1, 3, 10, 30, 100], 10.0 ** np.arange(-3, 4)])
+@pytest.mark.parametrize("replicates", [2, 6])
+def test_replicates_of_doses_are_as_good_as_their_means(replicates, doses, jitter):
+    Q = np.geomspace(0.1, 100, 100)
+    for rng in map(np.random.default_rng, range(4)):
+        x = np.repeat(doses, replicates)
+        x *= 1 + jitter * rng.normal(size=len(x))
+        model = RBFRegressor().fit(x[:, None], 100 * x / (x + 2) + 2 * rng.normal(size=len(x)))
+        assert rmse(model.predict(Q[:, None]), 100 * Q / (Q + 2)) < 4
