@@ -536,3 +536,28 @@ def test_an_offset_that_was_seen_everywhere_hardly_widens_the_bars(data):
 def test_a_first_call_with_too_few_rows_warns(data):
     with pytest.warns(UserWarning, match="chooses the nodes for good.*only 5 rows"):
         RBFRegressor().partial_fit(data[0][:5], data[1][:5])
+
+
+def test_a_first_call_with_enough_rows_does_not_warn(data, recwarn):
+    RBFRegressor().partial_fit(data[0][:20], data[1][:20])
+    assert not [warning for warning in recwarn if "partial_fit" in str(warning.message)]
+
+
+@pytest.mark.parametrize("unit", [1, 1e3])
+@pytest.mark.parametrize("shift", [0.2, 50])
+def test_far_from_any_remembered_row_the_bars_are_as_wide_as_the_movement(shift, unit, data):
+    """Or as the targets' deviation, if the level has moved by more."""
+    X, spot = data[0][:150], np.tile([0.5, 0.3], (600, 1))
+    y = unit * truth(X)
+    model = RBFRegressor().fit(X, y)
+    model.partial_fit(spot, unit * (truth(spot) + shift), forgetting=0.95)
+    widest = model.predict(X, return_std=True)[1].max()
+    assert widest == pytest.approx(min(unit * shift, y.std()), rel=0.1)
+
+
+def test_without_a_constant_the_movement_is_the_whole_change_at_the_first_rows(data):
+    X, y = data[0][:150], data[1][:150]
+    model = RBFRegressor(fit_intercept=False, spread=0.5, alpha=0, n_terms=15).fit(X, y)
+    before = model.predict(X)
+    model.partial_fit(X, 50 * y, forgetting=0.95)
+    assert_allclose(model.model_.history.movement, rmse(model.predict(X), before), rtol=1e-3)

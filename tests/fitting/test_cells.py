@@ -67,6 +67,8 @@ TABLES = {
     "20 levels in tenths": (0.1 * np.arange(20)[:, None], True),
     "one-hot columns less the first": (np.eye(8)[:, 1:], True),
     "a few corners of a cube": (np.vstack([np.eye(8), 1 - np.eye(8)]), False),
+    "any two of eight flags": (np.eye(8)[np.transpose(np.triu_indices(8, 1))].sum(axis=1), False),
+    "one input varied at a time": (np.kron(np.eye(3), np.arange(1, 5)[:, None]), False),
     "a wide table of numbers": (np.random.default_rng(0).random((8, 10)), False),
     "a long line beside a flag": (np.mgrid[:30, :2].reshape(2, -1).T, False),
 }
@@ -79,11 +81,12 @@ def test_which_points_are_cells_if_each_is_seen_two_or_three_times(kind):
     assert _revisits_cells(X.astype(float), counts, priors) == expected
 
 
-def test_cells_whose_repeats_differ_are_not_tried_without_noise(monkeypatch, rng):
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_cells_whose_repeats_differ_are_not_tried_without_noise(outputs, monkeypatch, rng):
     rival = rivals.Rival(lambda cv, best: pytest.fail("The repeats show noise."), "no noise")
     monkeypatch.setattr(rivals, "RIVALS", [rival])
     cells = rng.integers(0, 4, (100, 2))
-    RBFRegressor().fit(cells, rng.normal(cells.sum(axis=1)))
+    RBFRegressor().fit(cells, rng.normal(cells.sum(axis=1), size=(outputs, 100)).T)
 
 
 @pytest.mark.parametrize("kind", ["values", "labels", "slopes", "flags"])

@@ -76,3 +76,9 @@ def test_the_variance_of_a_left_out_site_is_the_refits(rng):
     precision, variances = system.inverse_root.T @ system.inverse_root, system.leave_out(sites)[1]
     for own in sites == np.arange(4)[:, None]:
         assert_allclose(variances[own], np.linalg.inv(precision[own][:, own]).diagonal())
+
+
+def test_each_level_of_a_small_replicated_design_is_a_site(monkeypatch, rng):
+    x = np.repeat([0.0, 1, 4, 5, 8, 9, 12, 13], 3)
+    cv, _ = searched(monkeypatch, RBFRegressor(), x[:, None], rng.normal(x))
+    assert len(np.unique(cv.sites[0])) == 8
