@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from .arrays import numeric
 from .containers import frame_columns, frame_names, is_dask, is_frame, unwrapped
 from .labels import table_labels
 
 MOST_LEVELS = 255  # of a column; each is a coordinate, and a fit's cost is in proportion to those
 NO_LEVEL = -1
+_OWN_LEVELS = 0.8  # for each row; with more, few rows share a level, so little can be learnt
 _MOST_NUMERALS = 20  # levels that read as numbers; more are likely to be measurements
 
 
@@ -123,7 +125,7 @@ def refuse_text(X: Any) -> None:
                 )
 
 
-def _refuse_unlikely_levels(texts: set[str], rows: int, label: Any) -> None:
+def _check_levels(texts: set[str], rows: int, label: Any) -> None:
     fractions = sum(_is_numeral(text) and float(text) % 1 != 0 for text in texts)
     if fractions > max(_MOST_NUMERALS, rows / 2):
         raise ValueError(
@@ -135,6 +137,12 @@ def _refuse_unlikely_levels(texts: set[str], rows: int, label: Any) -> None:
         raise ValueError(
             f"Column {label!r} of `X` has {len(texts):,} levels; the limit is {MOST_LEVELS}. Drop "
             "it if it only names the rows, or merge its rare levels."
+        )
+    if len(texts) > max(_MOST_NUMERALS, _OWN_LEVELS * rows):
+        warn(
+            f"Column {label!r} of `X` is taken for a category, but has {len(texts)} levels in "
+            f"{rows} rows, such as {min(texts)!r}. Convert it if it holds numbers or dates, and "
+            "drop it if it only names the rows."
         )
 
 
@@ -167,7 +175,7 @@ class Categories:
             found, rows, count = [_texts(columns[k]) for k in chosen], len(columns[0]), len(columns)
         labels = table_labels(X).names or range(count)
         for k, texts in zip(chosen, found, strict=True):
-            _refuse_unlikely_levels(texts, rows, labels[k])
+            _check_levels(texts, rows, labels[k])
         by_column = dict(zip(chosen, map(_sorted, found), strict=True))
         return cls(tuple(map(by_column.get, range(count))))
 

@@ -189,10 +189,12 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
                 fading = faded(len(rows), forgetting)
                 fading[fading < _FORGOTTEN] = 0.0
                 rows = replace(rows, weights=fading * (1 if rows.weights is None else rows.weights))
-            if len(rows) < _FEWEST_FIRST:
+            count = len(rows) if rows.weights is None else int((rows.weights > 0).sum())
+            if count < _FEWEST_FIRST:
                 warn(
-                    f"The first call of `partial_fit` chooses the nodes for good, and `X` has only "
-                    f"{len(rows)} rows. Gather enough to show the function before that call."
+                    f"The first call of `partial_fit` chooses the nodes for good, and only {count} "
+                    "rows of `X` have weight. Give it enough to show the function, and a "
+                    "`forgetting` that keeps them."
                 )
             return self._fit(rows, X, y)
 

@@ -13,7 +13,7 @@ from .._runtime.types import Array
 from ..basis.centers import scale_of
 from ..basis.kernels import Gaussian
 from ..data.sample import Sample, Values
-from ..data.scales import deviations, limited, standardized
+from ..data.scales import deviations, limited, reciprocals, standardized
 from ..gp.posterior import plain_nodes, weight_penalty
 from ..gp.process import Observations, Process
 from ..gp.summary import Summarizer
@@ -22,6 +22,7 @@ from ..model.error_bars import ErrorBars
 from ..model.power import Power
 from ..model.profile import Profile
 from ..network.nodes import Nodes
+from .plan import FEW_POINTS
 from .terms import Terms
 
 ROUNDING = 1e-10  # a variance, as a share of the targets'
@@ -235,3 +236,12 @@ def calibrated(
         scale=scale,
         far=far,
     )
+
+
+def with_unseen_noise(bars: ErrorBars, errors: Array) -> ErrorBars:
+    """A few values cannot show that they have no noise, though that may be their likeliest
+    explanation. So a new one's noise is at least the median of their held-out `errors`
+    (n, outputs). That floor fades away between half of `FEW_POINTS` and all of it."""
+    share = np.clip(2 - 2 * len(errors) / FEW_POINTS, 0.0, 1.0)
+    floor = share * np.median(np.square(errors / bars.unit), axis=0) * reciprocals(bars.scale)
+    return replace(bars, new_noise=np.maximum(bars.new_noise, floor))

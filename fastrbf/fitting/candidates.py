@@ -108,12 +108,13 @@ class CrossValidation:
         """For each block, a number that each point shares with those that are far nearer than is
         usual. The list is empty unless a site has two values or more, on average."""
         # Along a skewed input, as of doses, all the low levels would pass for one site.
-        even = Transforms(asinh_inputs(self.overview.X)).points
+        straighten = Transforms(asinh_inputs(self.overview.X)).points
         count = max(len(self.sample) / _READINGS, _FEWEST_SITES)
-        radius, first = site_radius(input_scales(even(self.overview.X)), count), self.samples[0]
-        if 2 * len(np.unique(first_twins(even(first.X), radius))) > len(first.values.Y):
+        radius = site_radius(input_scales(straighten(self.overview.X)), count)
+        first = self.samples[0]
+        if 2 * len(np.unique(first_twins(straighten(first.X), radius))) > len(first.values.Y):
             return []
-        return [first_twins(even(sample.X), radius) for sample in self.samples]
+        return [first_twins(straighten(sample.X), radius) for sample in self.samples]
 
     def reduced(self, inputs: InputMap | None) -> tuple[InputMap | None, Array | None]:
         """For a wide table, the map `inputs` followed by `row_space`, and the ties of its axes."""

@@ -10,7 +10,7 @@ from ..model.error_bars import ErrorBars
 from ..model.model import Model, importances
 from ..priors.bounds import fitted_bounds
 from ..selection.result import Selection
-from .calibration import calibrated
+from .calibration import calibrated, with_unseen_noise
 from .first_history import first_history
 from .plan import Plan
 from .student import Student, between_maps
@@ -108,6 +108,8 @@ def finish(student: Student, training: Training, plan: Plan) -> Model:
     few = training.sample.X[:: 1 + len(training.sample) // _FEW]
     noise = _noise(student) if plan.noise is None else np.full(Y.shape[1], plan.noise)
     bars = _error_bars(student)
+    if plan.noise is None and not teacher.candidate.is_exact:
+        bars = with_unseen_noise(bars, student.linearized_errors)
     return Model(
         terms=nodes,
         weights=terms.weights,

@@ -19,6 +19,10 @@ from .training import Training
 
 _LEAST_RIDGE = 1e-10  # of a term's norm: it only keeps the triangle regular
 _QUIETEST = 1e-4  # noise over the targets' variance, as later rows may be noisier than exact ones
+# With only the lasting share of the first rows left, their mean leverage is 1 / (noise's share). It
+# is largest at their edge, and about so many times less in their midst.
+_EDGE = 4.0
+_LEAST_LOST = 10.0  # a leverage; among rows that are remembered it is at most about 1
 _PINNED = 1e30  # the ridge of a term that selection passed over
 _FEW = 256  # rows among which the search for a slope of the wrong sign starts
 
@@ -70,7 +74,7 @@ def first_history(
         first_factor=factor,
         first_optimum=optimum,
         deviations=np.sqrt(variances) * bars.unit,
-        noise_share=noise_share,
+        lost_leverage=max(1 / noise_share / _EDGE, _LEAST_LOST),
         lasting=lasting,
         has_constant=plan.has_constant,
         first_count=float(training.count),

@@ -36,8 +36,10 @@ FAR = _CLEAR * SUSPECT  # 95% of Cauchy's distribution lies within this many med
 _NEIGHBORS = 10
 _FLAG_DISTANCE = 10.0  # a factor with which all the rows that have the same flags come first
 _EVENT_GAP = 3.0  # times their range, since a few events seldom show the whole of it
+_AT_AN_END = 0.05  # a chance; it is larger, since curves often bend at the end of a sweep
 _ON_ONE_SIDE = 0.85  # the least share of events, as a few errors may be among them
 _UNEXPLAINED = 0.7  # of the targets' spread, which leaves half of their variance to chance
+_OF_A_STEP = 2 / 3  # as a floor; an error of one step then leaves no `_CLEAR` gap
 _MATERIAL = 0.02  # of the targets' spread: a smaller difference harms no fit
 # An absent value's noise is 1e12 times the usual, so that subtracting it again keeps four digits.
 # It is at least 1e3 times the signal's variance.
@@ -89,12 +91,12 @@ class Scale(NamedTuple):
     def of(cls, Y: Array) -> "Scale":
         """Where most targets are one value, the rare others are an ordinary error away from it.
         So is the next value, where targets come in steps, as counts do."""
-        distances = np.abs(Y - np.median(Y, axis=0))
+        distances = np.abs(Y - np.quantile(Y, 0.5, axis=0, method="lower"))  # one of the targets
         distances = np.where(distances > 0, distances, np.inf)
         counts = np.isfinite(distances).sum(axis=0)
         typical = np.sort(distances, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
         tied = (1 - counts / len(Y)) * (counts > 0)
-        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), least_steps(Y))
+        floors = np.maximum(typical * np.maximum(tied, _MATERIAL), _OF_A_STEP * least_steps(Y))
         return cls(floors, max(tied.max(), _NORMAL_TAIL))
 
     def units(self, errors: Array) -> Array:
@@ -204,6 +206,18 @@ def at_rare_levels(X: Array, suspects: Array) -> Array:
     return ((X[suspects] != others[0]) & (np.ptp(others, axis=0) == 0)).any(axis=1)
 
 
+def _at_an_end(X: Array, Y: Array, suspects: Array) -> Array:
+    """Whether each suspect is one of several, with different targets, that lie beyond all the other
+    rows along an input. Of s suspects among n rows, k are there by a chance of `C(s, k) / C(n, k)`,
+    for each of the inputs' ends."""
+    own, others = X[suspects], np.delete(X, suspects, axis=0)
+    is_beyond = np.hstack([own < others.min(axis=0), own > others.max(axis=0)])
+    k = is_beyond.sum(axis=0)
+    chances = stats.hypergeom.pmf(k, len(X), len(suspects), k) * len(k)
+    differ = [len(np.unique(Y[suspects[mask]], axis=0)) > 1 for mask in is_beyond.T]
+    return np.asarray(is_beyond[:, (chances < _AT_AN_END) & differ].any(axis=1))
+
+
 def _at_a_step(Y: Array, errors: Array, suspects: Array, near: Array) -> Array:
     """Whether two of the rows `near` each suspect, that are no suspects themselves, predict it ten
     times better than the process does. One might by chance."""
@@ -294,7 +308,7 @@ def find_outliers(
             alike = neighbors(X, suspects, factors=np.where(is_flag, _FLAG_DISTANCE, 1.0))
             is_explained |= in_a_region(Y, sizes, suspects, alike)
         is_explained |= are_rare_events(Y, errors, suspects, rows) | at_rare_levels(X, suspects)
-        is_explained |= _at_a_step(Y, errors, suspects, near)
+        is_explained |= _at_a_step(Y, errors, suspects, near) | _at_an_end(X, Y, suspects)
         is_outlier[suspects] = ~is_explained
         sizes[is_outlier] = 0.0  # or they would set how large an error must be to show a region
     return Findings(is_outlier, errors, scores, noise_share)

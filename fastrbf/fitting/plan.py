@@ -1,5 +1,6 @@
 """What a fit may do: every "auto" and every clash of options, resolved once."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from ..selection.problem import Options
 
 FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
-_FEW_POINTS = 20  # more show by themselves whether they have noise
+FEW_POINTS = 20  # more show by themselves whether they have noise
 _MOST_LEVELS = 20  # of a setting; an input with more values is a measurement
 
 # Each switch, and the steps that it allows.
@@ -167,11 +168,8 @@ class Plan:
 
     def of_outputs(self, outputs: Array, drawn: Drawn) -> "Plan":
         """For these outputs of the `drawn` rows alone."""
-        facts, valued = self.facts - {_LEVEL_SET, _NOISY_RUNS}, drawn.valued()
-        if _is_level_set(valued.Y[:, outputs], drawn.gradients[:, outputs]):
-            facts.add(_LEVEL_SET)
-        if _NO_RUNS not in facts and not _repeats_agree(valued.X, valued.Y[:, outputs]):
-            facts.add(_NOISY_RUNS)
+        facts = self.facts - {_LEVEL_SET, _NOISY_RUNS}
+        facts |= _facts_of_targets(drawn, outputs, _NO_RUNS not in facts)
         return replace(self, facts=facts, priors=self.priors.of_outputs(outputs))
 
 
@@ -180,17 +178,24 @@ def candidate_limit(parameters: dict[str, Any]) -> int | None:
     return None if is_auto(limit) else integer(limit, "max_candidates", 1)
 
 
-def _is_level_set(Y: Array, gradients: Array) -> bool:
-    return not np.isnan(gradients).all() and not deviations(Y).any()
+def _distinct(keys: Array, Y: Array) -> Array:
+    """The different rows. Their `keys` are their inputs, or the numbers of their points."""
+    return np.unique(np.column_stack([keys, Y]), axis=0)
 
 
-def _distinct(X: Array, Y: Array) -> Array:
-    """The different rows, each as its inputs, or the number of its point, and then its targets."""
-    return np.unique(np.column_stack([X, Y]), axis=0)
+def _repeats_agree(keys: Array, Y: Array) -> bool:
+    return len(_distinct(keys, Y)) == len(np.unique(keys, axis=0))
 
 
-def _repeats_agree(X: Array, Y: Array) -> bool:
-    return len(_distinct(X, Y)) == len(np.unique(X, axis=0))
+def _facts_of_targets(rows: Drawn, outputs: Array | slice, has_runs: bool) -> set[str]:
+    """Those that may hold for some `outputs` and not for others."""
+    valued = rows.valued()
+    Y, has_slopes = valued.Y[:, outputs], not np.isnan(rows.gradients[:, outputs]).all()
+    holds = {
+        _LEVEL_SET: has_slopes and not deviations(Y).any(),
+        _NOISY_RUNS: has_runs and not _repeats_agree(valued.X, Y),
+    }
+    return {fact for fact, is_true in holds.items() if is_true}
 
 
 def _has_tiny_classes(point: Array, Y: Array) -> bool:
@@ -205,7 +210,7 @@ def _revisits_cells(X: Array, counts: Array, priors: Priors) -> bool:
     inputs allow. Repeats are then no copies, and new rows will fall on the same points.
 
     The cells are the combinations of the inputs' levels, and the points must fill half of them.
-    One set of one-hot columns is a single input.
+    Flags of which no row sets two are one-hot, and have no other cells than their own points.
     """
     # A bootstrap sample, or one with a rare class oversampled, has most of its points once.
     # A table that was given twice has them all twice.
@@ -214,14 +219,14 @@ def _revisits_cells(X: Array, counts: Array, priors: Priors) -> bool:
     levels = np.array([len(np.unique(column)) for column in X.T])
     is_category = priors.embedding is not None and priors.embedding.levels > 0
     is_one_hot = levels.max() == 2 and (X.min(axis=0) < X).sum(axis=1).max() == 1
-    is_filled = is_one_hot or np.log(levels).sum() <= np.log(2 * len(X))
+    is_filled = is_one_hot or math.prod(levels.tolist()) <= 2 * len(X)
     return bool(is_filled and ((levels <= _MOST_LEVELS) | is_category).all())
 
 
 def _repeats_a_run(counts: Array) -> bool:
     """Whether one of a few runs was made three times or more. Where many are repeated, as in a
     bootstrap sample, the repeats are copies."""
-    return bool(len(counts) <= _FEW_POINTS and counts.max() >= 3 and np.mean(counts > 1) <= 0.25)
+    return bool(len(counts) <= FEW_POINTS and counts.max() >= 3 and np.mean(counts > 1) <= 0.25)
 
 
 def _warn_of_idle_switches(plan: Plan) -> None:
@@ -262,9 +267,10 @@ def make_plan(
     X, point, counts = np.unique(drawn.X, axis=0, return_inverse=True, return_counts=True)
     point, points, inputs = point.ravel(), len(X), np.count_nonzero(np.ptp(X, axis=0))
     has_cells = _revisits_cells(X, counts, priors)
-    has_runs = has_cells or _repeats_a_run(counts)
+    # Equal numbers at every point may as well be a table that was copied whole.
+    has_runs = (has_cells and bool(np.ptp(counts))) or _repeats_a_run(counts)
     is_free = noise is None and options.alpha is None
-    has_tiny_classes = classes and is_free and not has_cells and _has_tiny_classes(point, drawn.Y)
+    has_tiny_classes = classes and is_free and _has_tiny_classes(point, drawn.Y)
     intercept = flag(parameters["fit_intercept"], "fit_intercept")
 
     holds = {
@@ -297,12 +303,11 @@ def make_plan(
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
         "the targets are not classes on a few cells": not (classes and has_cells),
         _NO_RUNS: not has_runs,
-        _NOISY_RUNS: has_runs and not _repeats_agree(point, drawn.Y),
-        _LEVEL_SET: _is_level_set(drawn.Y, rows.gradients),
         _TINY_CLASSES: has_tiny_classes,
     }
+    facts = {fact for fact, is_true in holds.items() if is_true}
     plan = Plan(
-        facts={fact for fact in RULED_OUT if holds[fact]},
+        facts=facts | _facts_of_targets(rows, slice(None), has_runs),
         switches={
             name: None if is_auto(parameters[name]) else flag(parameters[name], name)
             for name in SWITCHES

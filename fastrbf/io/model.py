@@ -266,7 +266,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         first_factor=first_factor,
         first_optimum=reader.floats("first_optimum", outputs, count),
         deviations=reader.floats("deviations", outputs, least=0),
-        noise_share=float(reader.positive("noise_share")),
+        lost_leverage=float(reader.positive("lost_leverage")),
         lasting=float(reader.floats("lasting", least=0)),
         has_constant=reader.flag("has_constant"),
         first_count=float(reader.positive("first_count")),

@@ -128,6 +128,7 @@ class ErrorBars:
             even, added = self.drift
             noise = np.maximum(noise, even / self.unit**2) + added * (self.far_slope / gain) ** 2
         lost = np.minimum(leverage / self.lost_leverage, 1.0)
+        # The floor, over the leverage, in a form that is finite when that is 0 or infinite.
         doubt = np.outer(lost / np.maximum(leverage, self.lost_leverage), self.moved)
         return Sizes(
             gain=gain,

@@ -10,8 +10,6 @@ from .._runtime.types import Array
 from ..priors.monotonic import Monotonic
 
 FIXED_SHARE = 0.5  # of a fit's own squared error, which no other weights could remove
-_EDGE = 4.0  # the mean leverage of rows over that in their midst, as it is largest at their edge
-_LEAST_LOST = 10.0  # a leverage; among rows that are remembered it is at most about 1
 
 
 def mean_leverage(factor: Array, count: float) -> float:
@@ -35,8 +33,8 @@ class History:
         The root of a numeric `alpha`. Otherwise it only keeps the triangle regular.
     deviations : (outputs,) array
         Of the first targets, between the maps.
-    noise_share : float
-        Of their variance.
+    lost_leverage : float
+        That of the error bars.
     lasting : float
         The share of the first rows' weight that is never forgotten.
     has_constant : bool
@@ -67,7 +65,7 @@ class History:
     first_factor: Array
     first_optimum: Array
     deviations: Array
-    noise_share: float
+    lost_leverage: float
     lasting: float
     has_constant: bool
     first_count: float
@@ -89,15 +87,11 @@ class History:
         return max(self.most_misfit - FIXED_SHARE * mean_leverage(self.factor, self.count), 0.0)
 
     @property
-    def lost_leverage(self) -> float:
-        """In the midst of the first rows, once only their `lasting` share is left."""
-        return max(1 / (_EDGE * self.noise_share), _LEAST_LOST)
-
-    @property
     def movement(self) -> Array:
         """The root mean square (outputs,) of the function's change at the first rows.
 
-        A change of level counts only up to the `deviations`. A larger one is surely everywhere.
+        The factor's first row holds the level, if it `has_constant`. That counts only up to the
+        `deviations`, or an offset that every row has shown could widen the bars without limit.
         """
         changes = self.first_factor @ (self.optimum - self.first_optimum).T
         changes /= math.sqrt(self.first_count)

@@ -209,3 +209,10 @@ def test_selectors_keep_a_category_that_matters(rng):
     by_rank.fit(X.astype({"a": str, "b": str}), y)
     for selector in by_rank, RFE(RBFRegressor(), n_features_to_select=2).fit(X, y):
         assert selector.get_feature_names_out().tolist() == ["b", "c"]
+
+
+@pytest.mark.parametrize("form", ["${:,.0f}", "{:.1f}%", "run {:.3f}"])
+def test_a_column_with_a_level_for_each_row_is_named_in_a_warning(form, rng):
+    x = rng.uniform(1000, 9000, 40)
+    with pytest.warns(UserWarning, match="'price' of `X` is taken for a category.*in 40 rows"):
+        RBFRegressor().fit(pd.DataFrame({"price": list(map(form.format, x))}), x)

@@ -536,6 +536,8 @@ def test_an_offset_that_was_seen_everywhere_hardly_widens_the_bars(data):
 def test_a_first_call_with_too_few_rows_warns(data):
     with pytest.warns(UserWarning, match="chooses the nodes for good.*only 5 rows"):
         RBFRegressor().partial_fit(data[0][:5], data[1][:5])
+    with pytest.warns(UserWarning, match="only 10 rows of `X` have weight"):
+        RBFRegressor().partial_fit(data[0], data[1], forgetting=0.5)
 
 
 def test_a_first_call_with_enough_rows_does_not_warn(data, recwarn):

@@ -127,3 +127,10 @@ def test_a_noisy_output_does_not_hide_an_exact_table(rng):
 def test_an_exact_function_of_cells_is_followed_between_them(rng):
     X, Q = rng.integers(0, 8, (300, 2)), rng.uniform(0, 7, (100, 2))
     assert_allclose(RBFRegressor().fit(X, X.prod(axis=1)).predict(Q), Q.prod(axis=1), atol=0.01)
+
+
+def test_a_table_of_values_that_is_given_three_times_is_the_same_table(rng):
+    X = np.linspace(0, 1, 15)[:, None]
+    for y in rng.normal(np.sin(4 * X[:, 0]), 0.3, (4, 15)):
+        thrice = RBFRegressor().fit(X.repeat(3, axis=0), y.repeat(3))
+        assert_allclose(thrice.predict(X), RBFRegressor().fit(X, y).predict(X))

@@ -235,3 +235,19 @@ def test_small_tables_of_counts_keep_their_larger_ones(rows):
         X = rng.integers(0, 4, (rows, 2))
         y = rng.poisson(0.2 + 0.3 * X[:, 0])
         assert (y[RBFRegressor().fit(X, y).outliers_] > 3).all()
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_knee_at_the_end_of_a_sweep_is_kept_but_two_codes_there_are_not(sign):
+    x = np.arange(20.0)
+    for rng in map(np.random.default_rng, range(10)):
+        y = np.minimum(200 * x, 350 + 5 * x) + 3 * rng.normal(size=20)
+        assert not len(RBFRegressor().fit(sign * x[:, None], y).outliers_)
+    y[:2] = -999
+    assert RBFRegressor().fit(sign * x[:, None], y).outliers_.tolist() == [0, 1]
+
+
+def test_a_rounded_target_one_step_from_an_exact_plane_is_kept(rng):
+    X = rng.integers(0, 3, (60, 2))
+    y = X @ [1, 2] + (np.arange(60) < 2)
+    assert not len(RBFRegressor().fit(X, y).outliers_)

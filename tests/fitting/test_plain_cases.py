@@ -374,3 +374,15 @@ def test_replicates_of_doses_are_as_good_as_their_means(replicates, doses, jitte
         x *= 1 + jitter * rng.normal(size=len(x))
         model = RBFRegressor().fit(x[:, None], 100 * x / (x + 2) + 2 * rng.normal(size=len(x)))
         assert rmse(model.predict(Q[:, None]), 100 * Q / (Q + 2)) < 4
+
+
+def test_the_bars_of_ten_noisy_readings_cover_new_ones_but_exact_runs_have_none():
+    X = np.array([[0, 0.25, 0.5, 1, 2, 4, 6, 8, 12, 24]]).T
+    truth = 10 * (np.exp(-0.2 * X[:, 0]) - np.exp(-2 * X[:, 0]))
+    covers = []
+    for rng in map(np.random.default_rng, range(20)):
+        Y = rng.normal(truth, 0.02 + 0.05 * truth, (100, 10))
+        mean, std = RBFRegressor().fit(X, Y[0]).predict(X, return_std=True)
+        covers.append(np.mean(np.abs(Y[1:] - mean) < 1.96 * std))
+    assert np.mean(covers) > 0.82
+    assert RBFRegressor(noise=0).fit(X, truth).predict(X, return_std=True)[1].max() < 1e-3
