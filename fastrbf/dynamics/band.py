@@ -67,6 +67,7 @@ class Band:
         )
         if type(estimator) is not RBFRegressor:
             return stds
-        sizes = np.maximum(self.stds[-1], 1e-300)  # so that the squares are finite
-        beyond = (estimator.model_.std(X) / sizes) ** 2 - (_USUAL * self.stds[0] / sizes) ** 2
+        own = estimator.model_.std(X)
+        sizes = np.maximum(own, np.maximum(self.stds[0], 1e-300))  # so that the squares are finite
+        beyond = (own / sizes) ** 2 - (_USUAL * self.stds[0] / sizes) ** 2
         return np.hypot(stds, sizes * np.sqrt(np.maximum(beyond, 0)))

@@ -1,155 +1,126 @@
-"""From records to a fitted estimator, with its lags and the band of its runs."""
+"""The default fit: a contest for each output, whose winners are joined and checked."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from .._runtime.compiling import require_shapes
-from ..estimators.regressor import RBFRegressor, fit_one_network
-from ..fitting.terms import described
-from ..model.model import Model, importances
+from .._runtime.types import Array
+from .._runtime.warning import warn
+from ..estimators.regressor import RBFRegressor
 from ..model.stack import first_part
-from ..priors.monotonic import Monotonic, checked_signs
+from .adapting import Information
 from .band import Band
-from .judging import FOLDS, Recipe, judging_horizon, mean_square, verdicts
-from .search import JUDGED_STEPS, contest, final_fit, horizons_for, output_units, winner
-from .steps import Predictor, Record, Steps
+from .contest import Outcome, contest
+from .describing import as_estimator
+from .given import with_given_estimator
+from .joining import Part, joined
+from .judging import FOLDS, Judge, mean_square
+from .scope import Scope
+from .steps import Record, Steps
 from .structure import Structure
-from .weights import Fit, Terms
+from .system import System
 
-# Maps and moved nodes serve one step ahead, and make a run less safe outside the data.
-_PLAIN: dict[str, Any] = {
-    "kernel": "gaussian",
-    "linear": True,
-    "warp": False,
-    "robust": False,
-    "refine": False,
-}
-_FEWEST = 4 * FOLDS  # complete steps, from which some can be held out
-_FEWEST_REFITTED = 90  # the same for another library's estimator, which may need many rows
-_FOREIGN_HORIZON = 200  # each step of its runs is a call from Python
-_MOST_CHOSEN = 120  # nodes that the one-step fit offers to the contest
-_RIVAL_LAGS = 2  # sets of lags that go on to the full contest
+_MATTERS = 0.05  # the least gain in the loss by which the inputs count as mattering
+_FAR = 2.0  # times the linear model's error, which is expected away from the data
 
 
 class Identified(NamedTuple):
-    estimator: Any
+    estimator: RBFRegressor
     structure: Structure
     band: Band
+    information: Information | None = None
 
 
-def predictor_of(estimator: Any) -> Predictor:
-    if type(estimator) is RBFRegressor:
-        require_shapes(isinstance(estimator.model_, Model))
-        return first_part(estimator.model_).network
-    return lambda X: np.reshape(estimator.predict(X), (len(X), -1))
+class _Entry(NamedTuple):
+    """The `outcome` of a contest for these `outputs`, of which it `gives` some to the whole."""
+
+    outcome: Outcome
+    judge: Judge
+    outputs: list[int]
+    gives: list[int]
+
+    def part(self, system: System) -> Part:
+        return Part(system, self.outputs, self.gives)
+
+    def final(self) -> System:
+        """The winner fitted to the whole records, unless that runs worse on them."""
+        judge, candidate = self.judge, self.outcome.best.candidate
+        if len(judge.times) == sum(len(y) for _, y in judge.records):
+            return candidate.system
+
+        def error(system: System) -> float:
+            steps = Steps.of(judge.records, system.structure)
+            return mean_square(system.network, steps, judge.units)
+
+        return min(candidate.system, candidate.enlarged(), key=error)
 
 
-def _fitted(estimator: Any, steps: Steps) -> Any:
-    X, Y = steps.X[steps.complete], steps.Y[steps.complete]
-    y = Y[:, 0] if Y.shape[1] == 1 else Y
-    is_ours = type(estimator) is RBFRegressor
-    return fit_one_network(estimator, X, y) if is_ours else estimator.fit(X, y)
+def _entries(
+    judge: Judge, blank: Structure, scope: Scope, tick: Callable[[], object]
+) -> list[_Entry]:
+    """Each output gets the best model of itself alone, unless a joint one beats that."""
+    every, joint = list(range(blank.channels[1])), contest(judge, blank, scope, tick)
+    entries = []
+    for k in every if len(every) > 1 else ():
+        own_blank, own_scope = blank.of_output(k), scope.of_output(k, len(every))
+        if own_scope.plainest(own_blank).width:
+            alone = contest(own_judge := judge.of_output(k), own_blank, own_scope, tick)
+            gain, error = judge.gain(alone.best.squares, joint.best.squares[..., [k]])
+            entries += [_Entry(alone, own_judge, [k], [k])] * (gain <= error)
+    rest = [k for k in every if not any(k in entry.gives for entry in entries)]
+    return entries + [_Entry(joint, judge, every, rest)] * bool(rest)
 
 
-def _rebuilt(model: Model, fit: Fit, steps: Steps) -> Model:
-    """With the fit's terms and weights. The error bars keep their process, and are scaled anew."""
-    plain, few = fit.terms.nodes.plain, steps[steps.complete[:: 1 + len(steps.complete) // 2000]]
-    widths = np.tile(plain.spread, (len(plain.centers), 1)) if len(plain.centers) else None
-    nodes = replace(plain, spread=model.terms.plain.spread, widths=widths)
-    gaps = (few.X - plain.middle) / plain.spread
-    rows = [
-        np.square(gaps - (c - plain.middle) / plain.spread).sum(axis=1).argmin()
-        for c in plain.centers
-    ]
-    numbers = np.array(rows, np.intp) * (1 + len(steps.complete) // 2000)
-    root, unit = fit.factor / math.sqrt(len(steps)), float(fit.sizes.max())
-    error = fit.error / len(steps) * unit * unit
-    found = described(nodes, fit.weights, root, error, fit.sizes / unit, "criterion")
-    selection = replace(found, indices=numbers, criterion="err")
-    bars = replace(model.error_bars, nodes=nodes, factor=fit.factor)
-    model = replace(model, terms=nodes, error_bars=bars, selection=selection, order=found.indices)
-    model = replace(model, history=None).with_weights(fit.weights)
-    errors = np.abs(few.Y - model(few.X))
-    ratios = errors / (model.std(few.X) + 1e-50 * errors + 1e-300)  # an exact fit has bars of 0
-    bars = replace(bars, scale=bars.scale * (np.quantile(ratios, 0.95, axis=0) / 1.96) ** 2)
-    return replace(model, error_bars=bars, importances=importances(model.network, few.X[::8]))
+def _linear_errors(entries: list[_Entry], units: Array) -> Array:
+    """Of the held-out runs of each output's best linear model."""
+    errors = np.zeros(len(units))
+    for outcome, _, outputs, gives in entries:
+        squares = outcome.linear.squares[0][:, list(map(outputs.index, gives))]
+        errors[gives] = np.sqrt(np.nanmean(squares, axis=0))
+    return errors * units
 
 
-def _still_monotone(fit: Fit, estimator: RBFRegressor, steps: Steps) -> Fit:
-    """With the nearest weights that obey the estimator's `monotonic_cst`."""
-    if (signs := checked_signs(estimator.monotonic_cst, fit.network.inputs)) is None:
-        return fit
-    X, Y = steps.X[steps.complete], steps.Y[steps.complete]
-    prior = Monotonic(signs, np.array([X.min(axis=0), X.max(axis=0)]), X, np.ptp(Y, axis=0))
-    return replace(
-        fit, weights=prior.nearest(fit.terms.nodes, fit.weights, fit.factor, fit.network)
-    )
+def _warn_of_idle_inputs(judge: Judge, refits: list[System], blank: Structure) -> None:
+    """Of the outputs whose held-out errors are as small with the inputs held still."""
+    moving, still = judge.squares(refits), judge.with_still_inputs().squares(refits)
 
+    def is_driven(k: int) -> bool:
+        # A plant that drifts may show its input only one step ahead, and a noisy one only in a run.
+        gains = (replace(judge, share=s).gain(still[..., [k]], moving[..., [k]]) for s in (0, 1))
+        return any(gain > max(2 * error, _MATTERS) for gain, error in gains)
 
-def _retuned(estimator: RBFRegressor, steps: Steps, tune: bool) -> Band:
-    """Keeps the terms and their priors. The weights change only if held-out runs gain by it."""
-    model, units = first_part(estimator.model_), output_units(steps)
-    terms = Terms(model.terms, units, model.network)
-    if len(model.outliers):
-        Y = steps.Y.copy()
-        Y[steps.complete[model.outliers]] = np.nan
-        steps = replace(steps, Y=Y)
-    if len(steps.complete) < _FEWEST or not len(terms):
-        return Band.unknown(len(units))
-    found = verdicts(
-        Recipe(terms, 1.0, horizons_for(terms, steps) if tune else ()), steps.thinned(JUDGED_STEPS)
-    )
-    best = min(found, key=lambda verdict: verdict.loss)
-    if best.recipe.horizons:
-        fit = _still_monotone(final_fit(best.recipe, steps), estimator, steps)
-        new, old = (
-            mean_square(n, steps, judging_horizon(steps), units)
-            for n in (fit.network, model.network)
+    names = blank.labels[1].names or range(blank.channels[1])
+    if idle := [name for k, name in enumerate(names) if not is_driven(k)]:
+        which = f"the outputs {idle}" if len(names) > 1 else "`y`"
+        warn(
+            f"`u` has no effect on {which} that these records can show, so the model says nothing "
+            "of it. Check that `u` and `y` belong together and that `u` moves enough. For a long "
+            "dead time, give longer records or a larger `max_lag`."
         )
-        if new < old:
-            estimator.model_ = replace(model, history=None).with_weights(fit.weights)
-            return Band.of(best.trials, units)
-    return Band.of(found[0].trials, units)
 
 
-def _foreign_band(estimator: Any, steps: Steps) -> Band:
-    if len(steps.complete) < _FEWEST_REFITTED:
-        return Band.unknown(steps.Y.shape[1])
-    seen, unseen = steps.folds(FOLDS)[-1]
-    trial = predictor_of(_fitted(clone(estimator), seen)), unseen.thinned(JUDGED_STEPS)
-    return Band.of([trial], output_units(steps), _FOREIGN_HORIZON)
-
-
-def with_given_estimator(
-    estimator: Any, records: list[Record], structure: Structure, tune: bool
+def identified(
+    records: list[Record], blank: Structure, scope: Scope, tick: Callable[[], object]
 ) -> Identified:
-    """None stands for the plain `RBFRegressor`."""
-    steps = Steps.of(records, structure)
-    estimator = _fitted(RBFRegressor(**_PLAIN) if estimator is None else clone(estimator), steps)
-    is_ours = type(estimator) is RBFRegressor
-    band = _retuned(estimator, steps, tune) if is_ours else _foreign_band(estimator, steps)
-    return Identified(estimator, structure, band)
+    """Records that are too short to hold anything out get the plain fit of one step ahead."""
+    judge, plainest = Judge.of(records, blank), scope.plainest(blank)
+    if not judge.can_hold_out(judge.steps(plainest)):
+        estimator, band = with_given_estimator(None, records, plainest, tune=False)
+        return Identified(estimator, plainest, band)
 
+    entries = _entries(judge, blank, scope, tick)
+    system = joined([entry.part(entry.final()) for entry in entries], blank, scope)
+    refits = [
+        joined([entry.part(entry.outcome.best.refits[fold]) for entry in entries], blank, scope)
+        for fold in range(FOLDS)
+    ]
+    if plainest.width > len(plainest.feedback):
+        _warn_of_idle_inputs(judge, refits, blank)
 
-def best_simulator(
-    records: list[Record], structures: list[Structure], on_candidate: Callable[[], object]
-) -> Identified:
-    """Among the candidates of `search`, on the first few of `structures`."""
-    structures = structures[:_RIVAL_LAGS]
-    first, rivals = max(structure.max_lag for structure in structures), []
-    if len(Steps.of(records, structures[0], first).complete) < _FEWEST:
-        return with_given_estimator(None, records, structures[0], False)
-    for structure in structures:
-        few = Steps.of(records, structure, first).thinned(JUDGED_STEPS)
-        estimator = _fitted(RBFRegressor(**_PLAIN, max_terms=_MOST_CHOSEN), few)
-        found = contest(few, estimator.model_.terms.plain, on_candidate)
-        rivals.append((min(verdict.loss for verdict in found), found, estimator, structure))
-    _, found, estimator, structure = min(rivals, key=lambda rival: rival[0])
-    fit, verdict = winner(found, steps := Steps.of(records, structure))
-    estimator.model_ = _rebuilt(estimator.model_, fit, steps)
-    return Identified(estimator, structure, Band.of(verdict.trials, fit.terms.units))
+    steps = Steps.of(records, system.structure)
+    estimator = as_estimator(system, steps, _FAR * _linear_errors(entries, judge.units))
+    band = Band.of(judge.trials(refits), judge.units)
+    information = Information.of(first_part(estimator.model_), steps)
+    return Identified(estimator, system.structure, band, information)

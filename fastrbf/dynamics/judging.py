@@ -1,89 +1,175 @@
-"""Candidates are judged by their free runs on stretches that they did not see."""
+"""The one rule that chooses among models: their errors on stretches that they did not see."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._runtime.types import Array
-from .steps import WHOLE, Predictor, Steps
-from .weights import Fit, Terms, one_step_fit, stabilized, tuned
+from .steps import WHOLE, Predictor, Record, Steps, are_known, first_times, output_units, thinning
+from .structure import Structure
+from .system import System
 
 FOLDS = 3
+JUDGED_STEPS = 4500  # of a longer record, on which the candidates compete
+_FEWEST = 4 * FOLDS  # complete steps, from which some can be held out
+_BLOCKS = 12  # stretches whose errors are taken for independent
+_LEAST_GAIN = 0.03  # in the loss; a smaller one may only mean that a tuning stopped sooner
 _WORST = 10.0  # standard deviations of the output: no error counts for more
-_ONE_STEP = 0.1  # its share in a loss, which decides where no model can follow a run for long
+_EXACT = 1e-18  # a mean square error below which models differ only by rounding
 _UNDRIVEN_HORIZON = 10  # with no input, a longer run shows little but the mean
+# The share in a loss of the error one step ahead. In open loop it only decides where no model can
+# follow a run for long. Under feedback, a run's error alone would reward learning the controller.
+_ONE_STEP_SHARES = {False: 0.1, True: 0.5}
+
+Trial: TypeAlias = tuple[Predictor, Steps]  # a model, and steps that it did not see
 
 
-class Recipe(NamedTuple):
-    """Fit `terms` one step ahead, and then tune them on runs of each of the `horizons`.
+class Candidate(NamedTuple):
+    """A `system` with so many parameters, fitted to the judged steps.
 
-    `damping` is as in `one_step_fit`. The affine part's poles are kept within `radius`.
+    `without(k)` fits it again with fold k held out, and `enlarged()` to the whole records.
     """
 
-    terms: Terms
-    damping: float
-    horizons: tuple[int, ...]
-    radius: float = math.inf
-
-    def stages(self, steps: Steps, most: int = WHOLE) -> Iterator[Fit]:
-        """Before the tuning, and after each horizon. It takes no more than `most` steps."""
-        start = one_step_fit(self.terms, steps, self.damping)
-        yield (fit := stabilized(start, steps.structure, self.radius))
-        if len(few := steps.thinned(most)) < len(steps) and self.horizons:
-            share = len(few) / len(steps)
-            start = replace(
-                start, factor=start.factor * math.sqrt(share), error=start.error * share
-            )
-            fit = replace(start, weights=fit.weights)
-        for horizon in self.horizons:
-            yield (fit := tuned(start, fit, few, horizon, self.radius))
+    system: System
+    size: int
+    without: Callable[[int], System]
+    enlarged: Callable[[], System]
 
 
 class Verdict(NamedTuple):
-    """`loss` is about the logarithm of the relative error. `trials` are the models that gave it,
-    each with the steps that it did not see. `price` is what the loss charges for the terms."""
+    """The `squares` of a candidate's errors, as `Judge.squares` gives them, and its `refits`."""
 
-    loss: float
-    recipe: Recipe
-    trials: list[tuple[Predictor, Steps]]
-    price: float = 0.0
+    candidate: Candidate
+    refits: list[System]
+    squares: Array
 
 
-def judging_horizon(steps: Steps) -> int:
-    return WHOLE if steps.structure.channels[0] else _UNDRIVEN_HORIZON
+def run_horizon(structure: Structure) -> int:
+    return WHOLE if structure.channels[0] else _UNDRIVEN_HORIZON
 
 
-def mean_square(predictor: Predictor, steps: Steps, horizon: int, units: Array) -> float:
+def mean_square(predictor: Predictor, steps: Steps, units: Array) -> float:
     """Of the errors of runs, in `units`."""
-    errors = np.abs(steps.run(predictor, horizon)[1] / units)
+    errors = np.abs(steps.run(predictor, run_horizon(steps.structure))[1] / units)
     errors = np.minimum(errors[~np.isnan(errors)], _WORST)
-    return float(errors @ errors / max(len(errors), 1)) + 1e-24
+    return float(errors @ errors / max(len(errors), 1)) + _EXACT
 
 
-def loss_of(trials: list[tuple[Predictor, Steps]], units: Array) -> float:
-    """The mean of the folds' squared errors says how bad a model can be, and the mean of their
-    logarithms how good it usually is. Both count."""
-    horizon, loss = judging_horizon(trials[0][1]), 0.0
-    for share, length in (1 - _ONE_STEP, horizon), (_ONE_STEP, 1):
-        squares = [mean_square(predictor, steps, length, units) for predictor, steps in trials]
-        loss += share * (np.log(np.mean(squares)) + np.log(squares).mean()) / 4
-    return float(loss)
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Holds out each third of the `times` of the `records` in turn. The outputs have these `units`,
+    and the error one step ahead has that `share` in a loss."""
 
+    records: list[Record]
+    times: Array
+    units: Array
+    share: float
 
-def verdicts(recipe: Recipe, steps: Steps) -> list[Verdict]:
-    """One for each of the recipe's stages."""
-    stages = [
-        [(fit.network, unseen) for fit in recipe.stages(seen)]
-        for seen, unseen in steps.folds(FOLDS)
-    ]
-    return [
-        Verdict(
-            loss_of(list(trials), recipe.terms.units),
-            recipe._replace(horizons=recipe.horizons[:stage]),
-            list(trials),
+    @classmethod
+    def of(cls, records: list[Record], blank: Structure) -> "Judge":
+        is_known = [are_known(u) for u, _ in records]
+        starts = first_times(records)
+        times = np.concatenate(
+            [t + np.flatnonzero(k) for t, k in zip(starts, is_known, strict=True)]
         )
-        for stage, trials in enumerate(zip(*stages, strict=True))
-    ]
+        share = _ONE_STEP_SHARES[blank.known.is_closed_loop]
+        return cls(
+            records,
+            times[thinning(len(times), JUDGED_STEPS)],
+            output_units(np.concatenate([y for _, y in records])),
+            share,
+        )
+
+    @property
+    def folds(self) -> list[Array]:
+        return np.array_split(self.times, FOLDS)
+
+    def steps(self, structure: Structure) -> Steps:
+        return Steps.of(self.records, structure, self.times)
+
+    def can_hold_out(self, steps: Steps) -> bool:
+        """Whether these `steps` leave a few to fit without each fold, and a few to judge."""
+        held = [np.isin(steps.times[steps.complete], fold).sum() for fold in self.folds]
+        return bool(
+            len(steps.complete) >= _FEWEST and max(held) <= len(steps.complete) - _FEWEST / 2
+        )
+
+    def of_output(self, k: int) -> "Judge":
+        return replace(
+            self, records=[(u, y[:, [k]]) for u, y in self.records], units=self.units[[k]]
+        )
+
+    def trials(self, systems: list[System]) -> list[Trial]:
+        """Each of `systems` with its fold."""
+        pairs = zip(systems, self.folds, strict=True)
+        return [(s.network, Steps.of(self.records, s.structure, fold)) for s, fold in pairs]
+
+    def squares(self, systems: list[System]) -> Array:
+        """The squared errors of each system on its fold, in a free run and then one step ahead.
+
+        The shape is (2, times, outputs). They are NaN where there is nothing to compare.
+        """
+        errors = np.full((2, len(self.times), len(self.units)), np.nan)
+        for predictor, steps in self.trials(systems):
+            places = np.searchsorted(self.times, steps.times)
+            for own, horizon in zip(errors, (run_horizon(steps.structure), 1), strict=True):
+                own[places] = steps.run(predictor, horizon)[1] / self.units
+        return np.square(np.minimum(np.abs(errors), _WORST))
+
+    def gain(self, old: Array, new: Array) -> tuple[float, float]:
+        """How much lower the loss is with the `new` squares, and the standard error of that.
+
+        A loss is the logarithm of a mean square, averaged over the outputs. Only the steps that
+        both have count. The standard error is the jackknife's (Künsch 1989), over a few blocks.
+        """
+        is_shared = ~np.isnan(old + new)
+        if not is_shared.any():
+            return 0.0, 0.0
+        rows = np.flatnonzero(is_shared.any(axis=(0, 2)))
+        blocks = np.array_split(rows, min(_BLOCKS, len(rows)))
+        pair = np.where(is_shared, np.array([old, new]) + _EXACT, 0.0)
+        sums = np.array([pair[:, :, block].sum(axis=2) for block in blocks])
+        kept = np.vstack([np.ones(len(sums)), 1 - np.eye(len(sums))])  # all, then all but each
+        logs = np.log(np.tensordot(kept, sums, 1) + 1e-300)
+        whole, *others = (logs[:, 0] - logs[:, 1]).mean(axis=2) @ [1 - self.share, self.share]
+        return float(whole), float(np.std(others)) * math.sqrt(len(others) - 1)
+
+    def winner(
+        self, candidates: Iterable[Candidate], handicap: Callable[[System], float] = lambda _: 1.0
+    ) -> Verdict:
+        """From the smallest, each candidate must beat the best so far: by one standard error if it
+        is larger (Breiman, Friedman, Olshen and Stone 1984).
+
+        It must do so with its folds held out, and also as it is, since that is what users get. The
+        second test needs no refits, so it comes first. `handicap` multiplies the squared errors.
+        """
+        best: Verdict | None = None
+
+        def beats(candidate: Candidate, squares: Array) -> bool:
+            if best is None:
+                return True
+            gain, error = self.gain(best.squares, squares)
+            return gain > max(error, _LEAST_GAIN) * (candidate.size > best.candidate.size)
+
+        for candidate in sorted(candidates, key=lambda candidate: candidate.size):
+            own = self.squares([candidate.system] * FOLDS)
+            if not (
+                beats(candidate, own)
+                and beats(candidate, own * (factor := handicap(candidate.system)))
+            ):
+                continue
+            refits = [candidate.without(k) for k in range(FOLDS)]
+            held_out = self.squares(refits)
+            squares = factor * (own if self.gain(own, held_out)[0] > 0 else held_out)
+            if beats(candidate, squares):
+                best = Verdict(candidate, refits, squares)
+        assert best is not None
+        return best
+
+    def with_still_inputs(self) -> "Judge":
+        """As if each input had stayed at its mean."""
+        middle = np.nanmean(np.concatenate([u for u, _ in self.records]), axis=0)
+        return replace(self, records=[(0 * u + middle, y) for u, y in self.records])

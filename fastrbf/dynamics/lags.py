@@ -1,36 +1,41 @@
 """Finding the lags: several sets are proposed, and quick models compete on each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import linalg
 
 from .._runtime.types import Array
 from ..data.scales import deviations
-from .judging import Recipe, verdicts
-from .search import JUDGED_STEPS, equal_terms, horizons_for, linear_terms, stable_radius
+from .judging import JUDGED_STEPS, Judge, mean_square
+from .networks import Recipe, equal_terms, horizons_for, linear_terms
+from .scope import Scope
 from .steps import Record, Steps
 from .structure import Lags, Structure, by_channel, pairs
+from .transfer import stable_radius
 
-_LONGEST = 100  # lag that is looked at, unless the records are short
+_LONGEST = 100  # lag that forward selection looks at, unless the records are short
+_HIGH_ORDERS = (4, 8, 16, 32, 64, 96)
 _ORDERS = (1, 2, 3, 4, 6, 9, 14)
 _SPACED = ([1, 2, 4, 8], [1, 2, 4, 8, 16], [1, 2, 3, 5, 8, 13, 21, 34])
 _MOST_SPARSE = 12  # regressors that forward selection may take
 _STEPS_A_REGRESSOR = 8  # with fewer, the best of so many sets would win by chance
+_TUNED_SETS = 4  # of lags, that are best before their models are tuned
 _QUICK_NODES, _QUICK_WIDTHS, _QUICK_DAMPING = 30, (2.0, 0.7), 10.0  # amid those of the contest
-_PRICE = 0.005  # in loss, of each regressor
+_PRICE = 0.01  # in loss, of each regressor
 
 
-def _sparse(records: list[Record], blank: Structure, longest: int) -> Array:
+def _sparse(records: list[Record], blank: Structure, least: int, longest: int) -> Array:
     """Rows of `sources`, by forward selection under the BIC. Each regressor brings its square and
     its cube, so that an effect need not be linear to be found."""
-    every = blank.with_lags(list(range(1, longest + 1)), list(range(longest + 1)))
+    every = blank.with_lags(list(range(1, longest + 1)), list(range(least, longest + 1)))
     ends = np.cumsum([len(y) for _, y in records])
     records = [
         (u[:JUDGED_STEPS], y[:JUDGED_STEPS])
         for u, y in records[: 1 + np.searchsorted(ends, JUDGED_STEPS)]
     ]
-    X = np.concatenate([every.regressors(u, y, longest, len(y)) for u, y in records])
+    X = np.concatenate([every.regressors(np.hstack([y, u]), longest, len(y)) for u, y in records])
     Y = np.concatenate([y[longest:] for _, y in records])
     X, Y = (_standard(A[~np.isnan(Y).any(axis=1)]) for A in (X, Y))
     powers = np.stack([X.T, X.T**2, X.T**3], axis=1)  # (regressors, 3, steps)
@@ -60,65 +65,100 @@ def _standard(A: Array) -> Array:
     return A / np.where(sizes > 0, sizes, 1.0)
 
 
-def _proposals(
-    records: list[Record], blank: Structure, longest: int
-) -> Iterator[tuple[Lags, Lags]]:
-    """The lags of y and of u. An input's delay is the lag at which it first matters, less one."""
-    (inputs, outputs), sparse = blank.channels, _sparse(records, blank, longest).tolist()
-    fed = [(lag, channel) for lag, channel in sparse if channel < outputs]
-    driven = [(lag, channel - outputs) for lag, channel in sparse if channel >= outputs]
-    delays = [
-        max(min((lag for lag, own in driven if own == k), default=0) - 1, 0) for k in range(inputs)
-    ]
-    for y_lags in (*(list(range(1, order + 1)) for order in _ORDERS), *_SPACED):
-        delayed = [(delay + lag, k) for k, delay in enumerate(delays) for lag in (0, *y_lags)]
-        yield y_lags, by_channel(delayed, inputs)
-    yield by_channel(fed, outputs), by_channel(driven, inputs)
-    recent = pairs([1, 2], outputs)
-    yield (
-        by_channel({*fed, *recent}, outputs),
-        by_channel({*driven, *pairs([0, 1], inputs)}, inputs),
+def _delayed(lags: list[int], delays: Sequence[int], least: int) -> Lags:
+    """For each input, `lags` and 0 after one step less than its delay, which may be overstated."""
+    starts = [max(delay - 1, least) for delay in delays]
+    return by_channel(
+        [(s + lag, j) for j, s in enumerate(starts) for lag in (0, *lags)], len(starts)
     )
 
 
-def _quick_loss(steps: Steps) -> float:
-    linear = linear_terms(steps)
-    recipes = [Recipe(linear, 1.0, horizons_for(linear, steps)[1:2], stable_radius(steps))]
-    for width in _QUICK_WIDTHS:
-        terms = equal_terms(steps, width, _QUICK_NODES)
-        recipes.append(
-            Recipe(terms, _QUICK_DAMPING, horizons_for(terms, steps)[1:2], stable_radius(steps))
-        )
-    return min(verdict.loss for recipe in recipes for verdict in verdicts(recipe, steps))
+def _proposals(
+    records: list[Record], blank: Structure, scope: Scope, delays: Sequence[int]
+) -> Iterator[tuple[Lags, Lags]]:
+    """The lags of y and of u. An input's delay is the lag at which forward selection first finds
+    it, or else that of the linear model."""
+    (inputs, outputs), total = blank.channels, sum(len(y) for _, y in records)
+    longest = max(min(_LONGEST, total // 10, scope.longest), 1)
+    sparse = _sparse(records, blank, scope.least, longest).tolist()
+    fed = [(lag, channel) for lag, channel in sparse if channel < outputs]
+    driven = [(lag, channel - outputs) for lag, channel in sparse if channel >= outputs]
+    delays = delays or [0] * inputs
+    firsts = [
+        min((lag for lag, own in driven if own == j), default=delays[j]) for j in range(inputs)
+    ]
+    for y_lags in (*(list(range(1, order + 1)) for order in _ORDERS), *_SPACED):
+        yield y_lags, _delayed(y_lags, firsts, scope.least)
+    if max(delays, default=0) > longest:
+        yield [1, 2, 3], _delayed([1, 2, 3], delays, scope.least)
+    yield by_channel(fed, outputs), by_channel(driven, inputs)
+    yield (
+        by_channel({*fed, *pairs([1, 2], outputs)}, outputs),
+        by_channel({*driven, *pairs([scope.least, 1], inputs)}, inputs),
+    )
+
+
+def _has_enough(judge: Judge, steps: Steps) -> bool:
+    return len(steps.complete) >= _STEPS_A_REGRESSOR * steps.structure.width and judge.can_hold_out(
+        steps
+    )
+
+
+def _quick_loss(steps: Steps, judge: Judge, is_tuned: bool) -> float:
+    """The least loss of a linear model and two small networks, with each fold held out."""
+    sets = [linear_terms(steps), *(equal_terms(steps, w, _QUICK_NODES) for w in _QUICK_WIDTHS)]
+    losses = []
+    for terms in sets:
+        horizons = horizons_for(terms, steps)[1:2] * is_tuned
+        recipe = Recipe(terms, _QUICK_DAMPING, horizons, stable_radius(len(steps)))
+        squares = []
+        for is_held in (np.isin(steps.times, fold) for fold in judge.folds):
+            stages = recipe.stages(steps[~is_held])
+            squares.append([mean_square(f.network, steps[is_held], judge.units) for f in stages])
+        losses += np.log(np.mean(squares, axis=0)).tolist()
+    return min(losses) + _PRICE * steps.structure.width
 
 
 def promising_lags(
-    records: list[Record],
-    plainest: Structure,
-    y_lags: Lags | None,
-    u_lags: Lags | None,
-    on_candidate: Callable[[], object],
+    judge: Judge, blank: Structure, scope: Scope, delays: Sequence[int]
 ) -> list[Structure]:
-    """From the best; `plainest` if no others can be judged. Lags that are given are kept, and None
-    stands for those to be found."""
-    lengths = [len(y) for _, y in records]
-    longest = max(
-        min(_LONGEST, sum(lengths) // 10, int(np.median(lengths)) // 3, min(lengths) - 1), 1
-    )
-    plain = Steps.of(records, plainest)
-    found: dict[bytes, Structure] = {}
-    for fed, driven in _proposals(records, plainest, longest):
-        structure = plainest.with_lags(
-            fed if y_lags is None else y_lags, driven if u_lags is None else u_lags
-        )
-        if structure.width and structure.max_lag <= max(longest, plainest.max_lag):
+    """From the best, or the plainest if none can be judged.
+
+    `delays` are those of a linear model, if there is one.
+    """
+    plainest = scope.plainest(blank)
+    if scope.y_lags is not None and scope.u_lags is not None:
+        return [plainest]
+    found = {}
+    for y_lags, u_lags in _proposals(judge.records, blank, scope, delays):
+        structure = scope.applied(blank.with_lags(y_lags, u_lags))
+        is_driven = structure.width > len(structure.feedback) or scope.u_lags is not None
+        if structure.width and is_driven and scope.allows(structure):
             found[structure.sources.tobytes()] = structure
-    first, losses = max((s.max_lag for s in found.values()), default=0), {}
-    for structure in found.values():
-        steps = Steps.of(records, structure, first)  # all on the same steps
-        if len(steps.complete) >= max(
-            _STEPS_A_REGRESSOR * structure.width, len(plain.complete) / 5
-        ):
-            losses[structure] = _quick_loss(steps.thinned(JUDGED_STEPS)) + _PRICE * structure.width
-        on_candidate()
-    return sorted(losses, key=losses.__getitem__) or [plainest]
+    least = len(judge.steps(plainest).complete) / 5
+    usable = [
+        s
+        for s in map(judge.steps, found.values())
+        if _has_enough(judge, s) and len(s.complete) >= least
+    ]
+    first = max((steps.times[0] for steps in usable), default=0)
+    rivals = [late for s in usable if judge.can_hold_out(late := s[s.times >= first])]
+    for is_tuned in False, True:
+        rivals = sorted(rivals, key=partial(_quick_loss, judge=judge, is_tuned=is_tuned))
+        rivals = rivals[:_TUNED_SETS]
+    return [steps.structure for steps in rivals] or [plainest]
+
+
+def high_orders(
+    judge: Judge, blank: Structure, scope: Scope, delays: Sequence[int]
+) -> Iterator[Structure]:
+    """Ever longer lags, with which least squares can follow any number of modes (Ljung 1999,
+    section 10.4). They end where the records cannot support them."""
+    for order in _HIGH_ORDERS if scope.is_free else ():
+        lags = list(range(1, order + 1))
+        structure = blank.with_lags(
+            lags, _delayed(lags, delays or [0] * blank.channels[0], scope.least)
+        )
+        if not (scope.allows(structure) and _has_enough(judge, judge.steps(structure))):
+            break
+        yield structure

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,18 +15,25 @@ from .._inputs.options import flag, integer, is_auto
 from .._runtime.blas import blas_threads
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..estimators.regressor import RBFRegressor
+from .._runtime.warning import warn
+from ..estimators.regressor import RBFRegressor, checked_forgetting, holding
 from ..estimators.state import all_or_nothing
-from ..network.network import Network
-from .identifying import best_simulator, predictor_of, with_given_estimator
+from ..model.stack import first_part
+from .adapting import adapted
+from .feedback import loop_of
+from .given import predictor_of, updated_copy, with_given_estimator
+from .identifying import Identified, identified
+from .judging import Judge
+from .known import Known
 from .lags import promising_lags
-from .linearizing import difference_slopes, state_space
+from .linearizing import linearized
 from .records import are_runs, are_several, checked_records, given_input, one_step, paired, signal
-from .running import predicted, simulated
+from .running import predicted, simulated, whole_run
+from .scope import Scope
 from .spikes import without_spikes
 from .stepper import Stepper
-from .steps import Record, require_usable
-from .structure import Lags, Structure, checked_lags
+from .steps import Record, Steps, require_usable
+from .structure import Lags, Structure, checked_lags, pairs
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
@@ -88,12 +96,20 @@ class NARX(BaseEstimator):
         *,
         y_lags: GivenLags = "auto",
         u_lags: GivenLags = "auto",
+        max_lag: int | Literal["auto"] = "auto",
+        feedthrough: bool | Literal["auto"] = "auto",
+        symmetry: Literal["odd"] | None = None,
+        bounds: tuple[Any, Any] | None = None,
         free_run: bool | Literal["auto"] = "auto",
         verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.y_lags = y_lags
         self.u_lags = u_lags
+        self.max_lag = max_lag
+        self.feedthrough = feedthrough
+        self.symmetry = symmetry
+        self.bounds = bounds
         self.free_run = free_run
         self.verbose = verbose
 
@@ -103,7 +119,7 @@ class NARX(BaseEstimator):
 
     @property
     def u_lags_(self) -> Lags:
-        return copy.deepcopy(self.structure_.u_lags)
+        return copy.deepcopy(self.structure_.input_lags)
 
     @property
     def max_lag_(self) -> int:
@@ -125,25 +141,78 @@ class NARX(BaseEstimator):
         if self.estimator is None:
             records = [without_spikes(*record) for record in records]
         blank = Structure.blank(records, labels, np.ndim(first_y) == 1)
-        y_lags = checked_lags(self.y_lags, "y_lags", 1, blank.channels[1])
-        u_lags = checked_lags(self.u_lags, "u_lags", 0, blank.channels[0])
-        plainest = blank.with_lags(
-            [1] if y_lags is None else y_lags, [0] if u_lags is None else u_lags
-        )
-        require_usable(records, plainest)
-
-        with progress(flag(self.verbose, "verbose"), "judging", "candidate") as tick:
-            structures = [plainest]
-            if y_lags is None or u_lags is None:
-                with blas_threads(1):
-                    structures = promising_lags(records, plainest, y_lags, u_lags, tick)
-            if tune and self.estimator is None:
-                with blas_threads(1):
-                    found = best_simulator(records, structures, tick)
+        with (
+            progress(flag(self.verbose, "verbose"), "judging", "candidate") as tick,
+            blas_threads(1),
+        ):
+            blank, scope = self._plan(records, blank)
+            if is_default := tune and self.estimator is None:
+                found = identified(records, blank, scope, tick)
             else:
-                found = with_given_estimator(self.estimator, records, structures[0], tune)
-        self.estimator_, self.structure_, self.band_ = found
+                structure = promising_lags(Judge.of(records, blank), blank, scope, ())[0]
+        if not is_default:
+            estimator, band = with_given_estimator(self.estimator, records, structure, tune)
+            found = Identified(estimator, structure, band)
+        self.estimator_, self.structure_, self.band_, self._information = found
         return self
+
+    @all_or_nothing
+    def partial_fit(self, u: Any, y: Any, *, forgetting: float = 1.0) -> Self:
+        """Take new records into the model's weights, or `fit` if there is no model yet.
+
+        Each new step multiplies the weight of all before it by `forgetting`. The lags, the nodes
+        and the band stay as they are. A record's first `max_lag_` steps only start it, so let each
+        overlap the last by that many.
+        """
+        forgetting = checked_forgetting(forgetting)
+        if not hasattr(self, "estimator_"):
+            return self.fit(u, y)
+        records = self._records(u, y)
+        if self.estimator is None:
+            records = [without_spikes(*record) for record in records]
+        steps = Steps.of(records, self.structure_)
+        if self._information is None:
+            self.estimator_ = updated_copy(self.estimator_, steps, forgetting)
+            return self
+        with blas_threads(1):
+            model = first_part(self.estimator_.model_)
+            model, self._information = adapted(model, self._information, steps, forgetting)
+        self.estimator_ = holding(clone(self.estimator_), model)
+        return self
+
+    def _plan(self, records: list[Record], blank: Structure) -> tuple[Structure, Scope]:
+        """`blank` with what is known of the plant and its experiment, and the lags to search."""
+        inputs, outputs = blank.channels
+        y_lags = checked_lags(self.y_lags, "y_lags", 1, outputs)
+        u_lags = checked_lags(self.u_lags, "u_lags", 0, inputs)
+        longest = None if is_auto(self.max_lag) else integer(self.max_lag, "max_lag", 1)
+        feedthrough = None if is_auto(self.feedthrough) else flag(self.feedthrough, "feedthrough")
+        has_lag_0 = any(lag == 0 for lag, _ in pairs(u_lags or [], inputs))
+        if has_lag_0 and feedthrough is False:
+            raise ValueError("`u_lags` includes 0, which `feedthrough=False` denies. Drop one.")
+        known = Known.checked(self.symmetry, self.bounds, blank.extent)
+        if self.estimator is not None and any(known.options.values()):
+            raise ValueError(
+                "`symmetry` and `bounds` are for the default search. With an `estimator`, give "
+                "them to that."
+            )
+        require_usable(records, Scope(y_lags, u_lags, 0, 1, 0).plainest(blank))
+
+        loop = loop_of(records, blank, feedthrough)
+        if loop.lacks_setpoint and not feedthrough:
+            warn(
+                "`u` follows exactly from `y`, as it does under feedback whose setpoint never "
+                "moves. Such records show only the controller: record again with steps in the "
+                "setpoint. If this is a plant without noise, pass `feedthrough=True`."
+            )
+        elif loop.is_closed and has_lag_0 and feedthrough is None:
+            warn(
+                "The records show feedback, so lag 0 in `u_lags` lets the model learn the "
+                "controller. Drop it, or pass `feedthrough=True` if the plant does act at once."
+            )
+        least = int(loop.is_closed if feedthrough is None else not feedthrough)
+        blank = replace(blank, known=replace(known, is_closed_loop=loop.is_closed))
+        return blank, Scope.of(records, y_lags, u_lags, least, longest)
 
     def _records(self, u: Any, y: Any) -> list[Record]:
         check_is_fitted(self, "estimator_")
@@ -151,9 +220,11 @@ class NARX(BaseEstimator):
         return checked_records(u, y, structure.max_lag, structure.labels, structure.channels)
 
     def _ahead(self, records: list[Record], steps: int | None) -> list[Array]:
-        ahead = None if steps is None else integer(steps, "steps", 1)
-        predictor = predictor_of(self.estimator_)
-        return [predicted(predictor, self.structure_, *record, ahead) for record in records]
+        predictor, structure = predictor_of(self.estimator_), self.structure_
+        if steps is None:
+            return [whole_run(predictor, structure, *record) for record in records]
+        ahead = integer(steps, "steps", 1)
+        return [predicted(predictor, structure, *record, ahead) for record in records]
 
     def predict(self, u: Any, y: Any = None, steps: int | None = 1) -> Any:
         """Each output from those measured `steps` before it, or with None the free run.
@@ -170,7 +241,7 @@ class NARX(BaseEstimator):
             )
             start = np.tile(self.structure_.middle, (self.max_lag_, 1))
             run = simulated(predictor_of(self.estimator_), self.structure_, held, start)
-            return self.structure_.shaped(run[len(held) - len(inputs) :])
+            return self.structure_.shaped(run[len(held) - len(inputs) :, : start.shape[1]].copy())
         results = [self.structure_.shaped(Y) for Y in self._ahead(self._records(u, y), steps)]
         return results if are_several(u, y) else results[0]
 
@@ -213,13 +284,12 @@ class NARX(BaseEstimator):
                 f"`y_init` needs at least {self.max_lag_} values (the largest lag), and `u` more "
                 f"steps than that; got {len(given)} and {len(u)}."
             )
-        y = simulated(predictor_of(self.estimator_), self.structure_, u, given)
+        signals = simulated(predictor_of(self.estimator_), self.structure_, u, given)
+        y = signals[:, : given.shape[1]].copy()
         if not flag(return_std, "return_std"):
             return self.structure_.shaped(y)
-        std = np.zeros(y.shape)
-        std[len(given) :] = self.band_.around(
-            self.estimator_, self.structure_.regressors(u, y, len(given), len(y))
-        )
+        std, X = np.zeros(y.shape), self.structure_.regressors(signals, len(given), len(y))
+        std[len(given) :] = self.band_.around(self.estimator_, X)
         return self.structure_.shaped(y), self.structure_.shaped(std)
 
     def stepper(self, u_past: Any, y_past: Any) -> Stepper:
@@ -235,22 +305,16 @@ class NARX(BaseEstimator):
                 f"`u_past` and `y_past` need at least {self.max_lag_} values (the largest lag); "
                 f"got {len(u)} and {len(y)}."
             )
-        return Stepper(predictor_of(self.estimator_), self.structure_, u, y)
+        past = self.structure_.past(u[len(u) - self.max_lag_ :], y[len(y) - self.max_lag_ :])
+        return Stepper(predictor_of(self.estimator_), self.structure_, past)
 
     def linearize(self, u: Any, y: Any) -> "StateSpace":
         """How small departures from these constant values behave, with a sample time of 1.
 
-        The state is the past outputs, from the latest, and then the past inputs.
+        The state is the past outputs, from the latest, then the past inputs, and then the past
+        values of any hidden filter.
         """
-        from scipy.signal import StateSpace
-
         check_is_fitted(self, "estimator_")
         labels, channels = self.structure_.labels, self.structure_.channels
-        inputs, outputs = map(one_step, (u, y), "uy", labels, channels)
-        x = np.append(outputs, inputs)[self.structure_.sources[:, 1]]
-        predictor = predictor_of(self.estimator_)
-        if isinstance(predictor, Network):
-            slopes = predictor.gradient(x[None])[0]
-        else:
-            slopes = difference_slopes(predictor, x)
-        return StateSpace(*state_space(slopes, self.structure_), dt=1)
+        signals = self.structure_.at_rest(*map(one_step, (u, y), "uy", labels, channels))
+        return linearized(predictor_of(self.estimator_), self.structure_, signals)

@@ -8,9 +8,16 @@ import numpy as np
 from .._inputs.arrays import doubles, finite, numeric, require_finite
 from .._inputs.containers import unwrapped
 from .._inputs.labels import ColumnLabels, require_aligned
+from .._inputs.options import integer
 from .._runtime.types import Array
 
 _MOST_CHANNELS = 20  # many vectors shorter than this are as likely to be steps as records
+
+
+def _numbers(value: Any, name: str, gaps: bool) -> Array:
+    array = doubles(numeric(value, name))
+    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name)
+    return array
 
 
 def signal(
@@ -19,8 +26,7 @@ def signal(
     """As (steps, channels), with labelled channels in the order of `labels`. With `gaps`, NaN may
     stand for a missing value."""
     matched = labels.matched(value, name) if len(getattr(value, "shape", ())) == 2 else value
-    array = doubles(numeric(matched, name))
-    require_finite(np.where(np.isnan(array), 0.0, array) if gaps else array, name)
+    array = _numbers(matched, name, gaps)
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or channels not in (None, array.shape[1]):
         raise ValueError(
@@ -109,11 +115,32 @@ def are_runs(u: Any, y_init: Any, channels: tuple[int, int]) -> bool:
     return True
 
 
-def one_step(value: Any, name: str, labels: ColumnLabels, channels: int) -> Array:
-    """A signal's value at one step, as (channels,)."""
+def checked_runs(U: Any, labels: ColumnLabels, channels: int) -> tuple[Array, bool]:
+    """Inputs as (runs, steps, channels), and whether they came as a batch."""
+    if not channels and np.ndim(U) == 0:
+        return np.empty((1, integer(U, "U", 1), 0)), False
+    shape = numeric(U, "U").shape
+    if is_batch := len(shape) == 3 or (channels == 1 and len(shape) == 2 and shape[1] != 1):
+        runs = np.atleast_3d(finite(U, "U"))
+    else:
+        runs = signal(U, "U", labels, channels)[None]
+    if runs.shape[2] != channels or 0 in runs.shape[:2]:
+        raise ValueError(
+            f"`U` must have shape (steps, {channels}) or (runs, steps, {channels}), with at least "
+            f"one step; got {shape}."
+        )
+    return runs, is_batch
+
+
+def one_step(
+    value: Any, name: str, labels: ColumnLabels, channels: int, gaps: bool = False
+) -> Array:
+    """A signal's value at one step, as (channels,). With `gaps`, it may hold NaN."""
     if value is None and not channels:
         return np.empty(0)
-    array = finite(labels.matched(given_input(value), name), name).ravel()
+    if value is None:
+        raise ValueError(f"`{name}` is None, but it has {channels} channels. Pass their values.")
+    array = _numbers(labels.matched(value, name), name, gaps).ravel()
     if len(array) != channels:
         raise ValueError(
             f"`{name}` must have one value for each of {channels} channels; got {len(array)}."

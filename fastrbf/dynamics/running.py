@@ -1,14 +1,14 @@
 """A fitted model along a record: its free run, and its predictions some steps ahead."""
 
-from collections import deque
-
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .._runtime.types import Array
 from .steps import WHOLE, Predictor, Steps, run_freely
 from .structure import DIVERGED, Structure
 
 _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
+_MOST_ENTRIES = 2**21  # of the regressors of runs that are made at once
 
 
 class DivergenceError(ArithmeticError):
@@ -45,48 +45,60 @@ class DivergenceError(ArithmeticError):
         )
 
 
+def continued(predictor: Predictor, structure: Structure, signals: Array) -> tuple[Array, Array]:
+    """Free runs along `signals` (runs, steps, channels), after their first `max_lag` steps.
+
+    Returns the regressors that they saw, and their outputs, each (runs, steps, columns).
+    """
+    X = structure.regressors(signals, structure.max_lag, signals.shape[1])
+    runs, steps = X.shape[:2]
+    ages = np.tile(np.arange(steps), runs)
+    Y = run_freely(predictor, X.reshape(runs * steps, X.shape[2]), ages, structure)
+    return X, Y.reshape(runs, steps, Y.shape[1])
+
+
 def simulated(predictor: Predictor, structure: Structure, u: Array, given: Array) -> Array:
-    """The free run (steps, outputs), which starts with `given`."""
-    y = np.zeros((len(u), structure.channels[1]))
-    y[: len(given)] = given
+    """The signals of the free run (steps, channels), whose outputs start with `given`."""
+    first, outputs = structure.max_lag, structure.channels[1]
+    skipped = len(given) - first
+    past = structure.past(u[skipped : len(given)], given[skipped:])
+    signals = np.pad(structure.extended(past, u[len(given) :]), [(skipped, 0), (0, 0)])
+    signals[: len(given), :outputs] = given
     for start in range(len(given), len(u), _STRIDE):
-        X = structure.regressors(u, y, start, min(start + _STRIDE, len(u)))
-        y[start : start + len(X)] = Y = run_freely(predictor, X, np.arange(len(X)), structure)
+        Y = continued(predictor, structure, signals[None, start - first : start + _STRIDE])[1][0]
+        signals[start : start + _STRIDE, :outputs] = Y
         if not (within := structure.is_within_reach(Y)).all():
             step = start + int(within.argmin())
-            raise DivergenceError(step, structure.shaped(y[:step]))
-    return y
+            raise DivergenceError(step, structure.shaped(signals[:step, :outputs]))
+    return signals
 
 
-def predicted(
-    predictor: Predictor, structure: Structure, u: Array, y: Array, ahead: int | None
-) -> Array:
-    """Each output from those measured `ahead` steps before it, or for None from the record's start.
+def whole_run(predictor: Predictor, structure: Structure, u: Array, y: Array) -> Array:
+    """The free run from the record's first `max_lag` outputs, and anew after a gap in `u`."""
+    result, steps = np.full(y.shape, np.nan), Steps.of([(u, y)], structure)
+    result[: structure.max_lag] = y[: structure.max_lag]
+    result[steps.times] = Y = run_freely(predictor, steps.X, ages := steps.ages(WHOLE), structure)
+    if (lost := (ages >= 0) & ~structure.is_within_reach(Y)).any():
+        step = int(steps.times[lost.argmax()])
+        raise DivergenceError(step, structure.shaped(result[:step]))
+    return result
+
+
+def predicted(predictor: Predictor, structure: Structure, u: Array, y: Array, ahead: int) -> Array:
+    """Each output from those measured `ahead` steps before it: the end of a run of that length.
 
     The first `max_lag` are copied. Where a gap leaves a regressor unknown, the result is NaN.
     """
-    first, result = structure.max_lag, np.full(y.shape, np.nan)
-    result[:first] = y[:first]
-    if ahead is None:
-        steps = Steps.of([(u, y)], structure)
-        result[steps.times] = Y = run_freely(
-            predictor, steps.X, ages := steps.ages(WHOLE), structure
-        )
-        if (lost := (ages >= 0) & ~structure.is_within_reach(Y)).any():
-            step = int(steps.times[lost.argmax()])
-            raise DivergenceError(step, structure.shaped(result[:step]))
-        return result
-
-    # The pass k steps ahead takes the output of lag l from the pass k − l steps ahead.
-    X, feedback = structure.regressors(u, y, first, len(y)), structure.feedback.tolist()
-    passes: deque[Array] = deque(maxlen=max(first, 1))
-    for _ in range(min(ahead, len(X)) if feedback else 1):
-        for column, (lag, channel) in enumerate(feedback):
-            if lag <= len(passes):
-                X[:, column] = passes[-lag][first - lag : -lag, channel]
-        known, result = np.isfinite(X).all(axis=1), result.copy()
-        result[first:] = np.nan
-        if known.any():
-            result[first:][known] = predictor(X[known])
-        passes.append(result)
+    first, result = structure.max_lag, y.copy()
+    is_static = not len(structure.feedback) and not structure.blocks
+    length = first + (1 if is_static else min(ahead, len(y) - first))
+    U, Y = (sliding_window_view(signal, length, axis=0).swapaxes(1, 2) for signal in (u, y))
+    count = max(_MOST_ENTRIES // (length * structure.width), 1)
+    for start in range(0, len(Y), count):
+        inputs, outputs = U[start : start + count], Y[start : start + count]
+        past = structure.past(inputs[:, :first], outputs[:, :first])
+        runs = continued(predictor, structure, structure.extended(past, inputs[:, first:]))[1]
+        result[start + length - 1 :][: len(runs)] = runs[:, -1]
+        if not start:
+            result[first:length] = runs[0]
     return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._runtime.compiling import compiled
 from .._runtime.types import Array, Index1
+from ..data.scales import deviations
 from ..network.network import Network
 from .structure import Structure
 
@@ -29,6 +30,56 @@ def _count_ages(times: Index1, needs: Index1, horizon: int, ages: Index1) -> Non
         ages[t] = age if needs[t] <= age else -1
 
 
+def first_times(records: list[Record]) -> Array:
+    """When each record starts, on a clock that skips one step between them."""
+    return np.cumsum([0, *(len(y) + 1 for _, y in records[:-1])])
+
+
+def are_known(signal: Array) -> Array:
+    """Which steps of a `signal` (steps, channels) have no gap."""
+    return np.asarray(~np.isnan(signal).any(axis=1))
+
+
+def stretches(mask: Array) -> list[list[int]]:
+    """The start and the stop of each unbroken stretch of True."""
+    return np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2).tolist()
+
+
+def filled(signal: Array) -> Array:
+    """`signal` (steps, channels), with straight lines across its gaps."""
+    signal = signal.copy()
+    for values in signal.T:
+        if 0 < (is_gap := np.isnan(values)).sum() < len(values):
+            values[is_gap] = np.interp(
+                np.flatnonzero(is_gap), np.flatnonzero(~is_gap), values[~is_gap]
+            )
+    return signal
+
+
+def output_units(Y: Array) -> Array:
+    """The standard deviation of each column's known values, or 1 if they never vary."""
+    sizes = np.array([deviations(y[~np.isnan(y), None])[0] for y in Y.T])
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def thinning(steps: int, most: int) -> Array:
+    """At `most` so many of the numbers below `steps`, in a few unbroken pieces from all over."""
+    if steps <= most:
+        return np.arange(steps)
+    starts = np.linspace(0, steps - most // _PIECES, _PIECES).astype(np.intp)
+    return (starts[:, None] + np.arange(most // _PIECES)).ravel()
+
+
+def spliced(steps: int, count: int) -> Array:
+    """So many of the numbers below `steps`, in random unbroken pieces whose length is its root.
+
+    This is the moving block bootstrap (Künsch, Annals of Statistics 17, 1989).
+    """
+    length = math.isqrt(steps)
+    starts = np.random.default_rng(0).integers(steps - length + 1, size=count // length + 1)
+    return (starts[:, None] + np.arange(length)).ravel()[:count]
+
+
 def run_freely(predictor: Predictor, X: Array, ages: Array, structure: Structure) -> Array:
     """As `Network.free_run`, for any predictor. All the runs take each step together."""
     Y, feedback = np.full((len(X), structure.channels[1]), np.nan), structure.feedback
@@ -40,8 +91,10 @@ def run_freely(predictor: Predictor, X: Array, ages: Array, structure: Structure
         for column, (lag, channel) in enumerate(feedback.tolist()):
             if lag <= ages[rows[0]]:
                 X[rows, column] = Y[rows - lag, channel]
-        Y[rows] = predictor(X[rows])
-        rows = rows[~last[rows] & structure.is_within_reach(Y[rows])] + 1
+        if len(known := rows[are_known(X[rows])]):
+            Y[known] = predictor(X[known])
+        is_lost = (np.abs(Y[rows] - structure.middle) > structure.reach).any(axis=1)
+        rows = rows[~last[rows] & ~is_lost] + 1
     return Y
 
 
@@ -58,18 +111,26 @@ class Steps:
     structure: Structure
 
     @classmethod
-    def of(cls, records: list[Record], structure: Structure, first: int = 0) -> "Steps":
-        """From each record's step `first`, or the first that has all its lags."""
-        first = max(first, structure.max_lag)
-        X = np.concatenate([structure.regressors(u, y, first, len(y)) for u, y in records])
-        starts = np.cumsum([0, *(len(y) + 1 for _, y in records)])
-        times = [
-            start + np.arange(first, len(y)) for start, (_, y) in zip(starts, records, strict=False)
-        ]
-        steps = cls(
-            X, np.concatenate([y[first:] for _, y in records]), np.concatenate(times), structure
-        )
-        is_driven = ~np.isnan(X[:, len(structure.feedback) :]).any(axis=1)
+    def of(cls, records: list[Record], structure: Structure, times: Array | None = None) -> "Steps":
+        """At all the `times` that have their lags, or at every such step."""
+        first, outputs = structure.max_lag, structure.channels[1]
+        parts = [(np.empty((0, structure.width)), np.empty((0, outputs)), np.empty(0, np.intp))]
+        for origin, (u, y) in zip(first_times(records), records, strict=True):
+            is_wanted = np.arange(len(y)) >= first
+            if times is not None:
+                is_wanted &= np.isin(origin + np.arange(len(y)), times, kind="table")
+            if structure.blocks:  # a filter cannot run through a gap in its input
+                is_wanted &= np.convolve(~are_known(u), np.ones(first + 1))[: len(y)] == 0
+            for start, stop in stretches(is_wanted):
+                before = slice(start - first, start)
+                past = structure.past(u[before], filled(y[before]))
+                signals = structure.extended(past, u[start:stop])
+                signals[:, :outputs] = y[before.start : stop]
+                X = structure.regressors(signals, first, len(signals))
+                parts.append((X, y[start:stop], origin + np.arange(start, stop)))
+        X, Y, every = map(np.concatenate, zip(*parts, strict=True))
+        steps = cls(X, Y, every, structure)
+        is_driven = are_known(X[:, len(structure.feedback) :])
         return steps if is_driven.all() else steps[is_driven]
 
     def __len__(self) -> int:
@@ -81,7 +142,17 @@ class Steps:
     @cached_property
     def complete(self) -> Array:
         """The steps at which nothing is missing."""
-        return np.flatnonzero(~np.isnan(self.X).any(axis=1) & ~np.isnan(self.Y).any(axis=1))
+        return np.flatnonzero(are_known(self.X) & are_known(self.Y))
+
+    @cached_property
+    def units(self) -> Array:
+        return output_units(self.Y)
+
+    @property
+    def rows(self) -> tuple[Array, Array]:
+        """The complete steps as an estimator takes them, with a single output as a vector."""
+        Y = self.Y[self.complete]
+        return self.X[self.complete], Y[:, 0] if Y.shape[1] == 1 else Y
 
     @cached_property
     def _needs(self) -> Array:
@@ -110,25 +181,7 @@ class Steps:
         return X, self.Y - Y, ages
 
     def thinned(self, most: int) -> "Steps":
-        """No more steps than this, in a few unbroken pieces from all over the records."""
-        if len(self) <= most:
-            return self
-        starts = np.linspace(0, len(self) - most // _PIECES, _PIECES).astype(np.intp)
-        return self[(starts[:, None] + np.arange(most // _PIECES)).ravel()]
-
-    def spliced(self, count: int) -> "Steps":
-        """About so many steps, as if unbroken, in random pieces whose length is the root of the
-        record's. This is the moving block bootstrap (Künsch, Annals of Statistics 17, 1989)."""
-        length = math.isqrt(len(self))
-        starts = np.random.default_rng(0).integers(len(self) - length + 1, size=count // length)
-        pieces = self[(starts[:, None] + np.arange(length)).ravel()]
-        return replace(pieces, times=np.arange(len(pieces)))
-
-    def folds(self, count: int) -> list[tuple["Steps", "Steps"]]:
-        """Steps to train on, and the unbroken stretch that they leave out."""
-        places = np.searchsorted(self.complete, np.arange(len(self)), "right") - 1
-        fold = np.maximum(places, 0) * count // max(len(self.complete), 1)
-        return [(self[fold != k], self[fold == k]) for k in range(count)]
+        return self if len(self) <= most else self[thinning(len(self), most)]
 
 
 def require_usable(records: list[Record], structure: Structure) -> None:

@@ -10,14 +10,13 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from .._runtime.compiling import compiled
 from .._runtime.factorizations import stacked_factor
-from .._runtime.types import Array, In3, Index1, InIndex2, Out3
-from .._runtime.vectors import subtract
+from .._runtime.types import Array
 from ..network.maps import OutputMap
 from ..network.network import Network
-from ..network.nodes import Nodes
-from .linearizing import pole_radius
+from ..network.nodes import Nodes, PlainNodes
+from .known import Known
+from .linearizing import pole_radius, propagate
 from .steps import Steps
 from .structure import Structure
 
@@ -27,7 +26,7 @@ _FREE = 1e-10  # the root of the ridge of an affine term: it only decides betwee
 _INSIDE = 1 - 1e-6  # so that rounding leaves no pole beyond its limit
 _MOST_STEPS = 6  # of Levenberg-Marquardt, at each horizon
 _LEAST_GAIN = 0.02  # in the logarithm of the cost, for which another step is taken
-_ONE_STEP_SHARE = 0.5  # without the one-step error in the cost, tuning often ends in divergence
+ONE_STEP_SHARE = 0.5  # without the one-step error in the cost, tuning often ends in divergence
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,14 @@ class Terms:
     nodes: Nodes
     units: Array
     like: Network | None = None
+
+    @classmethod
+    def knowing(cls, plain: PlainNodes, units: Array, known: Known) -> "Terms":
+        nodes = known.built_into(plain)
+        if known.bounds is None:
+            return cls(nodes, units)
+        like = nodes.combine(np.zeros((len(units), len(plain))))
+        return cls(nodes, units, replace(like, bounds=known.bounds))
 
     def __len__(self) -> int:
         return len(self.nodes.plain.affine) + len(self.nodes.plain.centers)
@@ -128,15 +135,6 @@ def stabilized(fit: Fit, structure: Structure, most: float) -> Fit:
     return replace(fit, weights=weights)
 
 
-@compiled
-def _propagate(S: Out3, slopes: In3, ages: Index1, feedback: InIndex2) -> None:
-    for t in range(len(S)):
-        for k in range(len(feedback)):
-            if feedback[k, 0] <= ages[t]:
-                for o in range(S.shape[1]):
-                    subtract(S[t, o], -slopes[t, o, k], S[t - feedback[k, 0], feedback[k, 1]])
-
-
 def sensitivities(fit: Fit, X: Array, ages: Array, feedback: Array) -> Array:
     """The derivatives of free runs, in `units`, by the coordinates `v = factor Δᵀ / sizes`.
 
@@ -152,7 +150,7 @@ def sensitivities(fit: Fit, X: Array, ages: Array, feedback: Array) -> Array:
     for o in range(outputs):
         np.multiply(design, gains[:, o, None], out=S[:, o, o * count : (o + 1) * count])
     slopes = network.gradient(X)[:, :, : len(feedback)]
-    _propagate(S, slopes * terms.units[feedback[:, 1]] / terms.units[:, None], ages, feedback)
+    propagate(S, slopes * terms.units[feedback[:, 1]] / terms.units[:, None], ages, feedback)
     return S
 
 
@@ -168,7 +166,7 @@ def tuned(start: Fit, fit: Fit, steps: Steps, horizon: int, radius: float) -> Fi
         errors /= fit.terms.units
         moved = (((fit.weights - start.weights) / fit.sizes[:, None]) @ fit.factor.T).ravel()
         run, one_step = np.nansum(errors**2) + 1e-300, start.error + moved @ moved + 1e-300
-        return np.log(run) + _ONE_STEP_SHARE * np.log(one_step), X, errors, ages, moved
+        return np.log(run) + ONE_STEP_SHARE * np.log(one_step), X, errors, ages, moved
 
     now, caution = judged(fit), 0.0
     for _ in range(_MOST_STEPS):
@@ -179,7 +177,7 @@ def tuned(start: Fit, fit: Fit, steps: Steps, horizon: int, radius: float) -> Fi
         S = sensitivities(fit, X, ages, steps.structure.feedback)
         S[np.isnan(errors)] = 0.0
         S, residuals = S.reshape(errors.size, -1), np.nan_to_num(errors).ravel()
-        stiffness = _ONE_STEP_SHARE * (residuals @ residuals) / (start.error + moved @ moved)
+        stiffness = ONE_STEP_SHARE * (residuals @ residuals) / (start.error + moved @ moved)
         with np.errstate(over="ignore", invalid="ignore"):
             normal, pull = S.T @ S, S.T @ residuals - stiffness * moved
         if not np.isfinite(normal).all():

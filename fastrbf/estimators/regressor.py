@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.arrays import finite, numeric
 from .._inputs.containers import is_dask
-from .._inputs.labels import require_aligned
+from .._inputs.labels import ColumnLabels, require_aligned
 from .._inputs.options import integer, number
 from .._runtime.memory import require_memory
 from .._runtime.types import Array
 from .._runtime.warning import warn
 from ..data.rows import Drawn, Rows, checked_block
 from ..fitting.updating import faded, updated
+from ..model.model import Model
 from .base import RBFEstimator, generator
 from .data import checked_gradients, checked_weights
 from .state import all_or_nothing
@@ -26,6 +27,12 @@ from .state import all_or_nothing
 _FEWEST_FIRST = 20  # rows; fewer seldom give more than a plane, which no update could bend
 _FORGOTTEN = 1e-3  # a lighter row would add nothing, but would lower the typical weight
 _COPIES = 3  # of the covariance and of the result, that are held at once
+
+
+def checked_forgetting(forgetting: Any) -> float:
+    if not 0 < (checked := number(forgetting, "forgetting") or 0.0) <= 1:
+        raise ValueError(f"`forgetting` must be above 0 and at most 1; got {checked}.")
+    return checked
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
@@ -181,8 +188,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         about `1 / (1 − forgetting)` rows. The nodes stay as they are, so the first rows should
         cover the inputs that are to come. No new row is dropped as an outlier.
         """
-        if not 0 < (forgetting := number(forgetting, "forgetting") or 0.0) <= 1:
-            raise ValueError(f"`forgetting` must be above 0 and at most 1; got {forgetting}.")
+        forgetting = checked_forgetting(forgetting)
         if not self.__sklearn_is_fitted__():
             rows = self._rows(X, y, sample_weight)
             if forgetting < 1:
@@ -292,3 +298,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 def fit_one_network(estimator: RBFRegressor, X: Array, y: Array) -> RBFRegressor:
     """Fit so that all the outputs share one network, as a free run needs."""
     return estimator._fit(estimator._rows(X, y), X, y, together=True)
+
+
+def holding(estimator: RBFRegressor, model: Model) -> RBFRegressor:
+    """As if its fit to plain arrays had given this `model`."""
+    estimator.model_, estimator.n_features_in_ = model, model.inputs
+    estimator._target_labels, estimator._categories = ColumnLabels(), None
+    return estimator

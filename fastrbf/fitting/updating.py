@@ -137,8 +137,8 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
 def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: float) -> Model:
     if model.history is None:
         raise ValueError(
-            "`partial_fit` needs a summary of the earlier rows, which a model from an older "
-            "release or from a `NARX` lacks. Refit it with `fit`."
+            "`partial_fit` needs a summary of the earlier rows, which a model lacks if an older "
+            "release saved it or a `NARX` tuned it. Refit it with `fit`."
         )
     with np.errstate(all="ignore"):
         for start in range(0, len(X), _PIECE):

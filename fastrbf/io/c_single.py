@@ -158,6 +158,10 @@ def _forms(network: Network) -> Iterator[Network]:
         yield replace(network, affine=affine, nodes=replace(nodes, kernel=GaussianLessOne))
 
 
+def allowed_error(noise: Array, ranges: Array) -> Array:
+    return np.maximum(_OF_NOISE * noise, _OF_RANGE * ranges) + 1e-300
+
+
 class Single(NamedTuple):
     """A `model` whose network is to be exported, and the `errors` (outputs,) of its C. The `excess`
     (outputs,) is how many times the allowed error that is, where it is worst."""
@@ -179,7 +183,7 @@ def single_of(model: Model) -> Single:
     # Under an output map, large targets are noisier than the typical one.
     slopes = model.queries(X).slopes * reciprocals(model.error_bars.far_slope)
     noise = model.noise * np.maximum(slopes, 1.0)
-    allowed = np.maximum(_OF_NOISE * noise, _OF_RANGE * ranges) + 1e-300
+    allowed = allowed_error(noise, ranges)
 
     def measured(network: Network, values: Array) -> Single:
         errors = _MARGIN * np.where(np.isnan(values), np.inf, np.abs(values - expected))

@@ -10,14 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.options import choice
 from ..dynamics.narx import NARX
-from ..dynamics.structure import Structure
 from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from ..estimators.regressor import RBFRegressor
 from ..model.model import Model
-from ..model.stack import Stack, as_stack
-from .c_network import network_source, table
+from ..model.stack import Stack, as_stack, first_part
+from .c_network import network_source
 from .c_single import in_single_precision, periodic_reach, single_of
+from .c_single_runs import STEPS, run_errors
+from .c_system import stepping
 
 _KEYWORDS = (
     "auto break case char const continue default do double else enum extern float for goto if "
@@ -82,40 +83,6 @@ int {name}_predict(const double x[{inputs}], double p[{count}])
     for (int c = 0; c < {count}; c++)
         p[c] /= total;
     return total > 0.0 ? best : -1;
-}}
-"""
-
-
-def _stepping(structure: Structure, name: str) -> str:
-    (inputs, outputs), lags = structure.channels, structure.max_lag
-    u, passed = (f"const double u[{inputs}], ", "u, ") if inputs else ("", "")
-    take_u = f"    for (int k = 0; k < {inputs}; k++)\n        s->past[0][{outputs} + k] = u[k];\n"
-    return f"""\
-/* Row k holds the outputs and then the inputs of k steps ago. */
-typedef struct {{
-    double past[{lags + 1}][{outputs + inputs}];
-}} {name}_state;
-
-/* For each regressor, its row and its column in past. */
-{table(f"{name}_sources", structure.sources, "int")}
-/* Records one measured step. Call it {lags} times, from the oldest, before the first step. */
-void {name}_observe({name}_state *s, {u}const double y[{outputs}])
-{{
-{take_u * bool(inputs)}    for (int o = 0; o < {outputs}; o++)
-        s->past[0][o] = y[o];
-    for (int lag = {lags}; lag > 0; lag--)
-        for (int k = 0; k < {outputs + inputs}; k++)
-            s->past[lag][k] = s->past[lag - 1][k];
-}}
-
-/* Takes one step of the free run, and fills y. */
-void {name}_step({name}_state *s, {u}double y[{outputs}])
-{{
-    double x[{structure.width}];
-{take_u * bool(inputs)}    for (int k = 0; k < {structure.width}; k++)
-        x[k] = s->past[{name}_sources[k][0]][{name}_sources[k][1]];
-    {name}_predict(x, y);
-    {name}_observe(s, {passed}y);
 }}
 """
 
@@ -235,11 +202,17 @@ def export_c(
             lines += [f"That holds while the periodic x[{k}] is within {reach:.3g} of 0."]
 
     if isinstance(model, NARX):
+        if dtype == "float" and model.structure_.input_range is not None:
+            in_a_run = run_errors(
+                first_part(estimator.model_), stack.parts[0].network, model.structure_
+            )
+            title = f"In a free run of {STEPS} steps, each output is off by at most about"
+            lines += _legend(title, (f"{error:.2g}" for error in in_a_run))
         u, y = model.structure_.labels
         lines += _legend("Inputs u", u.names) + _legend("Outputs y", y.names)
         comment = "One step ahead, from the regressors x."
         body = network_source(stack.parts[0].network, name, f"{name}_predict", comment)
-        body += "\n" + _stepping(model.structure_, name)
+        body += "\n" + stepping(model.structure_, name)
     elif isinstance(model, RBFClassifier):
         lines += _legend("Inputs x", stack.labels.names) + _legend("Classes", model.classes_)
         body = _classifier(stack.parts[0], name)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from .._inputs.categories import Categories
+from ..dynamics.adapting import Information
 from ..dynamics.band import Band
 from ..dynamics.narx import NARX
 from ..dynamics.structure import Lags, Structure, is_nested
@@ -14,6 +15,7 @@ from ..estimators.base import RBFEstimator
 from ..estimators.classifier import RBFClassifier
 from ..model.model import Model
 from ..model.stack import Stack, first_part
+from .blocks import block_entries, read_blocks
 from .entries import Entries, Reader, label_entries, read_labels, under
 from .model import model_entries, read_model
 from .parameters import parameter_entries, unfitted_estimator
@@ -125,6 +127,24 @@ def _read_band(reader: Reader, outputs: int) -> Band:
     return Band(ages, stds, score)
 
 
+def _information_entries(information: Information | None) -> Entries:
+    if information is None:
+        return {}
+    entries = {"roots": information.roots}
+    for k, (used, factor) in enumerate(zip(information.used, information.factors, strict=True)):
+        entries |= under(str(k), {"used": used, "factor": factor})
+    return entries
+
+
+def _read_information(reader: Reader, model: Model) -> Information | None:
+    if "roots" not in reader:
+        return None
+    outputs, terms = model.weights.shape
+    used = tuple(reader.integers(f"{k}/used", None, below=terms) for k in range(outputs))
+    factors = tuple(reader.triangle(f"{k}/factor", len(own)) for k, own in enumerate(used))
+    return Information(used, factors, reader.floats("roots", 2, outputs, least=0))
+
+
 def _narx_entries(narx: NARX) -> Entries:
     structure, inner = narx.structure_, narx.estimator_
     own = {
@@ -135,9 +155,13 @@ def _narx_entries(narx: NARX) -> Entries:
         "scalar": structure.scalar,
         "middle": structure.middle,
         "reach": structure.reach,
+        **under("u", {"range": structure.input_range}),
+        **under("information", _information_entries(narx._information)),
         **under("u", label_entries(structure.labels[0])),
         **under("y", label_entries(structure.labels[1])),
     }
+    for k, block in enumerate(structure.blocks):
+        own |= under(f"blocks/{k}", block_entries(block))
     fitted = _rbf_entries(inner) if isinstance(inner, RBFEstimator) else _linear_entries(inner)
     return parameter_entries(narx) | own | under("estimator", fitted)
 
@@ -154,14 +178,17 @@ def _restore_narx(narx: NARX, reader: Reader) -> None:
         scalar=scalar,
         middle=reader.floats("middle", outputs),
         reach=reader.floats("reach", outputs, least=0),
+        input_range=reader.floats("u/range", 2, inputs) if "u/range" in reader else None,
+        blocks=read_blocks(reader["blocks"], inputs, outputs),
     )
-    narx.band_ = _read_band(reader["band"], outputs)
+    narx.band_, narx._information = _read_band(reader["band"], outputs), None
     narx.estimator_ = inner = unfitted_estimator(reader["estimator"])
     if isinstance(inner, RBFEstimator):
         _restore_rbf(inner, reader["estimator"])
         shape = inner.model_.inputs, inner.model_.outputs
         agree = isinstance(inner.model_, Model) and shape == (structure.width, outputs)
         reader.require(agree, "estimator/weights", "does not fit the lags")
+        narx._information = _read_information(reader["information"], first_part(inner.model_))
     else:
         reader.require(isinstance(inner, RegressorMixin), "estimator/parameters/json")
         _restore_linear(inner, reader["estimator"], structure.width, outputs)

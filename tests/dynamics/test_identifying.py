@@ -55,6 +55,7 @@ def test_poles_are_drawn_in_together(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:`u` has no effect")
 @pytest.mark.parametrize("plant", ["slow", "integrator", "held by feedback", "noise"])
 def test_no_default_model_diverges_and_it_does_as_well_as_the_linear_one(plant):
     ratios = []
@@ -164,6 +165,7 @@ def test_wild_readings_are_gaps_and_a_response_to_pulses_is_not(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:`u` has no effect")
 @pytest.mark.parametrize("steps", [5, 14, 200])
 @pytest.mark.parametrize("level", [0.0, 3.0])
 def test_a_constant_output(steps, level, rng):

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 from fastrbf import NARX, RBFClassifier, RBFRegressor, export_c, load, save
 from fastrbf.basis.kernels import KERNELS, TABLE
 from fastrbf.io.c_network import RADIAL
-from tests.dynamics.systems import two_by_two
+from tests.dynamics.systems import KINDS, fitted, steps_of, two_by_two
 from tests.models import MODELS, NEWER_MODELS, NEWEST_MODELS, X, Y
 
 pytestmark = pytest.mark.slow
@@ -157,6 +158,32 @@ def test_a_model_that_floats_would_ruin_is_refused_with_advice_that_works(built,
 def test_offsets_and_sizes_beyond_floats_are_named(inputs, targets):
     with pytest.raises(ValueError, match="Subtract their offsets or change their units"):
         export_c(RBFRegressor().fit(inputs, targets), "m", dtype="float")
+
+
+@pytest.mark.parametrize("dtype", ["double", "float"])
+@pytest.mark.parametrize("kind", KINDS[:-1])
+def test_every_kind_of_system_in_a_loop(kind, dtype, built):
+    model, *signals = fitted(kind)
+    u, y = (signal.reshape(800, -1).astype(dtype[0]) for signal in signals)
+    library, state = built(model, dtype), np.full(9999, np.nan, dtype[0]).ctypes
+    stated = re.search(r"free run of 1000 steps.*\n.* 0: (.*)", export_c(model, "m", dtype=dtype))
+    tolerance = float(stated[1]) if dtype == "float" else 1e-9
+    for start in 0, 300:  # the second reuses the state
+        given, stop = start + model.max_lag_, start + 500
+        for t in range(start, given):
+            library.m_observe(state, u[t].ctypes, y[t].ctypes)
+        run = called(library.m_step, u[given:stop], y.shape[1], state)[1]
+        expected = model.simulate(signals[0][start:stop], signals[1][start:given])[given - start :]
+        errors = np.abs(run - expected.reshape(run.shape))
+        assert errors[:, 0].max() < tolerance and errors.max() < 0.02 / 20
+
+
+def test_floats_are_refused_where_slow_poles_would_magnify_their_rounding(rng):
+    u, a = steps_of(rng, 3000, 200), np.poly([0.99] * 3)
+    y = 30 + lfilter([0, a.sum()], a, u)
+    model = NARX(y_lags=[1, 2, 3], u_lags=[1]).fit(u, y)
+    with pytest.raises(ValueError, match="free run would be off by"):
+        export_c(model, "m", dtype="float")
 
 
 def test_a_free_run_in_floats(built, rng):

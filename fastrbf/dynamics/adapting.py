@@ -1,0 +1,180 @@
+"""New records taken into a fitted system's weights, by the recursive prediction-error method.
+
+The source is Ljung, System Identification (1999), section 11.4. The cost is that of `tuned`: the
+errors of the free run, and those one step ahead. The earlier steps' part of it is kept as the
+triangle of a quadratic, so an update costs the same however many there were.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from .._runtime.factorizations import stacked_factor
+from .._runtime.types import Array
+from ..fitting.updating import faded
+from ..model.model import Model
+from .judging import JUDGED_STEPS, run_horizon
+from .linearizing import propagate
+from .steps import Steps
+from .transfer import stable_radius
+from .weights import ONE_STEP_SHARE, Fit, Terms, radius_of, stabilized
+
+_MOST_FORGOTTEN = 30.0  # times what new steps tell; enough to shed a long first record quickly
+_MOST_STEPS, _HALVINGS = 10, 8  # of Gauss-Newton, and of each step until it gains
+_LEAST_GAIN = 1e-3  # of the cost, for which another step is taken
+_LEAST_ERROR = 1e-10  # of an output's deviation, so that exact records get finite weights
+
+
+class _Errors(NamedTuple):
+    """Of runs: the regressors `X` that they saw, their `errors` with 0 for none, their `ages`, and
+    the `roots` of the errors' weights. The second and the last are (steps, outputs)."""
+
+    X: Array
+    errors: Array
+    ages: Array
+    roots: Array
+
+
+def _errors(model: Model, steps: Steps, roots: Array) -> list[_Errors]:
+    """Of the free run, and one step ahead. The `roots` (2, steps, outputs) are of their weights."""
+    found = []
+    for horizon, own in zip((run_horizon(steps.structure), 1), roots, strict=True):
+        X, errors, ages = steps.run(model.network, horizon if own.any() else 1)
+        X[ages < 0], is_known = 0.0, ~np.isnan(errors)
+        found.append(_Errors(X, np.where(is_known, errors, 0.0), ages, own * is_known))
+    return found
+
+
+def _rows(model: Model, runs: list[_Errors], feedback: Array, output: int, used: Array) -> Array:
+    """The weighted derivatives of an `output` by its `used` weights, with its errors as the last
+    column. What comes back to it through the other outputs is left out."""
+    parts, is_own = [], feedback[:, 1] == output
+    for X, errors, ages, roots in runs:
+        gains = model.network.output_slopes(model.network.unmapped()(X))[:, [output]]
+        S = np.ascontiguousarray(model.terms.at(X)(used).T * gains)[:, None]
+        slopes = model.gradient(X)[:, [output], : len(feedback)][..., is_own]
+        propagate(S, np.ascontiguousarray(slopes), ages, feedback[is_own] * [1, 0])
+        parts.append(np.column_stack([S[:, 0], errors[:, output]]) * roots[:, [output]])
+    return np.vstack(parts)
+
+
+def _stacked(*blocks: Array) -> Array:
+    """The square QR triangle of these rows."""
+    size = blocks[0].shape[1]
+    return np.triu(
+        stacked_factor(
+            np.zeros((size, size), order="F"), np.asfortranarray(np.vstack(blocks)), False
+        )
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Information:
+    """If output k's weights of the terms `used[k]` change by Δ, the cost of the earlier steps rises
+    by `‖factors[k] Δ‖²`. The `roots` (2, outputs) are those of the weights of an error in the free
+    run and one step ahead."""
+
+    used: tuple[Array, ...]
+    factors: tuple[Array, ...]
+    roots: Array
+
+    @classmethod
+    def of(cls, model: Model, steps: Steps) -> "Information":
+        """For a default fit to these `steps`. Each output keeps to the terms that it has."""
+        few, structure = steps.thinned(JUDGED_STEPS), steps.structure
+        runs = _errors(model, few, np.ones((2, *few.Y.shape)) / steps.units)
+        squares = [
+            np.square(r.errors * r.roots).sum(axis=0) / r.roots.any(axis=1).sum() for r in runs
+        ]
+        shares = np.array([[not structure.known.is_closed_loop], [ONE_STEP_SHARE]])
+        roots = np.sqrt(shares / np.add(squares, _LEAST_ERROR**2)) / steps.units
+        run = runs[0]._replace(
+            roots=(runs[0].roots > 0) * roots[0] * math.sqrt(len(steps) / len(few))
+        )
+        used, factors = tuple(map(np.flatnonzero, model.weights)), []
+        for k, own in enumerate(used):
+            rows = _rows(model, [run], structure.feedback, k, own)[:, :-1]
+            factors.append(
+                _stacked(
+                    np.nan_to_num(rows, posinf=0, neginf=0),
+                    roots[1, k] * model.error_bars.factor[:, own],
+                )
+            )
+        return cls(used, tuple(factors), roots)
+
+
+def _faded(factor: Array, rows: Array, kept: float) -> Array:
+    """The `factor` of earlier steps, of whose information the share `kept` is left.
+
+    More is left in directions that the new `rows` hardly excite, or a plant at rest would make the
+    model forget its dynamics (directional forgetting; Kulhavý, Automatica 23, 1987).
+    """
+    relative = linalg.solve_triangular(factor, rows.T, trans="T")
+    excitations, directions = np.linalg.eigh(relative @ relative.T)
+    shares = np.clip(1 - _MOST_FORGOTTEN * excitations, kept, 1.0)
+    return _stacked(np.sqrt(shares)[:, None] * directions.T @ factor)
+
+
+def _with_piece(
+    model: Model, information: Information, steps: Steps, forgetting: float
+) -> tuple[Model, Information]:
+    first, feedback = model.weights, steps.structure.feedback
+    roots = information.roots[:, None] * np.sqrt(faded(len(steps), forgetting))[:, None]
+
+    def linearized(model: Model, runs: list[_Errors]) -> list[Array]:
+        rows = [_rows(model, runs, feedback, *own) for own in enumerate(information.used)]
+        if not all(np.isfinite(np.square(own).sum()) for own in rows):
+            raise ValueError(
+                "The model's run diverges on `u` and `y`, so it cannot learn from them. If a value "
+                "stands for a missing one, make it NaN. For a new plant, use `fit`."
+            )
+        return rows
+
+    def pulls(model: Model) -> list[Array]:
+        each = zip(priors, information.used, first - model.weights, strict=True)
+        return [prior @ change[used] for prior, used, change in each]
+
+    def cost_of(model: Model, runs: list[_Errors]) -> float:
+        residuals = [*(run.errors * run.roots for run in runs), *pulls(model)]
+        return float(sum(np.square(own).sum() for own in residuals))
+
+    rows = linearized(model, runs := _errors(model, steps, roots))
+    kept, pairs = forgetting ** len(steps), zip(information.factors, rows, strict=True)
+    priors = [_faded(factor, own[:, :-1], max(kept, _LEAST_ERROR)) for factor, own in pairs]
+    cost = cost_of(model, runs)
+    for _ in range(_MOST_STEPS):
+        each = zip(priors, pulls(model), rows, strict=True)
+        triangles = [_stacked(np.column_stack([prior, pull]), own) for prior, pull, own in each]
+        step, before = np.zeros(first.shape), cost
+        for own, used, R in zip(step, information.used, triangles, strict=True):
+            own[used] = linalg.solve_triangular(R[:-1, :-1], R[:-1, -1])
+        for halvings in range(_HALVINGS):
+            trial = model.with_weights(model.weights + step / 2**halvings)
+            if (lower := cost_of(trial, runs := _errors(trial, steps, roots))) < cost:
+                model, cost = trial, lower
+                break
+        if cost >= (1 - _LEAST_GAIN) * before:
+            break
+        rows = linearized(model, runs)
+    return model, replace(information, factors=tuple(R[:-1, :-1] for R in triangles))
+
+
+def adapted(
+    model: Model, information: Information, steps: Steps, forgetting: float
+) -> tuple[Model, Information]:
+    """With these `steps`, each of which multiplies the weight of all before it by `forgetting`.
+
+    A stable model stays stable.
+    """
+    terms, ones = Terms(model.terms, steps.units, model.network), np.ones(model.outputs)
+    fit = Fit(terms, model.weights, model.error_bars.factor, 0.0, ones)
+    radius = max(radius_of(fit, steps.structure) + 1e-6, stable_radius(JUDGED_STEPS))
+    with np.errstate(all="ignore"):
+        for start in range(0, len(steps), JUDGED_STEPS):
+            piece = steps[start : start + JUDGED_STEPS]
+            model, information = _with_piece(model, information, piece, forgetting)
+    fit = stabilized(replace(fit, weights=model.weights), steps.structure, radius)
+    return model.with_weights(fit.weights), information

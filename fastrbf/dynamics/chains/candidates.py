@@ -1,0 +1,48 @@
+"""Chains, as candidates for the judge."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..judging import Candidate, Judge
+from ..scope import Scope
+from ..structure import Structure
+from ..system import System
+from .chain import Response, refined
+from .experiment import Experiment
+from .realizing import realized
+from .shapes import shortlist
+
+_SEARCHED_STEPS, _MOST_STEPS = 6000, 100_000  # on which a chain is chosen, and then fitted
+_REFITTING_STEPS = 4  # of Levenberg-Marquardt, which start from the first fit
+# The weight of a held-out error. It settles only what no other fold shows, such as the gain in a
+# single step test, where a fit without that fold would say nothing of the final model.
+_HELD_OUT_WEIGHT = 0.1
+
+
+def chain_candidates(
+    judge: Judge, blank: Structure, scope: Scope
+) -> tuple[list[Candidate], tuple[int, ...]]:
+    """For records of one output. Also returns the delays of the best chain, if there is any."""
+    whole = Experiment.of(judge.records, is_centered=not blank.known.is_odd)
+
+    def without(response: Response, fold: int) -> System:
+        experiment, pieces = response.experiment.holding_out(judge.folds[fold], _HELD_OUT_WEIGHT)
+        chain = replace(response.chain, transient=np.asarray(response.chain.transient)[pieces])
+        return realized(refined(Response(chain, experiment), _REFITTING_STEPS), blank, scope)
+
+    def enlarged(response: Response) -> System:
+        chain = replace(response.chain, transient=0.0)
+        experiment = whole.busiest(_MOST_STEPS).after(chain.max_lag).with_past(len(chain.noise))
+        return realized(refined(Response(chain, experiment), _REFITTING_STEPS), blank, scope)
+
+    def candidate(response: Response) -> Candidate:
+        # A model of the noise is not counted, as every chain gets one when it is realized.
+        size = len(response.chain.parameters) - len(response.chain.noise)
+        refits = partial(without, response), partial(enlarged, response)
+        return Candidate(realized(response, blank, scope), size, *refits)
+
+    found = shortlist(whole.busiest(_SEARCHED_STEPS), scope, blank.known.is_closed_loop)
+    allowed = [own for own in map(candidate, found) if scope.allows(own.system.structure)]
+    return allowed, found[0].chain.entry.delays if found else ()

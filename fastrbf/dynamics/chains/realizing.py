@@ -1,0 +1,120 @@
+"""A fitted chain as a recursion on lags, which starts well from noisy measurements."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..._runtime.types import Array
+from ..block import Block, Encoder
+from ..curve import Curve
+from ..scope import Scope
+from ..steps import spliced
+from ..structure import Structure
+from ..system import System
+from ..transfer import Transfer, convolved, lagged, within_radius
+from .chain import Response, triangle
+
+_SLOWEST = 0.99  # pole of a disturbance; a slower one would carry a start's error through a run
+_ENCODER_STEPS = 3000  # of the made-up record that trains an encoder
+_LEAST_NOISE = 1e-4  # that an encoder allows for, in standard units
+
+
+def whitening(response: Response, most: int) -> Array:
+    """The monic F, of order `most` or less, for which `F(q) A(q) (y − run)` is nearest to white.
+
+    Both sides of a model may be multiplied by F without changing its response to the inputs. It
+    then averages out the noise on the measured outputs that it starts from, and follows a slow
+    disturbance. The order is that of the least Bayesian information criterion.
+    """
+    experiment, last = response.experiment, response.chain.last
+    # Gaps must leave half the steps with all their lags.
+    while (rows := experiment.with_past(last.order + most)).count < experiment.count / 2 and most:
+        most //= 2
+    if not most or response.is_exact:
+        return np.ones(1)
+    errors = convolved(last.denominator, experiment.y - response.run)
+    columns = lagged(errors, np.roll(np.arange(most + 1), -1)) * rows.weights
+    R = triangle(columns.reshape(most + 1, -1))
+    left = np.cumsum(np.square(R[::-1, -1]))[::-1] + 1e-300  # by each order
+    order = int(np.argmin(rows.count * np.log(left) + np.arange(len(R)) * math.log(rows.count)))
+    weights = np.linalg.lstsq(R[:order, :order], R[:order, -1], 1e-14)[0]
+    return within_radius(np.append(1.0, -weights), _SLOWEST)
+
+
+def _encoder(response: Response, memory: int, steps: int) -> Encoder:
+    """For the first filter's oldest values, `memory` steps before the end of so many `steps`.
+
+    It is a ridge regression on a run of the chain itself, with the record's residuals for noise.
+    The run's inputs are the record's in a random order, so that it meets many transients.
+    """
+    chain, experiment = response.chain, response.experiment
+    first, last, curve = chain.entry, chain.last, chain.curves[0]
+    is_known = experiment.weights > 0
+    u = experiment.u[:, is_known][:, spliced(is_known.sum(), _ENCODER_STEPS + steps)]
+    z = first.response(u)
+    y = last.over_denominator(last.drive(curve(z)[None]) + chain.offset)
+    y += np.resize((experiment.y - response.run)[is_known], len(y))
+    inverse = Curve.through(y, last.response(z[None]), curve.nodes, curve.is_odd)
+
+    # Only the last steps of the output can tell of the state, and the inputs that led to them.
+    ages = steps - np.arange(steps)[:, None] - np.array([0, *first.delays])
+    is_used = (ages > 0) & (ages <= steps - max(first.delays))
+    windows = sliding_window_view(np.column_stack([inverse(y), u.T]), steps, axis=0)
+    X = windows.swapaxes(1, 2)[:, is_used]
+    oldest = sliding_window_view(z, first.order)[steps - memory :][: len(X)]
+    x_mean, z_mean = (A.mean(axis=0) * experiment.is_centered for A in (X, oldest))
+    X -= x_mean
+    gram = X.T @ X + (len(X) * _LEAST_NOISE**2 + 1e-14 * np.square(X).sum()) * np.eye(X.shape[1])
+    solved = np.linalg.solve(gram, X.T @ (oldest - z_mean))
+
+    weights = np.zeros((first.order, *is_used.shape))
+    weights[:, is_used] = solved.T
+    weights[..., 1:] /= experiment.unit[1:]
+    inverse = inverse.unfolded().stretched(experiment.unit[0])
+    return Encoder(0, experiment.middle[0], inverse, weights, z_mean - x_mean @ solved)
+
+
+def _blocks(response: Response, lags: list[list[int]], scope: Scope) -> tuple[Block, ...]:
+    """The chain up to its `last` dynamics, which take each block at its `lags`."""
+    chain, experiment = response.chain, response.experiment
+    middle, unit = experiment.middle[1:], experiment.unit[1:]
+    if chain.first is None:
+        picks = np.diag(1 / unit)[..., None]
+        return tuple(
+            Block(Transfer(np.zeros(0), pick, (0,) * len(unit)), middle, curve.unfolded(), own)
+            for pick, curve, own in zip(picks, chain.curves, lags, strict=True)
+        )
+    first = replace(chain.first, b=chain.first.b / unit[:, None])
+    block = Block(first, middle, chain.curves[0].unfolded(), lags[0])
+    steps = max(block.window, min(scope.window + max(first.delays), scope.longest))
+    return (replace(block, encoder=_encoder(response, block.memory, steps)),)
+
+
+def realized(response: Response, blank: Structure, scope: Scope) -> System:
+    """`F A y = F B v + F(1) offset` in the user's units, where v is what the `last` dynamics take.
+
+    The order of the `whitening` F is as high as the `scope` leaves room for.
+    """
+    chain, experiment, last = response.chain, response.experiment, response.chain.last
+    beyond_delay = chain.max_lag - max(chain.entry.delays)
+    allowed = zip(scope.delays(len(experiment.u)), chain.entry.delays, strict=True)
+    rooms = [own[-1] - delay - beyond_delay for own, delay in allowed]
+    rooms += [min(scope.window, scope.longest_fed) - last.order, scope.window - beyond_delay]
+    F = whitening(response, max(min(rooms), 0))
+
+    fed = -np.convolve(F, last.denominator)[1:]
+    driven = np.array([np.convolve(F, b) for b in last.b]) * experiment.unit[0]
+    y_lags = list(range(1, len(fed) + 1))
+    lags = [list(range(delay, delay + driven.shape[1])) for delay in last.delays]
+    level = F.sum() * (
+        last.denominator.sum() * experiment.middle[0] + chain.offset * experiment.unit[0]
+    )
+    if chain.curves:
+        structure = replace(blank.with_lags(y_lags, []), blocks=_blocks(response, lags, scope))
+    else:
+        driven /= experiment.unit[1:, None]
+        level -= driven.sum(axis=1) @ experiment.middle[1:]
+        structure = blank.with_lags(y_lags, lags)
+    return System.linear(structure, np.concatenate([[level], fed, driven.ravel()])[None])

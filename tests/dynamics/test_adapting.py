@@ -1,0 +1,105 @@
+"""`NARX.partial_fit`."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression, SGDRegressor
+
+from fastrbf import NARX, RBFRegressor
+from tests.dynamics.systems import CHAINS, LAGS, fitted, lag, loop, record, run_error, steps_of
+
+pytestmark = pytest.mark.slow
+FIRST_ORDER = {"y_lags": [1], "u_lags": [1]}
+
+
+def measured(plant, rng, steps, noise=0.05):
+    u = steps_of(rng, steps, 8)
+    return u, plant(u) + noise * rng.normal(size=steps)
+
+
+def in_chunks(model, u, y, size, **options):
+    for start in range(0, len(y) - model.max_lag_, size):
+        rows = slice(start, start + size + model.max_lag_)
+        model.partial_fit(u[rows], y[rows], **options)
+    return model
+
+
+@pytest.mark.parametrize("size", [50, 2000])
+@pytest.mark.parametrize(
+    ("old", "new", "lags"),
+    [
+        (lag, lambda u: 0.3 + 1.5 * lag(u, 0.8), {}),
+        (lag, lambda u: 0.3 + 1.5 * lag(u, 0.8), FIRST_ORDER),
+        (CHAINS["before"], lambda u: 0.6 * CHAINS["before"](u) - 0.5, {}),
+        (CHAINS["after"], lambda u: 1.3 * CHAINS["after"](u) + 0.2, {}),
+    ],
+    ids=["linear", "too few lags to average the noise", "a map before", "a map after"],
+)
+def test_with_forgetting_it_follows_a_drift(old, new, lags, size, rng):
+    model, u = NARX(**lags).fit(*measured(old, rng, 800)), steps_of(rng, 500, 8)
+    before = run_error(model, u, new(u))
+    in_chunks(model, *measured(new, rng, 2000), size, forgetting=0.995)
+    assert run_error(model, u, new(u)) < 0.03 < before / 5
+
+
+def test_without_forgetting_it_is_near_one_fit_to_all_the_records(rng):
+    first, second = measured(lag, rng, 600), measured(lambda u: 1.2 * lag(u), rng, 600)
+    updated = NARX(**FIRST_ORDER).partial_fit(*first).partial_fit(*second)
+    u = steps_of(rng, 500, 8)
+    assert run_error(updated, u, 1.1 * lag(u)) < 0.3 * run_error(updated, u, lag(u))
+
+
+@pytest.mark.parametrize("kind", ["linear", "after", "network", "several"])
+def test_the_same_plant_again_changes_little(kind):
+    model, u, y = fitted(kind)
+    before = model.predict(u, y, steps=None)
+    updated = in_chunks(copy.copy(model), u, y, 200)
+    assert 0 < np.std(updated.predict(u, y, steps=None) - before) < 0.01
+    assert_array_equal(model.predict(u, y, steps=None), before)
+
+
+def test_a_long_rest_does_not_make_it_forget_the_dynamics(rng):
+    model, u = NARX().fit(*measured(lag, rng, 600, 0.01)), steps_of(rng, 300, 8)
+    in_chunks(model, np.zeros(3000), 0.01 * rng.normal(size=3000), 100, forgetting=0.99)
+    assert run_error(model, u, lag(u)) < 0.05
+
+
+def test_under_feedback_it_is_not_drawn_to_the_controller(rng):
+    model = NARX().fit(*loop(rng, steps_of(rng, 800, 40)))
+    model.partial_fit(*loop(rng, 0.1 * steps_of(rng, 4000, 40)))
+    u = steps_of(rng, 500, 5) / 2
+    assert model.score(u, 2 * lag(u), steps=None) > 0.95
+
+
+def test_priors_and_stability_are_kept(rng):
+    model = NARX(**FIRST_ORDER, symmetry="odd", bounds=(-2, 2)).fit(*measured(lag, rng, 300))
+    model.partial_fit(np.zeros(60), 0.01 * 1.08 ** np.arange(60), forgetting=0.8)
+    run = model.simulate(np.zeros(3000), [1.0])
+    assert np.abs(run).max() <= 1
+    assert_allclose(model.simulate(np.zeros(3000), [-1.0]), -run)
+
+
+def test_a_given_estimator_updates_itself(rng):
+    (u, y), (v, z) = record(rng, 200), record(rng, 50)
+    model = NARX(RBFRegressor(n_terms=10), **LAGS).fit(u, y)
+    X = np.column_stack([z[1:-1], z[:-2], v[2:], v[1:-1]])
+    expected = copy.deepcopy(model.estimator_).partial_fit(X, z[2:], forgetting=0.9).predict(X)
+    assert_allclose(model.partial_fit(v, z, forgetting=0.9).predict(v, z)[2:], expected)
+
+
+def test_errors_leave_the_model_as_it_was(rng):
+    u, y = record(rng, 100)
+    for estimator, arguments, forgetting, message in [
+        (None, (u, y), 0, "`forgetting`"),
+        (None, (u[:2], y[:2]), 1, "largest lag"),
+        (None, (1e200 * u, y), 1, "diverges"),
+        (LinearRegression(), (u, y), 1, "cannot be updated"),
+        (SGDRegressor(random_state=0), (u, y), 0.9, "with `forgetting`"),
+    ]:
+        model = NARX(estimator, **LAGS).fit(u, y)
+        before = model.predict(u, y)
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(*arguments, forgetting=forgetting)
+        assert_array_equal(model.predict(u, y), before)
