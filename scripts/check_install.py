@@ -43,7 +43,7 @@ def check(folder, requirements):
     run(python, "-c", example, cwd=folder, env=env)
 
     run(python, "-m", "pip", "install", "-q", *requirements[1])
-    script = shutil.copy(ROOT / "docs/examples/plot_4_terrain.py", folder)
+    script = shutil.copy(ROOT / "docs/examples/plot_05_terrain.py", folder)
     run(python, script, cwd=folder, env=env | {"MPLBACKEND": "Agg"})
     if "--no-tests" in sys.argv:
         return

@@ -1,4 +1,4 @@
-"""`NARX` on measured records, beside a linear model and fastcan. `docs/accuracy.md` lists the
+"""`NARX` on measured records, beside least squares and fastcan. `docs/accuracy.md` lists the
 files."""
 
 import argparse
@@ -16,6 +16,7 @@ from fastrbf import NARX, DivergenceError
 from scripts.report import best_time, print_table
 
 GIVEN = 50  # samples that start each run
+ORDERS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64  # of least squares
 # The row that splits each record in two, the largest lag of y, and the range of those of u.
 RECORDS = {
     "actuator": (512, 4, (1, 5)),
@@ -28,24 +29,44 @@ RECORDS = {
     "cd_arm": (1024, 3, (1, 4)),
     "cascaded_tanks": (1024, 3, (1, 4)),
 }
+# The row that splits each harder record, and the last row that is tested.
+HARDER = {
+    "wiener_hammerstein": (12_000, 20_000),
+    "f16": (8192, 16_384),
+    "steamgen": (3000, 5000),
+    "tclab_closed_loop": (599, 1199),
+}
 
 
 def read(folder, name):
     """Its inputs and its outputs."""
-    place = folder / "systems" if name not in ("cascaded_tanks", "silverbox") else folder
-    table = np.genfromtxt(place / f"{name}.csv", delimiter=",", skip_header=1)
+    table = np.genfromtxt(next(folder.rglob(f"{name}.csv")), delimiter=",", skip_header=1)
     return np.hsplit(np.vstack(np.hsplit(table, 2)) if name == "cascaded_tanks" else table, 2)
 
 
 def tested(model, u, y):
-    """The run's RMSE, and the share of the outputs that its 95% band holds."""
+    """The run's RMSE, as a geometric mean over the outputs, and the share that its band holds."""
     given = max(GIVEN, model.max_lag_)
     try:
         run, std = model.simulate(u, y[:given], return_std=True)
     except DivergenceError:
         return np.inf, 0.0
     errors = np.abs(run - y)[given:]
-    return np.sqrt(np.mean(errors**2)), np.mean(errors <= 1.96 * std[given:])
+    return gmean(np.sqrt(np.mean(errors**2, axis=0))), np.mean(errors <= 1.96 * std[given:])
+
+
+def linear_error(train, test, lags):
+    """Of least squares on the given `lags`, or else of the order that is best on the test."""
+    orders = [order for order in ORDERS if 8 * order * train[1].shape[1] < len(train[1])]
+    every = [{"y_lags": range(1, n + 1), "u_lags": range(n + 1)} for n in orders]
+    options = [lags] if lags else every
+    models = (NARX(LinearRegression(), **own, feedthrough=True).fit(*train) for own in options)
+    return min(tested(model, *test)[0] for model in models)
+
+
+def compared(train, test, lags):
+    error, cover = tested(NARX(**lags).fit(*train), *test)
+    return {"RMSE": error, "÷ linear": error / linear_error(train, test, lags), "95% cover": cover}
 
 
 def records(folder, are_lags_given):
@@ -54,16 +75,8 @@ def records(folder, are_lags_given):
         halves = list(
             zip(*(np.split(signal, [middle]) for signal in read(folder, name)), strict=True)
         )
-        train, test = halves[swapped], halves[1 - swapped]
         lags = {"y_lags": range(1, order + 1), "u_lags": range(*span)} if are_lags_given else {}
-        model = NARX(**lags).fit(*train)
-        linear = NARX(LinearRegression(), y_lags=model.y_lags_, u_lags=model.u_lags_).fit(*train)
-        error, cover = tested(model, *test)
-        rows[name + ", swapped" * swapped] = {
-            "RMSE": error,
-            "÷ linear": error / tested(linear, *test)[0],
-            "95% cover": cover,
-        }
+        rows[name + ", swapped" * swapped] = compared(halves[swapped], halves[1 - swapped], lags)
     print_table("Lags given" if are_lags_given else "Lags found", rows)
     ratios, covers = ([row[key] for row in rows.values()] for key in ("÷ linear", "95% cover"))
     typical = gmean([ratio for ratio in ratios if ratio > 0])
@@ -71,6 +84,14 @@ def records(folder, are_lags_given):
         f"÷ linear: {typical:.2f}, at worst {max(ratios):.2f}. Median cover: "
         f"{np.median(covers):.2f}."
     )
+
+
+def harder_records(folder):
+    rows = {}
+    for name, (middle, end) in HARDER.items():
+        u, y = read(folder, name)
+        rows[name] = compared((u[:middle], y[:middle]), (u[middle:end], y[middle:end]), {})
+    print_table("Harder records", rows)
 
 
 def silverbox(folder):
@@ -128,6 +149,13 @@ def speed(folder):
     step = model.stepper(u[:3], y[:3]).step
     print(f"One step: {1e6 * best_time(lambda: list(map(step, values)), 0.2)[0] / len(u):.2f} µs")
 
+    plans = np.random.default_rng(0).choice(values, (1000, 20))
+    inputs = [np.append(u[:3], plan) for plan in plans]
+    rollout, runs = best_time(lambda: model.stepper(u[:3], y[:3]).rollout(plans))
+    simulate, expected = best_time(lambda: model.simulate(inputs, [y[:3, 0]] * len(inputs)))
+    assert np.allclose(runs, np.array(expected)[:, 3:])
+    print(f"1000 runs of 20 steps: {1e3 * rollout:.1f} ms, {rollout / simulate:.3f} of `simulate`")
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -135,5 +163,6 @@ if __name__ == "__main__":
     folder = parser.parse_args().folder
     records(folder, True)
     records(folder, False)
+    harder_records(folder)
     silverbox(folder)
     speed(folder)

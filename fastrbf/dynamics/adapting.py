@@ -85,24 +85,21 @@ class Information:
     def of(cls, model: Model, steps: Steps) -> "Information":
         """For a default fit to these `steps`. Each output keeps to the terms that it has."""
         few, structure = steps.thinned(JUDGED_STEPS), steps.structure
-        runs = _errors(model, few, np.ones((2, *few.Y.shape)) / steps.units)
-        squares = [
-            np.square(r.errors * r.roots).sum(axis=0) / r.roots.any(axis=1).sum() for r in runs
-        ]
-        shares = np.array([[not structure.known.is_closed_loop], [ONE_STEP_SHARE]])
-        roots = np.sqrt(shares / np.add(squares, _LEAST_ERROR**2)) / steps.units
-        run = runs[0]._replace(
-            roots=(runs[0].roots > 0) * roots[0] * math.sqrt(len(steps) / len(few))
-        )
+        has_run = np.array([not structure.known.is_closed_loop, True])
+        unit_roots = has_run[:, None, None] * np.ones(few.Y.shape) / steps.units
+        runs = _errors(model, few, unit_roots)
+        counts = np.array([np.count_nonzero(run.roots, axis=0) for run in runs])
+        sums = np.array([np.square(run.errors * run.roots).sum(axis=0) for run in runs])
+        shares = (has_run * [1, ONE_STEP_SHARE])[:, None]
+        roots = np.sqrt(shares / (sums / np.maximum(counts, 1) + _LEAST_ERROR**2)) / steps.units
+
+        run_roots = (runs[0].roots > 0) * roots[0] * math.sqrt(len(steps) / len(few))
+        run = runs[0]._replace(roots=run_roots)
         used, factors = tuple(map(np.flatnonzero, model.weights)), []
         for k, own in enumerate(used):
             rows = _rows(model, [run], structure.feedback, k, own)[:, :-1]
-            factors.append(
-                _stacked(
-                    np.nan_to_num(rows, posinf=0, neginf=0),
-                    roots[1, k] * model.error_bars.factor[:, own],
-                )
-            )
+            one_step = roots[1, k] * model.error_bars.factor[:, own]
+            factors.append(_stacked(np.nan_to_num(rows, posinf=0, neginf=0), one_step))
         return cls(used, tuple(factors), roots)
 
 

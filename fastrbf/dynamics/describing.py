@@ -93,7 +93,8 @@ def as_estimator(system: System, steps: Steps, far: Array) -> RBFRegressor:
     leverage = quadratic_form(factor, terms.nodes.at(X[rows])(slice(None)))
     left_out = np.nan_to_num(errors[rows]) / np.maximum(1 - leverage, 1e-6)[:, None]
     root, relative = factor / math.sqrt(len(X)), units / units.max()
-    error = float(np.square(noise * units.max()).sum())
+    with np.errstate(over="ignore"):
+        error = float(np.square(noise * units.max()).sum())
     selection = described(plain, weights, root, error, relative, "criterion")
     indices = nearest(X, plain.centers, scale_of(plain.spread))[:, 0]
     model = Model(

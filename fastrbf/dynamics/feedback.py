@@ -23,6 +23,7 @@ _MOST_STEPS = 4500
 _REWEIGHTINGS = 12
 _EXPLAINED = 0.7  # if more of an input's variance is left, feedback biases a fit but little
 _EXACT = 0.01  # if less is left, nothing but the outputs moved the input
+_JUMPY = 10.0  # mean over median square, above which a setpoint made steps; 2.2 for normal noise
 _SAME = 0.1  # gains that differ by this share count as equal
 _SETTLED = 30  # steps of a response, over which its sign is taken
 _ROUNDING = 1e-6  # of a standard signal
@@ -83,7 +84,8 @@ def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -
 
     at_once, later, final = _step_responses(past_y, past_u, u, y)
     opposes = (at_once * later).sum(axis=0) < -0.5 * np.square(at_once).sum(axis=0)
-    is_exact = by_present[:, 0] < _EXACT
+    has_jumps = others[1][:, 0] > _JUMPY * others[1][:, 1]
+    is_exact = (by_present[:, 0] < _EXACT) & ~has_jumps
     if feedthrough is None:
         acts_at_once = opposes & ~is_exact
         # The inverse of a controller has no final gain if that integrates, and else one gain.

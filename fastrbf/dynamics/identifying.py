@@ -1,19 +1,18 @@
 """The default fit: a contest for each output, whose winners are joined and checked."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.types import Array
-from .._runtime.warning import warn
 from ..estimators.regressor import RBFRegressor
 from ..model.stack import first_part
 from .adapting import Information
 from .band import Band
 from .contest import Outcome, contest
 from .describing import as_estimator
+from .doubts import warn_of_idle_inputs, warn_of_instability
 from .given import with_given_estimator
 from .joining import Part, joined
 from .judging import FOLDS, Judge, mean_square
@@ -22,7 +21,6 @@ from .steps import Record, Steps
 from .structure import Structure
 from .system import System
 
-_MATTERS = 0.05  # the least gain in the loss by which the inputs count as mattering
 _FAR = 2.0  # times the linear model's error, which is expected away from the data
 
 
@@ -82,25 +80,6 @@ def _linear_errors(entries: list[_Entry], units: Array) -> Array:
     return errors * units
 
 
-def _warn_of_idle_inputs(judge: Judge, refits: list[System], blank: Structure) -> None:
-    """Of the outputs whose held-out errors are as small with the inputs held still."""
-    moving, still = judge.squares(refits), judge.with_still_inputs().squares(refits)
-
-    def is_driven(k: int) -> bool:
-        # A plant that drifts may show its input only one step ahead, and a noisy one only in a run.
-        gains = (replace(judge, share=s).gain(still[..., [k]], moving[..., [k]]) for s in (0, 1))
-        return any(gain > max(2 * error, _MATTERS) for gain, error in gains)
-
-    names = blank.labels[1].names or range(blank.channels[1])
-    if idle := [name for k, name in enumerate(names) if not is_driven(k)]:
-        which = f"the outputs {idle}" if len(names) > 1 else "`y`"
-        warn(
-            f"`u` has no effect on {which} that these records can show, so the model says nothing "
-            "of it. Check that `u` and `y` belong together and that `u` moves enough. For a long "
-            "dead time, give longer records or a larger `max_lag`."
-        )
-
-
 def identified(
     records: list[Record], blank: Structure, scope: Scope, tick: Callable[[], object]
 ) -> Identified:
@@ -117,7 +96,9 @@ def identified(
         for fold in range(FOLDS)
     ]
     if plainest.width > len(plainest.feedback):
-        _warn_of_idle_inputs(judge, refits, blank)
+        warn_of_idle_inputs(judge, refits, blank)
+    if blank.known.is_closed_loop:
+        warn_of_instability(judge, refits, blank, scope)
 
     steps = Steps.of(records, system.structure)
     estimator = as_estimator(system, steps, _FAR * _linear_errors(entries, judge.units))

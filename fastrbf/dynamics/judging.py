@@ -20,9 +20,11 @@ _LEAST_GAIN = 0.03  # in the loss; a smaller one may only mean that a tuning sto
 _WORST = 10.0  # standard deviations of the output: no error counts for more
 _EXACT = 1e-18  # a mean square error below which models differ only by rounding
 _UNDRIVEN_HORIZON = 10  # with no input, a longer run shows little but the mean
-# The share in a loss of the error one step ahead. In open loop it only decides where no model can
-# follow a run for long. Under feedback, a run's error alone would reward learning the controller.
-_ONE_STEP_SHARES = {False: 0.1, True: 0.5}
+# The shares in a loss of the error one step ahead: the first that shows a clear gain decides. In
+# open loop that error matters only where no model can follow a run for long. Under feedback, a run
+# rewards learning the controller, so it only decides between models that predict equally well.
+_ONE_STEP_SHARES = {False: (0.1,), True: (1.0, 0.5)}
+CLEAR = 2.0  # standard errors, by which a gain is clear
 
 Trial: TypeAlias = tuple[Predictor, Steps]  # a model, and steps that it did not see
 
@@ -52,8 +54,9 @@ def run_horizon(structure: Structure) -> int:
 
 
 def mean_square(predictor: Predictor, steps: Steps, units: Array) -> float:
-    """Of the errors of runs, in `units`."""
-    errors = np.abs(steps.run(predictor, run_horizon(steps.structure))[1] / units)
+    """Of the errors of runs in `units`, or under feedback of those one step ahead."""
+    horizon = 1 if steps.structure.known.is_closed_loop else run_horizon(steps.structure)
+    errors = np.abs(steps.run(predictor, horizon)[1] / units)
     errors = np.minimum(errors[~np.isnan(errors)], _WORST)
     return float(errors @ errors / max(len(errors), 1)) + _EXACT
 
@@ -61,12 +64,12 @@ def mean_square(predictor: Predictor, steps: Steps, units: Array) -> float:
 @dataclass(frozen=True, eq=False)
 class Judge:
     """Holds out each third of the `times` of the `records` in turn. The outputs have these `units`,
-    and the error one step ahead has that `share` in a loss."""
+    and the error one step ahead has those `shares` in a loss."""
 
     records: list[Record]
     times: Array
     units: Array
-    share: float
+    shares: tuple[float, ...]
 
     @classmethod
     def of(cls, records: list[Record], blank: Structure) -> "Judge":
@@ -75,13 +78,9 @@ class Judge:
         times = np.concatenate(
             [t + np.flatnonzero(k) for t, k in zip(starts, is_known, strict=True)]
         )
-        share = _ONE_STEP_SHARES[blank.known.is_closed_loop]
-        return cls(
-            records,
-            times[thinning(len(times), JUDGED_STEPS)],
-            output_units(np.concatenate([y for _, y in records])),
-            share,
-        )
+        units = output_units(np.concatenate([y for _, y in records]))
+        shares = _ONE_STEP_SHARES[blank.known.is_closed_loop]
+        return cls(records, times[thinning(len(times), JUDGED_STEPS)], units, shares)
 
     @property
     def folds(self) -> list[Array]:
@@ -134,8 +133,12 @@ class Judge:
         sums = np.array([pair[:, :, block].sum(axis=2) for block in blocks])
         kept = np.vstack([np.ones(len(sums)), 1 - np.eye(len(sums))])  # all, then all but each
         logs = np.log(np.tensordot(kept, sums, 1) + 1e-300)
-        whole, *others = (logs[:, 0] - logs[:, 1]).mean(axis=2) @ [1 - self.share, self.share]
-        return float(whole), float(np.std(others)) * math.sqrt(len(others) - 1)
+        for share in self.shares:
+            whole, *others = (logs[:, 0] - logs[:, 1]).mean(axis=2) @ [1 - share, share]
+            error = float(np.std(others)) * math.sqrt(len(others) - 1)
+            if abs(whole) > max(CLEAR * error, _LEAST_GAIN):
+                break
+        return float(whole), error
 
     def winner(
         self, candidates: Iterable[Candidate], handicap: Callable[[System], float] = lambda _: 1.0

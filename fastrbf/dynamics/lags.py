@@ -1,5 +1,6 @@
 """Finding the lags: several sets are proposed, and quick models compete on each."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -107,10 +108,11 @@ def _has_enough(judge: Judge, steps: Steps) -> bool:
 def _quick_loss(steps: Steps, judge: Judge, is_tuned: bool) -> float:
     """The least loss of a linear model and two small networks, with each fold held out."""
     sets = [linear_terms(steps), *(equal_terms(steps, w, _QUICK_NODES) for w in _QUICK_WIDTHS)]
+    radius = math.inf if steps.structure.known.is_closed_loop else stable_radius(len(steps))
     losses = []
     for terms in sets:
         horizons = horizons_for(terms, steps)[1:2] * is_tuned
-        recipe = Recipe(terms, _QUICK_DAMPING, horizons, stable_radius(len(steps)))
+        recipe = Recipe(terms, _QUICK_DAMPING, horizons, radius)
         squares = []
         for is_held in (np.isin(steps.times, fold) for fold in judge.folds):
             stages = recipe.stages(steps[~is_held])

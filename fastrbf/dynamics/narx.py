@@ -53,13 +53,21 @@ class NARX(BaseEstimator):
     Parameters
     ----------
     estimator : regressor, optional
-        Models f. By default a linear model and several networks compete by their held-out free
-        runs. Its columns are the lags of y in the order given, then those of u: each lag with all
-        its channels or, for lags given by channel, each channel with all its lags.
+        Models f. By default linear models, static maps around them and general networks compete
+        by their held-out errors. Its columns are the lags of y in the order given, then those of u:
+        each lag with all its channels or, for lags by channel, each channel with all its lags.
     y_lags : "auto", list of int, or one list for each channel
         Each at least 1.
     u_lags : "auto", list of int, or one list for each channel
         They may include 0.
+    max_lag : "auto" or int
+        No lag that is found exceeds it. "auto" is a third of a typical record, and 1000 at most.
+    feedthrough : bool or "auto"
+        Whether `u[t]` may act on `y[t]`. "auto" denies it where the records show feedback.
+    symmetry : "odd", optional
+        That reversing the sign of every signal gives another run of the plant.
+    bounds : (low, high), optional
+        Limits that the outputs never leave. Each is a number, one for each output, or None.
     free_run : bool or "auto"
         Whether to fit for `simulate`, and not for one step ahead. An `estimator` must then be an
         `RBFRegressor`, whose weights are tuned. "auto" does so unless an `estimator` is given.
@@ -71,10 +79,11 @@ class NARX(BaseEstimator):
     estimator_ : the fitted regressor
     y_lags_, u_lags_ : list
     max_lag_ : int
+        The measured steps that a run needs before it.
     free_run_score_ : float
         The R² of free runs on held-out stretches. It is NaN if the records are too short.
     structure_ : Structure
-        How the signals become the estimator's columns.
+        How the signals become the estimator's columns. Its `blocks` hold any static maps.
     band_ : Band
         The errors of the held-out runs.
 

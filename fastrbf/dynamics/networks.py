@@ -126,10 +126,13 @@ class Recipe(NamedTuple):
 
 
 def linear_candidates(structure: Structure, judge: Judge, is_tuned: bool) -> Iterator[Candidate]:
-    """Least squares on these lags: stable, and if its poles allow, more damped and less."""
+    """Least squares on these lags: stable, and if its poles allow, more damped and less.
+
+    The last two serve the run, which under feedback would be a bias.
+    """
     steps = judge.steps(structure)
     terms, stable = linear_terms(steps), stable_radius(len(steps))
-    if not is_tuned:
+    if not is_tuned or structure.known.is_closed_loop:
         yield from Recipe(terms, 1.0, (), stable).candidates(steps, judge)
         return
     own = radius_of(one_step_fit(terms, steps), structure)

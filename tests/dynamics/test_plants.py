@@ -34,6 +34,40 @@ def test_a_loop_whose_setpoint_never_moved_warns(late, sign, rng):
     assert "setpoint never moves" in str(caught[0].message)
 
 
+def placed_poles(rng, poles, load=0.0, noise=0.0):
+    """A record of `A y = 0.1 u[t − 1] + load` under integral control with poles at 0.85."""
+    a, (u, x, y) = np.poly(poles), np.zeros((3, 1000))
+    gains = 10 * (np.poly([0.85, 0.85, 0.6][: len(a)]) - np.convolve(a, [1, -1]))[1:]
+    for t, setpoint in enumerate(steps_of(rng, 996, 50), 4):
+        x[t] = 0.1 * u[t - 1] - a[1:] @ x[t - 1 : t - len(a) : -1] + load * rng.normal()
+        y[t] = x[t] + noise * rng.normal()
+        u[t] = u[t - 1] + gains.sum() * setpoint - gains @ y[t : t - len(gains) : -1]
+    return u, y
+
+
+def response_error(model, poles):
+    """The relative error of the frequency response, at 0.1 radians a step."""
+    system, z = model.linearize(0, 0), np.exp(0.1j)
+    response = system.C @ np.linalg.solve(z * np.eye(len(system.A)) - system.A, system.B)
+    return abs(response.item() * np.prod(1 - np.array(poles) / z) * z / 0.1 - 1)
+
+
+@pytest.mark.parametrize("poles", [[1, 0.7], [0.99, 0.8]])
+@pytest.mark.parametrize("disturbance", [{"load": 0.01}, {"noise": 0.05}])
+def test_a_slow_plant_under_tight_control(poles, disturbance, rng):
+    """A load makes any free run drift, and noise swamps the setpoint's share of the input."""
+    assert response_error(NARX().fit(*placed_poles(rng, poles, **disturbance)), poles) < 0.15
+
+
+@pytest.mark.parametrize("poles", [[1.05], [1.1, 0.9]])
+def test_an_unstable_plant_warns_and_the_advice_finds_it(poles, rng):
+    record = placed_poles(rng, poles, load=0.002)
+    with pytest.warns(UserWarning, match="unstable model.*`free_run=False`"):
+        stable = NARX().fit(*record)
+    assert np.abs(np.linalg.eigvals(stable.linearize(0, 0).A)).max() <= 1 + 1e-6
+    assert response_error(NARX(free_run=False).fit(*record), poles) < 0.05
+
+
 def test_feedthrough_as_it_is_found_or_given(rng):
     u = steps_of(rng, 400, 3)
     y = noisy(u + lag(u), rng)

@@ -18,7 +18,7 @@ _PATIENCE = 2  # orders in a row that gain nothing
 _ITERATIONS = 3  # of Steiglitz and McBride's
 _FIRST_POLE = 0.8  # a time constant of a few steps, from which those iterations reach any other
 _NEAR_ONE = 0.1  # a pole further than this from 1 is no integrator that noise has moved
-_STEPS_A_PARAMETER = 5
+STEPS_A_PARAMETER = 5  # the fewest with which the information criterion can be trusted
 
 
 def _iterated(chain: Chain, experiment: Experiment, iterations: int) -> Response:
@@ -125,7 +125,7 @@ def linear_fits(
     pieces, found, idle = len(experiment.y), list[Response](), 0
     for order in ORDERS:
         size = order + noise + (order + 1) * len(allowed)
-        is_supported = _STEPS_A_PARAMETER * size + order * pieces <= experiment.count
+        is_supported = STEPS_A_PARAMETER * size + order * pieces <= experiment.count
         if order > highest or idle == _PATIENCE or not is_supported:
             break
         plain = _of_order(found[-2].chain if found else chain, order, 1, experiment, allowed)

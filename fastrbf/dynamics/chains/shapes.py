@@ -12,19 +12,15 @@ from ..transfer import Transfer
 from .chain import Chain, Response, refined, with_best_curves
 from .criterion import best_of, leaky, ranked, worthwhile
 from .experiment import Experiment
-from .orders import ORDERS, linear_fits, with_best_delays
+from .orders import ORDERS, STEPS_A_PARAMETER, linear_fits, with_best_delays
 
-_FIRST_NODES, _MOST_NODES = (
-    7,
-    31,
-)  # of a curve; the first follow a saturation, the last a sharp knee
+_FIRST_NODES, _MOST_NODES = 7, 31  # of a curve: enough for a saturation, and for a sharp knee
 _NOISE_ORDER = 6  # of the noise's model under feedback, without which a fit would be biased
 _MOST_SHARED = 6  # poles that are shared out in every way, the number of which grows as 2ⁿ
 _MOST_SPLITS = 6  # of those ways, that are then tuned
 _FIRST_STEPS, _GROWING_STEPS = 3, 6  # of Levenberg-Marquardt, after which chains are compared
 _LEAST_GAIN = 0.07  # of the mean square; a long record would justify growth that no user notices
 _AGREEING = 3.0  # times the usual squared error, that a step may add
-_STEPS_A_PARAMETER = 5
 _STATIC = Transfer(np.zeros(0), np.ones((1, 1)), (0,))
 
 
@@ -68,9 +64,10 @@ def _sandwiches(linear: Response) -> Iterator[Response]:
             )
 
 
-def _finer(response: Response, nodes: int) -> Response:
-    """With so many nodes in each curve."""
+def _finer(response: Response) -> Response:
+    """With twice the nodes in each curve, and one more."""
     chain, curves, offset = response.chain, [], response.chain.offset
+    nodes = 2 * chain.curves[0].nodes + 1
     for curve, signal, b in zip(chain.curves, response.signals, chain.last.b, strict=True):
         seen = signal[response.experiment.weights > 0]
         grid = np.linspace(seen.min(), seen.max(), 4 * nodes)
@@ -92,8 +89,8 @@ def _longer(transfer: Transfer, pole: float) -> Iterator[Transfer]:
 def _larger(response: Response, allowed: list[range]) -> Iterator[Response]:
     """The same chain, with more freedom in one of its parts."""
     chain, experiment = response.chain, response.experiment
-    if (nodes := chain.curves[0].nodes) < _MOST_NODES:
-        yield _finer(response, 2 * nodes + 1)
+    if chain.curves[0].nodes < _MOST_NODES:
+        yield _finer(response)
     pole = float(np.abs(np.roots(chain.entry.denominator)).min(initial=1.0)) ** 2
     for last in _longer(chain.last, pole):
         offset = chain.offset * (1 - pole) ** (last.order - chain.last.order)
@@ -109,7 +106,7 @@ def _larger(response: Response, allowed: list[range]) -> Iterator[Response]:
 
 def _grown(best: Response, allowed: list[range]) -> Iterator[Response]:
     """Ever larger, for as long as that gains."""
-    while _STEPS_A_PARAMETER * best.chain.size < best.experiment.count:
+    while STEPS_A_PARAMETER * best.chain.size < best.experiment.count:
         better = best_of(
             [best, *(refined(start, _GROWING_STEPS) for start in _larger(best, allowed))]
         )
@@ -133,6 +130,8 @@ def _block_fits(linear: list[Response], allowed: list[range]) -> list[Response]:
         for fit in worthwhile(linear + [refined(start, _FIRST_STEPS) for start in starts])
         if fit.chain.curves
     ]
+    # A coarse curve could lose to a larger chain whose filters only make up for its coarseness.
+    found += [with_best_curves(_finer(fit)) for fit in worthwhile(found)]
     for best in dict.fromkeys([best_of(linear + found), best_of(leaky(linear + found))]):
         found += _grown(best, allowed) if best.chain.curves else ()
     return found
