@@ -83,9 +83,13 @@ def with_errors(model: Model, piece: Piece) -> Model:
     if evidence > 0:
         squares *= piece.lightness[:, None]
 
-    moved = np.square(history.movement / bars.unit)
-    bars = replace(bars, moved=moved, lost_leverage=history.lost_leverage)
-    bars = replace(bars, misfit=history.misfit, least_leverage=1 / history.count)
+    bars = replace(
+        bars,
+        moved=np.square(history.movement / bars.unit),
+        lost_leverage=history.lost_leverage,
+        misfit=history.misfit,
+        least_leverage=1 / history.count,
+    )
     bars = _adapted(bars, piece.Z, piece.after, squares, rest, history.most_inducing)
     new = np.sqrt(squares.sum(axis=0)) * bars.unit
     noise = np.hypot(np.sqrt(rest) * history.noise, new)
