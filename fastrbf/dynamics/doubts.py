@@ -1,21 +1,27 @@
 """Warnings of what the records cannot tell.
 
-Each takes the final model's `refits`, one without each of the judge's folds.
+The `refits` are those of the final model, one without each of the judge's folds.
 """
 
 import itertools
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from .._runtime.warning import warn
+from ..data.scales import standardized
 from .judging import CLEAR, FOLDS, Judge
 from .lags import high_orders
 from .linearizing import pole_radius
 from .networks import Recipe, linear_terms
 from .scope import Scope
+from .steps import are_known
 from .structure import Structure
 from .system import System
 
 _MATTERS = 0.05  # the least gain in the loss that is worth a warning, or its absence
+_TIED = 1e-6  # of a standard input's variance; less than this of its own is rounding
 _UNSTABLE_ORDERS = 3  # the lowest so many of `high_orders`; higher ones have stray poles
 
 
@@ -39,6 +45,21 @@ def warn_of_idle_inputs(judge: Judge, refits: list[System], blank: Structure) ->
             f"`u` has no effect on {which} that these records can show, so the model says nothing "
             "of it. Check that `u` and `y` belong together and that `u` moves enough. For a long "
             "dead time, give longer records or a larger `max_lag`."
+        )
+
+
+def warn_of_tied_inputs(judge: Judge, blank: Structure) -> None:
+    """For inputs that are constant or follow from the others, if any input does move."""
+    U = np.concatenate([u[are_known(u)] for u, _ in judge.records])
+    gram = (Z := standardized(U)).T @ Z / len(Z)
+    rank = partial(np.linalg.matrix_rank, tol=_TIED, hermitian=True)
+    names = blank.labels[0].names or range(len(gram))
+    others = (np.delete(np.delete(gram, k, 0), k, 1) for k in range(len(gram)))
+    tied = [name for name, own in zip(names, others, strict=True) if rank(own) == rank(gram) > 0]
+    if tied:
+        warn(
+            f"The inputs {tied} of `u` never move, or move only together, so the records cannot "
+            "show what each does alone. Record them moving apart, or drop the needless ones."
         )
 
 

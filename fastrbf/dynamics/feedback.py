@@ -14,16 +14,19 @@ from scipy import linalg
 
 from .._runtime.types import Array
 from ..data.scales import standardized
-from .steps import Record, Steps
+from .judging import JUDGED_STEPS
+from .steps import Record, Steps, are_known
 from .structure import Structure
 
-_MOST_LAGS = 12  # of each signal; with fewer, the outputs would stand in for older inputs
+_MOST_LAGS = 12  # of each signal, within which any usual controller acts
 _STEPS_A_REGRESSOR = 20  # so that chance explains a twentieth of an input at most
-_MOST_STEPS = 4500
+_LONG_PAST = 100  # lags of an input, which determine fifty sines
 _REWEIGHTINGS = 12
 _EXPLAINED = 0.7  # if more of an input's variance is left, feedback biases a fit but little
 _EXACT = 0.01  # if less is left, nothing but the outputs moved the input
 _JUMPY = 10.0  # mean over median square, above which a setpoint made steps; 2.2 for normal noise
+_COARSEST = 0.5  # standard deviations; levels that are further apart were chosen, not rounded
+_OPPOSED = 0.5  # of the response at once; a smaller one of the other sign may be chance
 _SAME = 0.1  # gains that differ by this share count as equal
 _SETTLED = 30  # steps of a response, over which its sign is taken
 _ROUNDING = 1e-6  # of a standard signal
@@ -52,7 +55,19 @@ def _variances(X: Array, target: Array) -> Array:
     return np.array([whole, np.median(np.abs(errors)) ** 2]) + _ROUNDING**2
 
 
-def _step_responses(past_y: Array, past_u: Array, u: Array, y: Array) -> Array:
+def _are_unsaturated(U: Array) -> Array:
+    """The rows with no value at its column's limit, where a controller's law does not hold."""
+    return np.all((U.min(axis=0) < U) & (U.max(axis=0) > U), axis=1)
+
+
+def _rounding_of(u: Array) -> Array:
+    """The variance that the rounding of each logged input could leave in a controller's law."""
+    gaps = np.diff(np.sort(u, axis=0), axis=0)
+    least = np.where(gaps > _ROUNDING, gaps, np.inf).min(axis=0)
+    return np.where(least < _COARSEST, least, 0.0) ** 2 / 6  # twice that of one rounded value
+
+
+def _step_responses(past_y: Array, u: Array, past_u: Array, y: Array) -> Array:
     """Of the least-squares model with feedthrough: at once, on average over the next steps, and in
     the end. The shape is (3, outputs, inputs)."""
     (inputs, outputs), count = (u.shape[1], y.shape[1]), past_y.shape[1]
@@ -67,34 +82,71 @@ def _step_responses(past_y: Array, past_u: Array, u: Array, y: Array) -> Array:
     return np.array([responses[0], np.mean(responses[1:], axis=0), final])
 
 
-def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -> Loop:
-    """`feedthrough` is None if it is not known."""
+def _looks_like_a_law(at_once: Array, final: Array) -> Array:
+    """The inverse of a controller has no final gain if that integrates, and else one gain."""
+    size, sign = np.abs(at_once).sum(axis=0), np.sign(at_once.sum(axis=0))
+    integrates = np.abs(final).sum(axis=0) < _SAME * size
+    is_proportional = np.abs(final - at_once).sum(axis=0) < _SAME * size
+    return integrates | (is_proportional & (sign < 0))
+
+
+def _forecasts(records: list[Record], blank: Structure, steps: Steps) -> Array:
+    """Of the inputs at these `steps`, by least squares on a long past of their own.
+
+    Without this, the outputs' memory of a periodic or swept input would pass for feedback.
+    """
+    inputs, lengths = blank.channels[0], [len(u) for u, _ in records]
+    count = min(_LONG_PAST, len(steps) // (_STEPS_A_REGRESSOR * inputs // 2), max(lengths) // 2)
+    own = Steps.of(records, blank.with_lags([], list(range(count + 1))), steps.times)
+    forecasts = np.full((len(steps), inputs), np.nan)
+    if len(own) > _STEPS_A_REGRESSOR * count * inputs / 4:
+        u, past = np.hsplit(standardized(own.X), [inputs])
+        forecasts[np.isin(steps.times, own.times)] = past @ linalg.lstsq(past, u, 1e-10)[0]
+    return forecasts
+
+
+def _signals(records: list[Record], blank: Structure) -> list[Array] | None:
+    """The past outputs, the inputs, their past and the outputs, each (steps, columns) and standard,
+    and then the inputs' forecasts. There are none if the records are too short to tell."""
     (inputs, outputs), total = blank.channels, sum(len(y) for _, y in records)
     count = min(_MOST_LAGS, total // (_STEPS_A_REGRESSOR * (inputs + outputs)))
     lags = list(range(1, count + 1))
-    steps = Steps.of(records, blank.with_lags(lags, [0, *lags])).thinned(_MOST_STEPS)
-    if not inputs or not count or len(steps.complete) < _STEPS_A_REGRESSOR * steps.X.shape[1] / 2:
-        return Loop()
-    table = standardized(np.hstack([steps.X, steps.Y])[steps.complete])
-    past_y, u, past_u, y = np.hsplit(table, np.cumsum([count * outputs, inputs, count * inputs]))
-    own = np.column_stack([np.ones(len(u)), past_u])
-    designs = own, np.hstack([own, past_y]), np.hstack([own, past_y, y])
-    alone, *others = np.array([[_variances(X, target) for target in u.T] for X in designs])
-    by_past, by_present = others / alone  # each (inputs, 2)
+    steps = Steps.of(records, blank.with_lags(lags, [0, *lags])).thinned(JUDGED_STEPS)
+    steps, fewest = steps[steps.complete], _STEPS_A_REGRESSOR * steps.X.shape[1] / 2
+    if not inputs or not count or len(steps) < fewest:
+        return None
+    forecasts = _forecasts(records, blank, steps)
+    table = np.hstack([standardized(np.hstack([steps.X, steps.Y])), forecasts])
+    ends = np.cumsum([count * outputs, inputs, count * inputs, outputs])
+    # Each kind of row is left out only if enough others remain.
+    if (has_forecast := are_known(forecasts)).sum() >= fewest:
+        table = table[has_forecast]
+    if (is_free := _are_unsaturated(table[:, ends[0] : ends[1] + inputs])).sum() >= fewest:
+        table = table[is_free]
+    return np.hsplit(np.nan_to_num(table), ends)
 
-    at_once, later, final = _step_responses(past_y, past_u, u, y)
-    opposes = (at_once * later).sum(axis=0) < -0.5 * np.square(at_once).sum(axis=0)
-    has_jumps = others[1][:, 0] > _JUMPY * others[1][:, 1]
-    is_exact = (by_present[:, 0] < _EXACT) & ~has_jumps
+
+def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -> Loop:
+    """`feedthrough` is None if it is not known."""
+    if (signals := _signals(records, blank)) is None:
+        return Loop()
+    past_y, u, past_u, y, forecasts = signals
+    own = np.column_stack([np.ones(len(u)), past_u, forecasts])
+    designs = own, np.hstack([own, past_y]), np.hstack([own, past_y, y])
+    alone, with_past, with_present = np.array([[_variances(X, t) for t in u.T] for X in designs])
+    is_late, is_prompt = (
+        (left < _EXPLAINED * alone).any(axis=1) for left in (with_past, with_present)
+    )
+    whole, typical = with_present.T
+    is_exact = (whole < _EXACT * alone[:, 0] + _rounding_of(u)) & (whole < _JUMPY * typical)
+
     if feedthrough is None:
+        at_once, *later = _step_responses(*(part - part.mean(axis=0) for part in signals[:4]))
+        agreements = (at_once * later).sum(axis=1)
+        opposes = (agreements < -_OPPOSED * np.square(at_once).sum(axis=0)).any(axis=0)
         acts_at_once = opposes & ~is_exact
-        # The inverse of a controller has no final gain if that integrates, and else one gain.
-        size, sign = np.abs(at_once).sum(axis=0), np.sign(at_once.sum(axis=0))
-        integrates = np.abs(final).sum(axis=0) < _SAME * size
-        is_proportional = np.abs(final - at_once).sum(axis=0) < _SAME * size
-        looks_like_a_law = integrates | (is_proportional & (sign < 0))
+        looks_like_a_law = _looks_like_a_law(at_once, later[-1])
     else:
-        acts_at_once = looks_like_a_law = np.full(inputs, not feedthrough)
-    is_late = by_past.min(axis=1) < _EXPLAINED
-    is_closed = is_late | (acts_at_once & (by_present.min(axis=1) < _EXPLAINED))
+        acts_at_once = looks_like_a_law = np.full(len(is_late), not feedthrough)
+    is_closed = is_late | (acts_at_once & is_prompt)
     return Loop(bool(is_closed.any()), bool((is_exact & (is_late | looks_like_a_law)).any()))

@@ -29,7 +29,7 @@ PLAIN: dict[str, Any] = {
     "robust": False,
     "refine": False,
 }
-_FEWEST_REFITTED = 90  # the same for another library's estimator, which may need many rows
+_FEWEST_REFITTED = 90  # complete steps for a band of another library's estimator, which needs many
 _FOREIGN_HORIZON = 200  # each step of its runs is a call from Python
 
 

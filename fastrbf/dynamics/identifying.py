@@ -12,7 +12,7 @@ from .adapting import Information
 from .band import Band
 from .contest import Outcome, contest
 from .describing import as_estimator
-from .doubts import warn_of_idle_inputs, warn_of_instability
+from .doubts import warn_of_idle_inputs, warn_of_instability, warn_of_tied_inputs
 from .given import with_given_estimator
 from .joining import Part, joined
 from .judging import FOLDS, Judge, mean_square
@@ -66,9 +66,10 @@ def _entries(
         if own_scope.plainest(own_blank).width:
             alone = contest(own_judge := judge.of_output(k), own_blank, own_scope, tick)
             gain, error = judge.gain(alone.best.squares, joint.best.squares[..., [k]])
-            entries += [_Entry(alone, own_judge, [k], [k])] * (gain <= error)
+            if gain <= error:
+                entries.append(_Entry(alone, own_judge, [k], [k]))
     rest = [k for k in every if not any(k in entry.gives for entry in entries)]
-    return entries + [_Entry(joint, judge, every, rest)] * bool(rest)
+    return [*entries, _Entry(joint, judge, every, rest)] if rest else entries
 
 
 def _linear_errors(entries: list[_Entry], units: Array) -> Array:
@@ -97,6 +98,8 @@ def identified(
     ]
     if plainest.width > len(plainest.feedback):
         warn_of_idle_inputs(judge, refits, blank)
+    if blank.channels[0] > 1:
+        warn_of_tied_inputs(judge, blank)
     if blank.known.is_closed_loop:
         warn_of_instability(judge, refits, blank, scope)
 

@@ -44,7 +44,8 @@ def joined(parts: list[Part], blank: Structure, scope: Scope) -> System:
     nodes: list[tuple[Array, Array, Array]] = []
     for (own, network), places, gives in parts:
         columns = [*places, *range(outputs, outputs + inputs)]
-        columns += range(first_block, first_block := first_block + 2 * len(own.blocks))
+        columns += range(first_block, first_block + 2 * len(own.blocks))
+        first_block += 2 * len(own.blocks)
         axes = np.array([place[lag, columns[column]] for lag, column in own.sources.tolist()], int)
         rows, count = list(map(places.index, gives)), len(network.nodes.points)
         level, slopes = network.affine_part()

@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
     """
 
     system: System
-    size: int
+    size: float
     without: Callable[[int], System]
     enlarged: Callable[[], System]
 
@@ -155,24 +155,24 @@ class Judge:
             if best is None:
                 return True
             gain, error = self.gain(best.squares, squares)
-            return gain > max(error, _LEAST_GAIN) * (candidate.size > best.candidate.size)
+            return gain > (max(error, _LEAST_GAIN) if candidate.size > best.candidate.size else 0.0)
 
         for candidate in sorted(candidates, key=lambda candidate: candidate.size):
             own = self.squares([candidate.system] * FOLDS)
-            if not (
-                beats(candidate, own)
-                and beats(candidate, own * (factor := handicap(candidate.system)))
-            ):
+            if not beats(candidate, own):  # which saves the runs that its handicap takes
+                continue
+            if not beats(candidate, own * (factor := handicap(candidate.system))):
                 continue
             refits = [candidate.without(k) for k in range(FOLDS)]
             held_out = self.squares(refits)
-            squares = factor * (own if self.gain(own, held_out)[0] > 0 else held_out)
-            if beats(candidate, squares):
-                best = Verdict(candidate, refits, squares)
+            worse = own if self.gain(own, held_out)[0] > 0 else held_out
+            if beats(candidate, factor * worse):
+                best = Verdict(candidate, refits, factor * worse)
         assert best is not None
         return best
 
     def with_still_inputs(self) -> "Judge":
-        """As if each input had stayed at its mean."""
-        middle = np.nanmean(np.concatenate([u for u, _ in self.records]), axis=0)
+        """As if each input had stayed in the middle of its range."""
+        U = np.concatenate([u for u, _ in self.records])
+        middle = np.nanmin(U, axis=0) / 2 + np.nanmax(U, axis=0) / 2
         return replace(self, records=[(0 * u + middle, y) for u, y in self.records])

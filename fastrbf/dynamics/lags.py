@@ -111,7 +111,7 @@ def _quick_loss(steps: Steps, judge: Judge, is_tuned: bool) -> float:
     radius = math.inf if steps.structure.known.is_closed_loop else stable_radius(len(steps))
     losses = []
     for terms in sets:
-        horizons = horizons_for(terms, steps)[1:2] * is_tuned
+        horizons = horizons_for(terms, steps)[1:2] if is_tuned else ()
         recipe = Recipe(terms, _QUICK_DAMPING, horizons, radius)
         squares = []
         for is_held in (np.isin(steps.times, fold) for fold in judge.folds):

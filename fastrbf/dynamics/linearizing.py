@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 _DIFFERENCE = 6e-6  # a relative step that balances rounding against curvature
 
 
-def _difference_slopes(predictor: Predictor, X: Array) -> Array:
+def _difference_slopes(predictor: Predictor, structure: Structure, X: Array) -> Array:
     """Central differences, (rows, outputs, regressors)."""
-    sizes = np.abs(X).max(axis=0)
+    ends = structure.input_range
+    input_extent = np.ones(structure.channels[0]) if ends is None else np.ptp(ends, axis=0)
+    extents = np.append(structure.extent, input_extent)[structure.sources[:, 1]]
+    sizes = np.maximum(np.abs(X).max(axis=0), extents)
     moves = np.diag(_DIFFERENCE * np.where(sizes > 0, sizes, 1.0))
     changes = [predictor(X + move) - predictor(X - move) for move in moves]
     return np.stack(changes, axis=-1) / (2 * moves.diagonal())
@@ -35,7 +38,7 @@ def slopes_at(predictor: Predictor, structure: Structure, X: Array, signals: Arr
     if isinstance(predictor, Network):
         slopes = predictor.gradient(rows)
     else:
-        slopes = _difference_slopes(predictor, rows)
+        slopes = _difference_slopes(predictor, structure, rows)
     gains = np.ones(signals.shape)
     for block, column in zip(structure.blocks, structure.block_columns, strict=True):
         gains[..., column] = block.curve.slopes(signals[..., column + 1])

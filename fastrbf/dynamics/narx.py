@@ -167,10 +167,10 @@ class NARX(BaseEstimator):
 
     @all_or_nothing
     def partial_fit(self, u: Any, y: Any, *, forgetting: float = 1.0) -> Self:
-        """Take new records into the model's weights, or `fit` if there is no model yet.
+        """Take new records into the model, or `fit` if there is no model yet.
 
-        Each new step multiplies the weight of all before it by `forgetting`. The lags, the nodes
-        and the band stay as they are. A record's first `max_lag_` steps only start it, so let each
+        Each new step multiplies the weight of all before it by `forgetting`. The lags and the
+        band stay as they are. A record's first `max_lag_` steps only start it, so let each
         overlap the last by that many.
         """
         forgetting = checked_forgetting(forgetting)
@@ -185,7 +185,9 @@ class NARX(BaseEstimator):
             return self
         with blas_threads(1):
             model = first_part(self.estimator_.model_)
-            model, self._information = adapted(model, self._information, steps, forgetting)
+            model, self.structure_, self._information = adapted(
+                model, self._information, steps, forgetting
+            )
         self.estimator_ = holding(clone(self.estimator_), model)
         return self
 
@@ -205,7 +207,7 @@ class NARX(BaseEstimator):
                 "`symmetry` and `bounds` are for the default search. With an `estimator`, give "
                 "them to that."
             )
-        require_usable(records, Scope(y_lags, u_lags, 0, 1, 0).plainest(blank))
+        require_usable(records, Scope(y_lags, u_lags, least=0, longest=1, window=0).plainest(blank))
 
         loop = loop_of(records, blank, feedthrough)
         if loop.lacks_setpoint and not feedthrough:

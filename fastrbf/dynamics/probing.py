@@ -41,7 +41,7 @@ class Probes:
     def handicap(self, system: System) -> float:
         """The mean square distance from the linear model's run, over that run's variance or the
         output's, if that is over 1. No nonlinearity that the data support is so large."""
-        if self._expected is None or system is self._linear:
+        if self._expected is None:
             return 1.0
         distances = np.square(self._runs(system) - self._expected).mean(axis=1)
         return float(np.max(distances / np.maximum(self._expected.var(axis=1), 1.0), initial=1.0))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._runtime.types import Array
-from .steps import WHOLE, Predictor, Steps, run_freely
+from .steps import WHOLE, Predictor, Steps, are_known, filled, run_freely
 from .structure import DIVERGED, Structure
 
 _STRIDE = 4096  # steps between checks for divergence and Ctrl-C
@@ -75,8 +75,9 @@ def simulated(predictor: Predictor, structure: Structure, u: Array, given: Array
 
 def whole_run(predictor: Predictor, structure: Structure, u: Array, y: Array) -> Array:
     """The free run from the record's first `max_lag` outputs, and anew after a gap in `u`."""
-    result, steps = np.full(y.shape, np.nan), Steps.of([(u, y)], structure)
-    result[: structure.max_lag] = y[: structure.max_lag]
+    first, result = structure.max_lag, np.full(y.shape, np.nan)
+    result[:first] = y[:first]
+    steps = Steps.of([(u, np.vstack([filled(y[:first]), y[first:]]))], structure)
     result[steps.times] = Y = run_freely(predictor, steps.X, ages := steps.ages(WHOLE), structure)
     if (lost := (ages >= 0) & ~structure.is_within_reach(Y)).any():
         step = int(steps.times[lost.argmax()])
@@ -84,12 +85,23 @@ def whole_run(predictor: Predictor, structure: Structure, u: Array, y: Array) ->
     return result
 
 
+def _imputed(predictor: Predictor, structure: Structure, u: Array, y: Array) -> Array:
+    """`y`, with each gap predicted from the steps before it. One among the first is bridged."""
+    first = structure.max_lag
+    y = np.vstack([filled(y[:first]), y[first:]])
+    for t in first + np.flatnonzero(~are_known(y[first:])):
+        past = structure.past(u[t - first : t], filled(y[t - first : t]))
+        guess = continued(predictor, structure, structure.extended(past, u[[t]])[None])[1]
+        y[t] = np.where(np.isnan(y[t]), guess[0, 0], y[t])
+    return y
+
+
 def predicted(predictor: Predictor, structure: Structure, u: Array, y: Array, ahead: int) -> Array:
     """Each output from those measured `ahead` steps before it: the end of a run of that length.
 
-    The first `max_lag` are copied. Where a gap leaves a regressor unknown, the result is NaN.
+    The first `max_lag` are copied. After a gap in `u`, the result is NaN for a while.
     """
-    first, result = structure.max_lag, y.copy()
+    first, result, y = structure.max_lag, y.copy(), _imputed(predictor, structure, u, y)
     is_static = not len(structure.feedback) and not structure.blocks
     length = first + (1 if is_static else min(ahead, len(y) - first))
     U, Y = (sliding_window_view(signal, length, axis=0).swapaxes(1, 2) for signal in (u, y))

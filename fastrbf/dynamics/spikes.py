@@ -1,7 +1,7 @@
 """Wild readings of an output, such as a logger's −999, which would wreck a least-squares fit."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special, stats
 
 from .._runtime.types import Array
 from .steps import Record
@@ -9,7 +9,7 @@ from .steps import Record
 _WINDOW = 7  # of the running median, which then passes over three wild readings in a row
 _WILD = 5.0  # ranges of the running median, from which a reading is wild
 _CAUSE = 100  # steps within which a pulse of an input may explain one of an output
-_SURE = 6.0  # standard errors; chance does not reach this among a few hundred lags and inputs
+_CHANCE = 1e-9  # which a few hundred lags and inputs do not reach by luck
 _MOST = 0.05  # share of the readings; more are the signal itself
 
 
@@ -24,14 +24,16 @@ def _spikes(signal: Array) -> Array:
 
 
 def _follow_an_input(u: Array, wild: Array) -> bool:
-    """Whether, at some one lag before the readings in the mask begin, an input moves unusually."""
-    onsets = np.flatnonzero(wild[1:] & ~wild[:-1])
-    moves = np.nan_to_num(np.diff(u, axis=0))
-    moves = np.clip(moves / (moves.std(axis=0) + 1e-300), -3, 3)
-    features = np.hstack([moves, np.abs(moves)])
-    features = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 0.5)
-    sums = [features[onsets[onsets >= lag] - lag].sum(axis=0) for lag in range(_CAUSE)]
-    return bool(np.abs(sums).max() > _SURE * np.sqrt(max(len(onsets), 1)))
+    """Whether, at some one lag before the readings in the mask begin, an input moves unusually.
+
+    A move's chance is the share of all moves that are as far up, as far down, or as large. The
+    chances at the onsets are combined by Fisher's method.
+    """
+    onsets, moves = np.flatnonzero(wild[1:] & ~wild[:-1]), np.nan_to_num(np.diff(u, axis=0))
+    ranks = stats.rankdata(np.hstack([moves, -moves, -np.abs(moves)]), "max", axis=0)
+    surprises = -np.log(ranks / len(moves))
+    sums = [surprises[onsets[onsets >= lag] - lag].sum(axis=0) for lag in range(_CAUSE)]
+    return bool(special.gammaincc(max(len(onsets), 1), np.max(sums)) < _CHANCE)
 
 
 def without_spikes(u: Array, y: Array) -> Record:

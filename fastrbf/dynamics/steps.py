@@ -56,6 +56,13 @@ def filled(signal: Array) -> Array:
     return signal
 
 
+def _have_measured_past(y: Array, lags: int) -> Array:
+    """The steps before which each output was measured at half of so many `lags`, or more. From
+    those, the state of a block's filter can be estimated."""
+    counts = np.cumsum(np.pad(~np.isnan(y), [(lags + 1, 0), (0, 0)]), axis=0)
+    return np.all(2 * (counts[lags:-1] - counts[: len(y)]) >= lags, axis=1)
+
+
 def output_units(Y: Array) -> Array:
     """The standard deviation of each column's known values, or 1 if they never vary."""
     sizes = np.array([deviations(y[~np.isnan(y), None])[0] for y in Y.T])
@@ -121,7 +128,11 @@ class Steps:
                 is_wanted &= np.isin(origin + np.arange(len(y)), times, kind="table")
             if structure.blocks:  # a filter cannot run through a gap in its input
                 is_wanted &= np.convolve(~are_known(u), np.ones(first + 1))[: len(y)] == 0
+            can_start = _have_measured_past(y, first) if structure.blocks else is_wanted
             for start, stop in stretches(is_wanted):
+                if not can_start[start:stop].any():
+                    continue
+                start += int(can_start[start:stop].argmax())
                 before = slice(start - first, start)
                 past = structure.past(u[before], filled(y[before]))
                 signals = structure.extended(past, u[start:stop])
@@ -194,6 +205,7 @@ def require_usable(records: list[Record], structure: Structure) -> None:
         )
     if not len(Steps.of(records, structure).complete):
         raise ValueError(
-            "The gaps (NaN) in `u` and `y` leave no step at which every lag is known. Give fewer "
-            "lags, or fill the gaps."
+            "The gaps (NaN) in `u` and `y` leave no step at which every lag is known. If `y` is "
+            "measured only every few steps, keep only those steps of both. Otherwise fill the "
+            "gaps, or give fewer lags."
         )

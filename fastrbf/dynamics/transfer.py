@@ -86,6 +86,11 @@ class Transfer:
         """The number of parameters."""
         return len(self.a) + self.b.size
 
+    @property
+    def next_pole(self) -> float:
+        """A start for one more pole: twice as fast as the fastest, so that the two differ."""
+        return float(np.abs(np.roots(self.denominator)).min(initial=1.0)) ** 2
+
     def over_denominator(self, signals: Array) -> Array:
         """`signals / A`, from a state of zero."""
         return lfilter([1.0], self.denominator, signals) if self.order else signals

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from .._inputs.arrays import doubles
 from .._inputs.categories import Categories
 from ..dynamics.adapting import Information
 from ..dynamics.band import Band
@@ -130,7 +131,7 @@ def _read_band(reader: Reader, outputs: int) -> Band:
 def _information_entries(information: Information | None) -> Entries:
     if information is None:
         return {}
-    entries = {"roots": information.roots}
+    entries = {"roots": information.roots, "count": information.count, "recent": information.recent}
     for k, (used, factor) in enumerate(zip(information.used, information.factors, strict=True)):
         entries |= under(str(k), {"used": used, "factor": factor})
     return entries
@@ -142,7 +143,10 @@ def _read_information(reader: Reader, model: Model) -> Information | None:
     outputs, terms = model.weights.shape
     used = tuple(reader.integers(f"{k}/used", None, below=terms) for k in range(outputs))
     factors = tuple(reader.triangle(f"{k}/factor", len(own)) for k, own in enumerate(used))
-    return Information(used, factors, reader.floats("roots", 2, outputs, least=0))
+    roots, count = reader.floats("roots", 2, outputs, least=0), float(reader.positive("count"))
+    recent = doubles(reader.array("recent", "f", (None, model.inputs + outputs)))
+    reader.require(~np.isinf(recent), "recent")
+    return Information(used, factors, roots, count, recent)
 
 
 def _narx_entries(narx: NARX) -> Entries:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, SGDRegressor
 
 from fastrbf import NARX, RBFRegressor
+from fastrbf.dynamics.rescaling import Rescaling
 from tests.dynamics.systems import CHAINS, LAGS, fitted, lag, loop, record, run_error, steps_of
 
 pytestmark = pytest.mark.slow
@@ -42,6 +43,38 @@ def test_with_forgetting_it_follows_a_drift(old, new, lags, size, rng):
     before = run_error(model, u, new(u))
     in_chunks(model, *measured(new, rng, 2000), size, forgetting=0.995)
     assert run_error(model, u, new(u)) < 0.03 < before / 5
+
+
+@pytest.mark.parametrize("size", [10, 50])
+@pytest.mark.parametrize(
+    "plant", [lag, lambda u: lag(u * (1.5 + lag(u, 0.7)))], ids=["linear", "network"]
+)
+def test_short_records_follow_a_slow_drift_of_gain_and_offset(plant, size, rng):
+    model, (u, y) = NARX().fit(*measured(plant, rng, 1000, 0.01)), measured(plant, rng, 1600, 0.01)
+    ramp, test = np.minimum(np.arange(1600) / 600, 1), steps_of(rng, 600, 8)
+    truth = 1.3 * plant(test) + 0.4
+    before = run_error(model, test, truth)
+    in_chunks(model, u, y * (1 + 0.3 * ramp) + 0.4 * ramp, size, forgetting=0.995)
+    assert run_error(model, test, truth) < before / 10
+
+
+@pytest.mark.parametrize("kind", ["linear", "between", "network", "several"])
+def test_a_rescaled_model_gives_the_rescaled_runs(kind):
+    old, u, y = fitted(kind)
+    new, outputs = copy.deepcopy(old), old.structure_.channels[1]
+    change = Rescaling(np.array([1.7, 0.5])[:outputs], np.array([-2.0, 3.0])[:outputs])
+    new.estimator_.model_ = change.of_model(old.estimator_.model_, old.structure_)
+    new.structure_ = change.of_structure(old.structure_)
+    expected = change.gains * old.predict(u, y, steps=None) + change.offsets
+    assert_allclose(new.predict(u, change.gains * y + change.offsets, None), expected, atol=1e-6)
+
+
+def test_a_record_with_no_measurement_changes_nothing():
+    model, u, y = fitted("after")
+    for record_ in (u, y * np.nan), (u * np.nan, y):
+        assert_array_equal(
+            copy.copy(model).partial_fit(*record_).predict(u, y), model.predict(u, y)
+        )
 
 
 def test_without_forgetting_it_is_near_one_fit_to_all_the_records(rng):

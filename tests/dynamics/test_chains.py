@@ -205,7 +205,6 @@ def test_a_realized_chain_runs_as_the_chain_does_in_the_users_units(kind, rng):
     assert_allclose(run, y[100:], atol=0.01 * unit[0])
 
 
-@pytest.mark.xfail(reason="the encoder's NaN stays in the filter for ever", strict=True)
 def test_a_hidden_filter_starts_once_the_output_is_measured(rng):
     chain, u = CHAINS["a map between"], from_rest(rng, 300)
     response = Response(chain, experiment_of(u, y := output_of(chain, u)))

@@ -143,3 +143,10 @@ def test_errors():
         with pytest.raises(ValueError, match=message):
             call()
     assert_array_equal(stepper.rollout(u[:3]), before)
+
+
+def test_differences_hold_at_a_point_that_is_nearly_zero():
+    model, _, _ = fitted("another library's")
+    assert_allclose(
+        model.linearize(1e-17, 5.0).C[0], np.delete(model.estimator_.coef_, 2), atol=1e-6
+    )

@@ -181,3 +181,11 @@ def test_rare_events_that_an_input_triggers_are_not_gaps(trigger, lag, rng):
     assert not np.isnan(without_spikes(u, y)[1]).any()
     shuffled = rng.permutation(y)
     assert (np.isnan(without_spikes(u, shuffled)[1]) == (shuffled > 0.5)).mean() > 0.999
+
+
+@pytest.mark.parametrize("where", [[200, 800], [200, 400, 555, 800]])
+def test_wild_readings_that_meet_an_inputs_steps_by_chance_are_gaps(where, rng):
+    u = rng.uniform(-1, 1, (40, 1)).repeat(25, axis=0)
+    y = u + 0.01 * rng.normal(size=u.shape)
+    y[where] = -999
+    assert np.flatnonzero(np.isnan(without_spikes(u, y)[1])).tolist() == where

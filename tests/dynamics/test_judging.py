@@ -166,12 +166,10 @@ def test_rare_steps_of_the_setpoint_are_seen_under_a_large_disturbance(rng):
     assert loop_in(u, y, feedthrough=False) == Loop(is_closed=True, lacks_setpoint=False)
 
 
-@pytest.mark.xfail(reason="the sign is taken from a model of the controller", strict=True)
 def test_feedback_is_found_under_a_large_disturbance(rng):
     assert loop_in(*loop(rng, steps_of(rng, 1500, 50), noise=0.3)).is_closed
 
 
-@pytest.mark.xfail(reason="the outputs stand in for inputs older than the test's lags", strict=True)
 @pytest.mark.parametrize("kind", ["binary sequence", "chirp"])
 def test_an_input_that_its_own_past_determines_is_not_feedback(kind, rng):
     if kind == "chirp":

@@ -34,6 +34,54 @@ def test_a_loop_whose_setpoint_never_moved_warns(late, sign, rng):
     assert "setpoint never moves" in str(caught[0].message)
 
 
+@pytest.mark.parametrize("logged", ["saturated", "rounded"])
+def test_a_fixed_setpoint_warns_though_the_law_is_not_exact(logged, rng):
+    (u, x, y), load = np.zeros((3, 1000)), lfilter([0.06], [1, -0.98], rng.normal(size=1000))
+    limit = 0.3 if logged == "saturated" else np.inf
+    for t in range(1, 1000):
+        x[t] = 0.9 * x[t - 1] + 0.2 * u[t - 1]
+        y[t] = x[t] + load[t]
+        u[t] = np.clip(u[t - 1] - 0.66 * y[t] + 0.6 * y[t - 1], -limit, limit)
+    with pytest.warns(UserWarning) as caught:
+        NARX(y_lags=[1], u_lags=[1]).fit(u if logged == "saturated" else np.round(u * 30) / 30, y)
+    assert "setpoint never moves" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_inputs_that_step_one_after_another_get_their_own_gains(seed):
+    u = 1.0 * (np.arange(600)[:, None] > [50, 230, 420])
+    y = lag(u[:, 0], 0.9, 4) - 2 * lag(u[:, 1], 0.95, 10) + 0.5 * lag(u[:, 2], 0.8, 2)
+    model = NARX().fit(u, noisy(y, np.random.default_rng(seed), 0.03))
+    stepper = model.stepper(np.zeros((300, 3)), np.zeros(300))
+    assert_allclose(
+        stepper.rollout(np.eye(3)[:, None].repeat(300, 1))[:, -1], [1, -2, 0.5], atol=0.1
+    )
+
+
+def test_offsets_between_records_are_not_an_integrator(rng):
+    inputs = [steps_of(rng, 400, 25) for _ in range(3)]
+    outputs = [noisy(lag(u, delay=5), rng) + 0.05 * k for k, u in enumerate(inputs)]
+    stepper = NARX().fit(inputs, outputs).stepper(np.zeros(200), np.zeros(200))
+    assert_allclose(stepper.rollout(np.ones(3000))[200:], 1, atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["linear", "after"])
+def test_gaps_at_the_start_and_at_intervals_cost_little(kind, rng):
+    u = steps_of(rng, 600, 8)
+    y = noisy(CHAINS.get(kind, resonance)(u), rng)
+    model = NARX().fit(u, np.where(np.arange(600) < 60, np.nan, y))
+    y[::15] = np.nan
+    assert model.score(u, y) > 0.99 < model.score(u, y, steps=None)
+    assert not np.isnan(model.predict(u, y)[model.max_lag_ :]).any()
+
+
+@pytest.mark.parametrize(("third", "named"), [(0.0, r"\[2\]"), (2.0, r"\[0, 2\]")])
+def test_inputs_that_do_not_move_apart_warn(third, named, rng):
+    u = np.column_stack([first := steps_of(rng, 300, 5), steps_of(rng, 300, 7), third * first + 1])
+    with pytest.warns(UserWarning, match=f"inputs {named} of `u` never move"):
+        NARX(y_lags=[1], u_lags=[1]).fit(u, noisy(lag(u[:, 0] - u[:, 1]), rng))
+
+
 def placed_poles(rng, poles, load=0.0, noise=0.0):
     """A record of `A y = 0.1 u[t − 1] + load` under integral control with poles at 0.85."""
     a, (u, x, y) = np.poly(poles), np.zeros((3, 1000))

@@ -9,7 +9,8 @@ from ..judging import Candidate, Judge
 from ..scope import Scope
 from ..structure import Structure
 from ..system import System
-from .chain import Response, refined
+from .chain import Chain, Response, refined
+from .criterion import leaky, worthwhile
 from .experiment import Experiment
 from .realizing import realized
 from .shapes import shortlist
@@ -19,6 +20,11 @@ _REFITTING_STEPS = 4  # of Levenberg-Marquardt, which start from the first fit
 # The weight of a held-out error. It settles only what no other fold shows, such as the gain in a
 # single step test, where a fit without that fold would say nothing of the final model.
 _HELD_OUT_WEIGHT = 0.1
+_WANDERING_SIZE = 0.5  # such a level must earn its place, but sooner than a fitted parameter
+
+
+def _refitted(chain: Chain, experiment: Experiment) -> Response:
+    return refined(Response(chain, experiment), _REFITTING_STEPS)
 
 
 def chain_candidates(
@@ -30,19 +36,25 @@ def chain_candidates(
     def without(response: Response, fold: int) -> System:
         experiment, pieces = response.experiment.holding_out(judge.folds[fold], _HELD_OUT_WEIGHT)
         chain = replace(response.chain, transient=np.asarray(response.chain.transient)[pieces])
-        return realized(refined(Response(chain, experiment), _REFITTING_STEPS), blank, scope)
+        return realized(_refitted(chain, experiment), blank, scope)
 
     def enlarged(response: Response) -> System:
         chain = replace(response.chain, transient=0.0)
         experiment = whole.busiest(_MOST_STEPS).after(chain.max_lag).with_past(len(chain.noise))
-        return realized(refined(Response(chain, experiment), _REFITTING_STEPS), blank, scope)
+        return realized(_refitted(chain, experiment), blank, scope)
 
     def candidate(response: Response) -> Candidate:
         # A model of the noise is not counted, as every chain gets one when it is realized.
-        size = len(response.chain.parameters) - len(response.chain.noise)
+        chain = response.chain
+        size = len(chain.parameters) - len(chain.noise) + _WANDERING_SIZE * chain.wanders
         refits = partial(without, response), partial(enlarged, response)
         return Candidate(realized(response, blank, scope), size, *refits)
 
     found = shortlist(whole.busiest(_SEARCHED_STEPS), scope, blank.known.is_closed_loop)
-    allowed = [own for own in map(candidate, found) if scope.allows(own.system.structure)]
+    # Without these rivals, offsets and loads would pass for an integrator in the plant.
+    wandering = [
+        _refitted(replace(fit.chain, wanders=True), fit.experiment) for fit in leaky(found)
+    ]
+    rivals = map(candidate, found + worthwhile(wandering))
+    allowed = [own for own in rivals if scope.allows(own.system.structure)]
     return allowed, found[0].chain.entry.delays if found else ()

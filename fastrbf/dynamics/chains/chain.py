@@ -20,6 +20,7 @@ _LEAST_GAIN = 0.5  # in the criterion, for which another step is taken; a parame
 _TRANSIENT_RIDGE = 1e-3  # of the state of `first`, which the output may hardly show
 _DECAYED = 1e-6  # a free response that starts at 1 and is this small where it counts is gone
 MOST_STEPS = 20  # of Levenberg-Marquardt, in a full fit
+_LEVELS = 6  # parts of the records, if the level wanders; a load step then spoils only one
 _TRIALS = 6  # of a step, each with ten times the damping of the last
 
 
@@ -31,7 +32,8 @@ class Chain:
     output-error model. With no `curves` it is linear. With no `first`, each input has a curve, as
     in a Hammerstein model. With a `last` that has no dynamics, it is a Wiener model.
 
-    The `transient` (pieces, length) is the free response of `first` in an experiment.
+    The `transient` (pieces, length) is the free response of `first` in an experiment. If the level
+    `wanders`, it is unknown in each part of each piece, and a run keeps the one that it starts at.
     """
 
     last: Transfer
@@ -40,6 +42,7 @@ class Chain:
     curves: tuple[Curve, ...] = ()
     first: Transfer | None = None
     transient: Array | float = 0.0
+    wanders: bool = False
 
     @property
     def parameters(self) -> Array:
@@ -90,8 +93,7 @@ class Chain:
         """With one more pole in its `entry`, in the place of half its spare delay or a step."""
         least = [own[0] for own in allowed]
         time = max(min(np.subtract(self.entry.delays, least)) / 2, 1.0)
-        fastest = np.abs(np.roots(self.entry.denominator)).min(initial=1.0)
-        entry = self.entry.with_pole(pole := min(time / (1 + time), fastest**2), least)
+        entry = self.entry.with_pole(pole := min(time / (1 + time), self.entry.next_pole), least)
         if self.first:
             return replace(self, first=entry)
         return replace(self, last=entry, offset=self.offset * (1 - pole))
@@ -153,6 +155,9 @@ class Response:
         pieces, length = experiment.y.shape
         lead, self.signals, own = len(chain.noise), experiment.u, np.empty((0, length))
         free = experiment.from_starts(last.free_responses(length), lead)
+        if chain.wanders:
+            free = np.concatenate([free, experiment.parts(_LEVELS)])
+        unpenalized = len(free)
         if first is not None:
             own = np.linalg.qr(first.free_responses(length).T)[0].T
         own = experiment.from_starts(own, lead)
@@ -172,14 +177,14 @@ class Response:
         self._level = last.over_denominator(np.ones((1, pieces, length))) * experiment.is_centered
         forced = np.tensordot(last.b.ravel(), self._taps, 1) + chain.offset * self._level[0]
 
-        ridges = _TRANSIENT_RIDGE * (np.arange(len(free)) >= last.order)
+        ridges = _TRANSIENT_RIDGE * (np.arange(len(free)) >= unpenalized)
         self._span = Span(chain.weighted(free, experiment), ridges)
         missed = chain.weighted(experiment.y - forced, experiment)
-        states = self._span.weights(missed, np.hstack([np.zeros((pieces, last.order)), held]))
+        states = self._span.weights(missed, np.hstack([np.zeros((pieces, unpenalized)), held]))
         self.run = forced + _combined(states, free)
         self.errors = chain.weighted(experiment.y - self.run, experiment)
         self.mean_square = float(np.square(self.errors).sum()) / experiment.count + _EXACT
-        self.chain = replace(chain, transient=_combined(held + states[:, last.order :], own))
+        self.chain = replace(chain, transient=_combined(held + states[:, unpenalized:], own))
 
     def map_slopes(self) -> Array:
         """The derivatives of the run by the offset and the curves' weights."""

@@ -76,6 +76,13 @@ class Experiment:
         starts = np.maximum(np.argmax(self.weights > 0, axis=1) - lead, 0)
         return lagged(responses, starts).swapaxes(0, 1)
 
+    def parts(self, count: int) -> Array:
+        """Indicators (parts, pieces, length) that cut the pieces into at least `count` in all."""
+        pieces, length = self.y.shape
+        each = -(-count // pieces)
+        indicators = np.arange(length) * each // length == np.arange(each)[:, None, None]
+        return np.broadcast_to(1.0 * indicators, (each, pieces, length))
+
     def after(self, first: int) -> "Experiment":
         """With no weight on each piece's steps before this."""
         return replace(self, weights=self.weights * (np.arange(self.y.shape[1]) >= first))

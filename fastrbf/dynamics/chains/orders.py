@@ -17,6 +17,7 @@ ORDERS = 1, 2, 3, 4, 6, 8, 12  # beyond these, polynomials are too ill-condition
 _PATIENCE = 2  # orders in a row that gain nothing
 _ITERATIONS = 3  # of Steiglitz and McBride's
 _FIRST_POLE = 0.8  # a time constant of a few steps, from which those iterations reach any other
+_SHORT = 8  # times shorter than the longest are the delays that get guesses of their own
 _NEAR_ONE = 0.1  # a pole further than this from 1 is no integrator that noise has moved
 STEPS_A_PARAMETER = 5  # the fewest with which the information criterion can be trusted
 
@@ -59,6 +60,7 @@ def _moved(best: Response, j: int, delay: int) -> Response:
 def with_best_delays(best: Response, allowed: list[range]) -> Response:
     """Each input's delay moves, in strides that double, for as long as the fit gains.
 
+    After a failure the stride is a quarter as long.
     The least delay is tried first, since an input that does little has its best one by chance.
     """
     for j, own in enumerate(allowed):
@@ -117,8 +119,13 @@ def linear_fits(
         a = np.poly([_FIRST_POLE] * order)[1:]
         return Chain(Transfer(a, np.zeros((len(delays), 1)), delays), 0.0, np.zeros(noise))
 
-    guesses = itertools.product((1, 2), likely_delays(experiment, allowed))
-    first = best_of(_iterated(guessed(*guess, 0), experiment, _ITERATIONS) for guess in guesses)
+    # With few steps in the inputs, a long delay lets one input take the credit for another's.
+    short = [own[: 1 + len(own) // _SHORT] for own in allowed]
+    ranges = [allowed, short][: min(len(allowed), 2)]
+    likely = dict.fromkeys(delays for own in ranges for delays in likely_delays(experiment, own))
+    guesses = itertools.product((1, 2), likely)
+    starts = (guessed(order, delays, 0) for order, delays in guesses)
+    first = best_of(_iterated(start, experiment, _ITERATIONS) for start in starts)
     chain = guessed(1, first.chain.last.delays, noise)
     # The first outputs answer to inputs from before the record.
     experiment, taps = experiment.after(chain.max_lag).with_past(noise), min(map(len, allowed))
@@ -128,12 +135,13 @@ def linear_fits(
         is_supported = STEPS_A_PARAMETER * size + order * pieces <= experiment.count
         if order > highest or idle == _PATIENCE or not is_supported:
             break
-        plain = _of_order(found[-2].chain if found else chain, order, 1, experiment, allowed)
+        chain = (plain := _of_order(chain, order, 1, experiment, allowed)).chain
         start = best_of([plain, *found[-1:]]).chain
         found += (
             fits := [plain, _of_order(start, order, min(order + 1, taps), experiment, allowed)]
         )
         idle = 0 if best_of(found) in fits else idle + 1
-    simple_or_best = dict.fromkeys([*found[:4], best_of(found)] if found else [])
+    simple = [fit for fit in found if fit.chain.last.order <= 2]
+    simple_or_best = dict.fromkeys([*simple, best_of(found)] if found else [])
     found += [own for fit in simple_or_best for own in _integrating(fit)]
     return [_with_plainest_noise(fit) for fit in found]

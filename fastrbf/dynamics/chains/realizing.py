@@ -13,7 +13,7 @@ from ..scope import Scope
 from ..steps import spliced
 from ..structure import Structure
 from ..system import System
-from ..transfer import Transfer, convolved, lagged, within_radius
+from ..transfer import Transfer, convolved, lagged, stable_radius, within_radius
 from .chain import Response, triangle
 
 _SLOWEST = 0.99  # pole of a disturbance; a slower one would carry a start's error through a run
@@ -27,6 +27,9 @@ def whitening(response: Response, most: int) -> Array:
     Both sides of a model may be multiplied by F without changing its response to the inputs. It
     then averages out the noise on the measured outputs that it starts from, and follows a slow
     disturbance. The order is that of the least Bayesian information criterion.
+
+    If the level wanders, F has a root all but at 1. A run then keeps the offset of the steps that
+    it starts from, while its response to the inputs still settles.
     """
     experiment, last = response.experiment, response.chain.last
     # Gaps must leave half the steps with all their lags.
@@ -34,13 +37,15 @@ def whitening(response: Response, most: int) -> Array:
         most //= 2
     if not most or response.is_exact:
         return np.ones(1)
-    errors = convolved(last.denominator, experiment.y - response.run)
+    known = np.poly([stable_radius(experiment.y.size)]) if response.chain.wanders else np.ones(1)
+    most -= len(known) - 1
+    errors = convolved(np.convolve(known, last.denominator), experiment.y - response.run)
     columns = lagged(errors, np.roll(np.arange(most + 1), -1)) * rows.weights
     R = triangle(columns.reshape(most + 1, -1))
     left = np.cumsum(np.square(R[::-1, -1]))[::-1] + 1e-300  # by each order
     order = int(np.argmin(rows.count * np.log(left) + np.arange(len(R)) * math.log(rows.count)))
     weights = np.linalg.lstsq(R[:order, :order], R[:order, -1], 1e-14)[0]
-    return within_radius(np.append(1.0, -weights), _SLOWEST)
+    return np.convolve(known, within_radius(np.append(1.0, -weights), _SLOWEST))
 
 
 def _encoder(response: Response, memory: int, steps: int) -> Encoder:

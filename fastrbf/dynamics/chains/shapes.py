@@ -15,7 +15,7 @@ from .experiment import Experiment
 from .orders import ORDERS, STEPS_A_PARAMETER, linear_fits, with_best_delays
 
 _FIRST_NODES, _MOST_NODES = 7, 31  # of a curve: enough for a saturation, and for a sharp knee
-_NOISE_ORDER = 6  # of the noise's model under feedback, without which a fit would be biased
+_NOISE_ORDER = 6  # of the noise's model, without which a fit under feedback would be biased
 _MOST_SHARED = 6  # poles that are shared out in every way, the number of which grows as 2ⁿ
 _MOST_SPLITS = 6  # of those ways, that are then tuned
 _FIRST_STEPS, _GROWING_STEPS = 3, 6  # of Levenberg-Marquardt, after which chains are compared
@@ -91,7 +91,7 @@ def _larger(response: Response, allowed: list[range]) -> Iterator[Response]:
     chain, experiment = response.chain, response.experiment
     if chain.curves[0].nodes < _MOST_NODES:
         yield _finer(response)
-    pole = float(np.abs(np.roots(chain.entry.denominator)).min(initial=1.0)) ** 2
+    pole = chain.entry.next_pole
     for last in _longer(chain.last, pole):
         offset = chain.offset * (1 - pole) ** (last.order - chain.last.order)
         yield Response(replace(chain, last=last, offset=offset), experiment)
@@ -118,7 +118,8 @@ def _grown(best: Response, allowed: list[range]) -> Iterator[Response]:
 def _block_fits(linear: list[Response], allowed: list[range]) -> list[Response]:
     """Each kind starts from every `linear` fit, since the nonlinearity confuses their ranking."""
     small = [fit for fit in linear if fit.chain.last.order <= _MOST_SHARED]
-    shared = dict.fromkeys([*small[2:3], best_of(small), min(small, key=lambda r: r.mean_square)])
+    second_order = [fit for fit in small if fit.chain.last.order == 2][:1]
+    shared = dict.fromkeys([*second_order, best_of(small), min(small, key=lambda r: r.mean_square)])
     kinds = (
         [_hammerstein(fit) for fit in linear],
         [_split(fit, fit.chain.last, _STATIC) for fit in leaky(linear)],
