@@ -155,12 +155,15 @@ def high_orders(
     judge: Judge, blank: Structure, scope: Scope, delays: Sequence[int]
 ) -> Iterator[Structure]:
     """Ever longer lags, with which least squares can follow any number of modes (Ljung 1999,
-    section 10.4). They end where the records cannot support them."""
+    section 10.4). They end where the records cannot support them, or where a run would need a
+    long measured past besides the dead time."""
+    longest = max(_LONGEST, max(delays, default=0) + scope.window)
     for order in _HIGH_ORDERS if scope.is_free else ():
         lags = list(range(1, order + 1))
         structure = blank.with_lags(
             lags, _delayed(lags, delays or [0] * blank.channels[0], scope.least)
         )
-        if not (scope.allows(structure) and _has_enough(judge, judge.steps(structure))):
+        is_allowed = scope.allows(structure) and structure.max_lag <= longest
+        if not (is_allowed and _has_enough(judge, judge.steps(structure))):
             break
         yield structure

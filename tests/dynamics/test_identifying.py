@@ -121,7 +121,9 @@ def test_gaps_cost_only_their_own_steps(lags, rng):
     y[rng.random(900) < 0.1], y[300:380], u[600:605] = np.nan, np.nan, np.nan
     model = NARX(**lags).fit(u, y)
     assert run_error(model, *test) < 1e-3
-    assert model.score(u, y) > 0.9999 < model.score(u, y, steps=None)
+    # Only the few steps after a start, where a straight line bridges a gap, are not exact.
+    assert np.nanquantile(np.abs(model.predict(u, y) - y), 0.95) < 1e-3
+    assert model.score(u, y) > 0.999 and model.score(u, y, steps=None) > 0.9999
     assert np.isfinite(model.predict(u, y, steps=None)[300:380]).all()
 
 
