@@ -10,8 +10,9 @@ from ..scope import Scope
 from ..structure import Structure
 from ..system import System
 from .chain import Chain, Response, refined
-from .criterion import leaky, worthwhile
+from .criterion import best_of, leaky, worthwhile
 from .experiment import Experiment
+from .orders import with_best_delays
 from .realizing import realized
 from .shapes import shortlist
 
@@ -25,6 +26,18 @@ _WANDERING_SIZE = 0.5  # such a level must earn its place, but sooner than a fit
 
 def _refitted(chain: Chain, experiment: Experiment) -> Response:
     return refined(Response(chain, experiment), _REFITTING_STEPS)
+
+
+def _wandering(found: list[Response], scope: Scope) -> list[Response]:
+    """Those that settle, with a level that wanders. Without these rivals, offsets and loads would
+    pass for an integrator in the plant. Given lags leave no room to average a start's level."""
+    rivals = []
+    for fit in leaky(found) if scope.is_free else ():
+        rival = _refitted(replace(fit.chain, wanders=True), fit.experiment)
+        if best_of([fit, rival]) is rival and not rival.chain.curves:  # offsets may bias a delay
+            rival = with_best_delays(rival, scope.delays(len(fit.experiment.u)))
+        rivals.append(rival)
+    return worthwhile(rivals)
 
 
 def chain_candidates(
@@ -51,10 +64,6 @@ def chain_candidates(
         return Candidate(realized(response, blank, scope), size, *refits)
 
     found = shortlist(whole.busiest(_SEARCHED_STEPS), scope, blank.known.is_closed_loop)
-    # Without these rivals, offsets and loads would pass for an integrator in the plant.
-    wandering = [
-        _refitted(replace(fit.chain, wanders=True), fit.experiment) for fit in leaky(found)
-    ]
-    rivals = map(candidate, found + worthwhile(wandering))
+    rivals = map(candidate, found + _wandering(found, scope))
     allowed = [own for own in rivals if scope.allows(own.system.structure)]
     return allowed, found[0].chain.entry.delays if found else ()

@@ -189,7 +189,8 @@ class Response:
     def map_slopes(self) -> Array:
         """The derivatives of the run by the offset and the curves' weights."""
         responses = map(self.chain.last.of_one, range(len(self._terms)), self._terms)
-        return np.concatenate([self._level, *responses])
+        # A level that wanders leaves the offset undetermined, so that must stay as it is.
+        return np.concatenate([0 * self._level if self.chain.wanders else self._level, *responses])
 
     def as_rows(self, slopes: Array) -> Array:
         """Weighted `slopes`, less what a change of state does as well, as (parameters, steps)."""

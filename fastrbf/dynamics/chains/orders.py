@@ -43,7 +43,7 @@ def _iterated(chain: Chain, experiment: Experiment, iterations: int) -> Response
 
 def _settled(chain: Chain, experiment: Experiment, steps: int) -> Response:
     """A quick fit, from a chain whose delays or orders have just changed."""
-    if chain.first is not None:
+    if chain.first is not None or chain.wanders:
         return refined(Response(chain, experiment), steps)
     response = _iterated(chain, experiment, steps)
     return refined(response, steps) if len(chain.noise) or chain.curves else response
