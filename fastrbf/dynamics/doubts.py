@@ -8,7 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import stats
 
+from .._runtime.types import Array
 from .._runtime.warning import warn
 from ..data.scales import standardized
 from .judging import CLEAR, FOLDS, Judge
@@ -19,24 +21,50 @@ from .scope import Scope
 from .steps import are_known
 from .structure import Structure
 from .system import System
+from .transfer import delayed, lagged
 
-_MATTERS = 0.05  # the least gain in the loss that is worth a warning, or its absence
+_MATTERS = 0.05  # the least gain in the loss that is worth a warning
 _TIED = 1e-6  # of a standard input's variance; less than this of its own is rounding
+_BY_CHANCE = 1e-3  # that an input with no effect escapes its warning
+_MOST_LAGS, _STEPS_A_LAG = 6, 60  # of an output's own past, in the test of an input's effect
+_EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
 _UNSTABLE_ORDERS = 3  # the lowest so many of `high_orders`; higher ones have stray poles
 
 
-def _is_clear(gain: float, error: float) -> bool:
-    return gain > max(CLEAR * error, _MATTERS)
+def chance_of_gain(times: Array, y: Array, known: Array, added: Array) -> float:
+    """That the `added` signals would help so much to predict `y`, if they told no more than its own
+    past and the `known` signals. This is the F test of Granger (1969).
+
+    `y` is (times,), and the others are (signals, times). Too few steps give 0.
+    """
+    order = min(max(int(np.sum(~np.isnan(y))) // _STEPS_A_LAG, 1), _MOST_LAGS)
+    lags = range(order + 1)
+    table = lagged(np.vstack([y, known, added]), lags).swapaxes(0, 1).reshape(-1, len(y))
+    has_past = times - delayed(times, order) == order
+    table = table[:, has_past & np.isfinite(table).all(axis=0)]
+    (size, count), tested = table.shape, len(added) * len(lags)
+    if count <= size:
+        return 0.0
+    target, X = np.hsplit(standardized(table.T), [1])
+    without, left = (
+        np.square(target - own @ np.linalg.lstsq(own, target)[0]).sum() + _EXACT * count
+        for own in (X[:, :-tested], X)
+    )
+    return float(stats.f.sf((without / left - 1) * (count - size) / tested, tested, count - size))
 
 
 def warn_of_idle_inputs(judge: Judge, refits: list[System], blank: Structure) -> None:
-    """For the outputs whose held-out errors are as small with the inputs held still."""
-    moving, still = judge.squares(refits), judge.with_still_inputs().squares(refits)
+    """For the outputs whose held-out predictions tell no more than with the inputs held still.
+
+    A low error of the run would be no proof, since a run can follow any slow signal by luck
+    (Granger and Newbold, Journal of Econometrics 2, 1974). A noisy plant shows its input best in a
+    run, and a chaotic one only one step ahead, so both count.
+    """
+    Y = judge.steps(blank).Y / judge.units
+    still, moving = (Y - own.errors(refits) for own in (judge.with_still_inputs(), judge))
 
     def is_driven(k: int) -> bool:
-        # A plant that drifts may show its input only one step ahead, and a noisy one only in a run.
-        judges = (replace(judge, shares=(share,)) for share in (0.0, 1.0))
-        return any(_is_clear(*own.gain(still[..., [k]], moving[..., [k]])) for own in judges)
+        return chance_of_gain(judge.times, Y[:, k], still[..., k], moving[..., k]) < _BY_CHANCE
 
     names = blank.labels[1].names or range(blank.channels[1])
     if idle := [name for k, name in enumerate(names) if not is_driven(k)]:
@@ -74,7 +102,8 @@ def warn_of_instability(judge: Judge, refits: list[System], blank: Structure, sc
         (free,) = Recipe(linear_terms(steps), 1.0, ()).candidates(steps, judge)
         if pole_radius(free.system.network.affine_part()[1], steps.structure) <= 1:
             continue
-        if _is_clear(*judge.gain(stable, judge.squares([free.without(k) for k in range(FOLDS)]))):
+        gain, error = judge.gain(stable, judge.squares([free.without(k) for k in range(FOLDS)]))
+        if gain > max(CLEAR * error, _MATTERS):
             warn(
                 "The records show feedback, and an unstable model predicts them better than this "
                 "one, which is kept stable so that it can be simulated. If the plant is unstable "

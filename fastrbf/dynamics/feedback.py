@@ -23,6 +23,7 @@ _STEPS_A_REGRESSOR = 20  # so that chance explains a twentieth of an input at mo
 _LONG_PAST = 100  # lags of an input, which determine fifty sines
 _REWEIGHTINGS = 12
 _EXPLAINED = 0.7  # if more of an input's variance is left, feedback biases a fit but little
+_HELD = 0.45  # share of the steps; half for an input that is held for two, less a margin
 _EXACT = 0.01  # if less is left, nothing but the outputs moved the input
 _JUMPY = 10.0  # mean over median square, above which a setpoint made steps; 2.2 for normal noise
 _COARSEST = 0.5  # standard deviations; levels that are further apart were chosen, not rounded
@@ -107,7 +108,8 @@ def _forecasts(records: list[Record], blank: Structure, steps: Steps) -> Array:
 
 def _signals(records: list[Record], blank: Structure) -> list[Array] | None:
     """The past outputs, the inputs, their past and the outputs, each (steps, columns) and standard,
-    and then the inputs' forecasts. There are none if the records are too short to tell."""
+    then the inputs' forecasts, and 1 where an input kept its value. There are none if the records
+    are too short to tell."""
     (inputs, outputs), total = blank.channels, sum(len(y) for _, y in records)
     count = min(_MOST_LAGS, total // (_STEPS_A_REGRESSOR * (inputs + outputs)))
     lags = list(range(1, count + 1))
@@ -116,8 +118,9 @@ def _signals(records: list[Record], blank: Structure) -> list[Array] | None:
     if not inputs or not count or len(steps) < fewest:
         return None
     forecasts = _forecasts(records, blank, steps)
-    table = np.hstack([standardized(np.hstack([steps.X, steps.Y])), forecasts])
-    ends = np.cumsum([count * outputs, inputs, count * inputs, outputs])
+    ends = np.cumsum([count * outputs, inputs, count * inputs, outputs, inputs])
+    is_held = np.equal(*np.hsplit(steps.X[:, ends[0] : ends[1] + inputs], 2))
+    table = np.hstack([standardized(np.hstack([steps.X, steps.Y])), forecasts, is_held])
     # Each kind of row is left out only if enough others remain.
     if (has_forecast := are_known(forecasts)).sum() >= fewest:
         table = table[has_forecast]
@@ -130,10 +133,12 @@ def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -
     """`feedthrough` is None if it is not known."""
     if (signals := _signals(records, blank)) is None:
         return Loop()
-    past_y, u, past_u, y, forecasts = signals
+    past_y, u, past_u, y, forecasts, is_held = signals
     own = np.column_stack([np.ones(len(u)), past_u, forecasts])
     designs = own, np.hstack([own, past_y]), np.hstack([own, past_y, y])
     alone, with_past, with_present = np.array([[_variances(X, t) for t in u.T] for X in designs])
+    # An input that is typically held needs no outputs to be predicted at a typical step.
+    alone[is_held.mean(axis=0) > _HELD, 1] = 0.0
     is_late, is_prompt = (
         (left < _EXPLAINED * alone).any(axis=1) for left in (with_past, with_present)
     )

@@ -77,7 +77,7 @@ def _linear_errors(entries: list[_Entry], units: Array) -> Array:
     errors = np.zeros(len(units))
     for outcome, _, outputs, gives in entries:
         squares = outcome.linear.squares[0][:, list(map(outputs.index, gives))]
-        errors[gives] = np.sqrt(np.nanmean(squares, axis=0))
+        errors[gives] = np.sqrt(np.nanmean(squares, axis=0) * outcome.linear.candidate.credit)
     return errors * units
 
 

@@ -32,13 +32,15 @@ Trial: TypeAlias = tuple[Predictor, Steps]  # a model, and steps that it did not
 class Candidate(NamedTuple):
     """A `system` with so many parameters, fitted to the judged steps.
 
-    `without(k)` fits it again with fold k held out, and `enlarged()` to the whole records.
+    `without(k)` fits it again with fold k held out, and `enlarged()` to the whole records. Its
+    squared errors are divided by its `credit`, which is over 1 if there is other evidence for it.
     """
 
     system: System
     size: float
     without: Callable[[int], System]
     enlarged: Callable[[], System]
+    credit: float = 1.0
 
 
 class Verdict(NamedTuple):
@@ -106,8 +108,8 @@ class Judge:
         pairs = zip(systems, self.folds, strict=True)
         return [(s.network, Steps.of(self.records, s.structure, fold)) for s, fold in pairs]
 
-    def squares(self, systems: list[System]) -> Array:
-        """The squared errors of each system on its fold, in a free run and then one step ahead.
+    def errors(self, systems: list[System]) -> Array:
+        """Those of each system on its fold, in `units`: in a free run and then one step ahead.
 
         The shape is (2, times, outputs). They are NaN where there is nothing to compare.
         """
@@ -116,7 +118,11 @@ class Judge:
             places = np.searchsorted(self.times, steps.times)
             for own, horizon in zip(errors, (run_horizon(steps.structure), 1), strict=True):
                 own[places] = steps.run(predictor, horizon)[1] / self.units
-        return np.square(np.minimum(np.abs(errors), _WORST))
+        return errors
+
+    def squares(self, systems: list[System]) -> Array:
+        """Of the `errors`, as they count in a loss."""
+        return np.square(np.minimum(np.abs(self.errors(systems)), _WORST))
 
     def gain(self, old: Array, new: Array) -> tuple[float, float]:
         """How much lower the loss is with the `new` squares, and the standard error of that.
@@ -158,13 +164,13 @@ class Judge:
             return gain > (max(error, _LEAST_GAIN) if candidate.size > best.candidate.size else 0.0)
 
         for candidate in sorted(candidates, key=lambda candidate: candidate.size):
-            own = self.squares([candidate.system] * FOLDS)
+            own = self.squares([candidate.system] * FOLDS) / candidate.credit
             if not beats(candidate, own):  # which saves the runs that its handicap takes
                 continue
             if not beats(candidate, own * (factor := handicap(candidate.system))):
                 continue
             refits = [candidate.without(k) for k in range(FOLDS)]
-            held_out = self.squares(refits)
+            held_out = self.squares(refits) / candidate.credit
             worse = own if self.gain(own, held_out)[0] > 0 else held_out
             if beats(candidate, factor * worse):
                 best = Verdict(candidate, refits, factor * worse)

@@ -28,9 +28,11 @@ class Probes:
         self._expected = self._runs(linear) if self._u.size else None
 
     def _runs(self, system: System) -> Array:
-        """(probes, steps, outputs), from rest at the records' first values."""
+        """(probes, steps, outputs), from the end of the records. A made-up start could hold a
+        level that the plant never had, which some models would keep."""
         structure = system.structure
-        u, y = (np.tile(signal[0], (2, structure.max_lag, 1)) for signal in (self._u, self._y))
+        first = len(self._u) - structure.max_lag
+        u, y = (np.tile(signal[first:], (2, 1, 1)) for signal in (self._u, self._y))
         signals = structure.extended(structure.past(u, y), self._inputs)
         with np.errstate(over="ignore", invalid="ignore"):
             runs = (

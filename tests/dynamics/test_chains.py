@@ -123,19 +123,21 @@ def test_a_curve_through_a_saturation(is_odd):
     assert np.ptp(curve(s) - np.tanh(2 * s)) < 0.01
 
 
+@pytest.mark.parametrize("drift", [None, 0.1])
 @pytest.mark.parametrize("kind", CHAINS)
-def test_the_slopes_of_a_response_are_its_derivatives(kind, rng):
+def test_the_slopes_of_a_response_are_its_derivatives(kind, drift, rng):
     """Where the errors are 0, the projection of the state adds no term of its own."""
     chain, u = CHAINS[kind], from_rest(rng, 120)
     experiment = (
         experiment_of(u, output_of(chain, u)).after(chain.max_lag).with_past(len(chain.noise))
     )
-    response = Response(chain, experiment)
+    response = Response(chain, experiment := replace(experiment, drift=drift))
     assert_allclose(response.errors, 0, atol=1e-6)
     expected = differences(
         lambda values: -Response(chain.with_parameters(values, 1.0), experiment).errors.ravel(),
         chain.parameters,
     )
+    expected[chain.last.size] *= drift is None  # a level that wanders leaves the offset alone
     assert_allclose(response.slopes(), expected, atol=1e-4)
 
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.signal import chirp, lfilter, max_len_seq
 
 from fastrbf._inputs.labels import ColumnLabels
+from fastrbf.dynamics.doubts import chance_of_gain
 from fastrbf.dynamics.feedback import Loop, loop_of
 from fastrbf.dynamics.judging import Candidate, Judge
 from fastrbf.dynamics.known import Known
@@ -87,8 +89,9 @@ def contest(rng):
             first_order(blank, gain), size, lambda _: first_order(blank, refitted), None
         )
 
-    def winner(*rows, handicap=1.0):
+    def winner(*rows, handicap=1.0, credit=1.0):
         candidates = [candidate(*row) for row in rows]
+        candidates[0] = candidates[0]._replace(credit=credit)
         verdict = Judge.of(records, blank).winner(
             candidates, lambda system: handicap if system is candidates[-1].system else 1.0
         )
@@ -109,11 +112,30 @@ def test_a_candidate_is_only_as_good_as_the_worse_of_itself_and_its_refits(conte
     assert contest((2, 0.5, 1.0), (3, 0.8, 0.8)) == 1
 
 
+def test_a_credit_divides_the_squares(contest):
+    assert contest((2, 0.7, 0.7), (3, 1.0, 1.0), credit=2.0) == 1
+    assert contest((2, 0.7, 0.7), (3, 1.0, 1.0), credit=8.0) == 0
+    assert contest((2, 1.0, 0.7), (3, 1.0, 1.0), credit=8.0) == 0
+
+
 def test_a_handicap_multiplies_the_squares(contest):
     """A gain of 0.7 leaves about four times the noise's variance."""
     assert contest((2, 0.7, 0.7), (3, 1.0, 1.0), handicap=2.0) == 1
     assert contest((2, 0.7, 0.7), (3, 1.0, 1.0), handicap=8.0) == 0
     assert contest((2, 1.0, 0.7), (3, 1.0, 0.8), handicap=2.5) == 0
+
+
+def test_the_chance_of_a_gain_is_grangers(rng):
+    """So few steps have one lag, which reaches neither across a jump in time nor into a gap."""
+    y, known, added = rng.normal(size=(3, 100))
+    y, times = np.cumsum(y) + 0.3 * added, np.delete(np.arange(101), 40)
+    y[70], rows = np.nan, np.delete(np.arange(100), [0, 40, 70, 71])
+    X = np.column_stack(
+        [np.ones(96), y[rows - 1], *(s[rows - k] for s in (known, added) for k in (0, 1))]
+    )
+    without, left = (np.linalg.lstsq(own, y[rows])[1][0] for own in (X[:, :4], X))
+    expected = stats.f.sf((without - left) / 2 / (left / 90), 2, 90)
+    assert_allclose(chance_of_gain(times, y, known[None], added[None]), expected)
 
 
 def test_the_probes_handicap(rng):
@@ -147,6 +169,14 @@ def test_feedback_is_found_and_so_is_a_setpoint_that_never_moved(late, sign, rng
 def test_an_open_loop_is_not_taken_for_a_closed_one(delay, sign, hold, rng):
     u = steps_of(rng, 1500, hold)
     assert loop_in(u, sign * lag(u, 0.6, delay) + 0.05 * rng.normal(size=1500)) == Loop()
+
+
+@pytest.mark.parametrize("hold", [2, 3, 10, 15])
+def test_an_input_that_is_held_between_its_steps_is_not_feedback(hold, rng):
+    for _ in range(10):
+        u, noise = steps_of(rng, 300, hold), 0.02 * rng.normal(size=300)
+        for y in lag(u), 0.05 * np.cumsum(lag(u + 0.3)):
+            assert loop_in(u, y + noise) == Loop()
 
 
 def test_where_feedthrough_is_denied_an_effect_at_once_is_a_controllers(rng):

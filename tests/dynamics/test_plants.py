@@ -262,6 +262,14 @@ def test_an_input_that_does_not_matter_warns(kind, rng):
         NARX().fit(u, y if kind == "noise" else lag(y, 0.98))
 
 
+@pytest.mark.parametrize("seed", [0, 3, 9, 10, 19])
+def test_a_random_walk_that_a_run_follows_by_luck_warns(seed):
+    rng = np.random.default_rng(seed)
+    y, u = np.cumsum(rng.normal(size=(2, 400)), axis=1)
+    with pytest.warns(UserWarning, match="`u` has no effect on `y`"):
+        NARX().fit(u if seed % 2 else steps_of(rng, 400, 30), y)
+
+
 def test_the_warning_names_the_outputs(rng):
     u = steps_of(rng, 300, 5)
     y = noisy(np.column_stack([lag(u), 0 * u]), rng)

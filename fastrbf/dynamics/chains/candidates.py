@@ -1,7 +1,6 @@
 """Chains, as candidates for the judge."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -9,35 +8,18 @@ from ..judging import Candidate, Judge
 from ..scope import Scope
 from ..structure import Structure
 from ..system import System
-from .chain import Chain, Response, refined
-from .criterion import best_of, leaky, worthwhile
+from .chain import Response, refitted
+from .disturbances import Rival, around_its_mean, wandering_rivals
 from .experiment import Experiment
-from .orders import with_best_delays
 from .realizing import realized
 from .shapes import shortlist
 
 _SEARCHED_STEPS, _MOST_STEPS = 6000, 100_000  # on which a chain is chosen, and then fitted
-_REFITTING_STEPS = 4  # of Levenberg-Marquardt, which start from the first fit
 # The weight of a held-out error. It settles only what no other fold shows, such as the gain in a
 # single step test, where a fit without that fold would say nothing of the final model.
 _HELD_OUT_WEIGHT = 0.1
+_LEVEL_HORIZON = 200  # of runs that are many, and yet long enough to settle at a level
 _WANDERING_SIZE = 0.5  # such a level must earn its place, but sooner than a fitted parameter
-
-
-def _refitted(chain: Chain, experiment: Experiment) -> Response:
-    return refined(Response(chain, experiment), _REFITTING_STEPS)
-
-
-def _wandering(found: list[Response], scope: Scope) -> list[Response]:
-    """Those that settle, with a level that wanders. Without these rivals, offsets and loads would
-    pass for an integrator in the plant. Given lags leave no room to average a start's level."""
-    rivals = []
-    for fit in leaky(found) if scope.is_free else ():
-        rival = _refitted(replace(fit.chain, wanders=True), fit.experiment)
-        if best_of([fit, rival]) is rival and not rival.chain.curves:  # offsets may bias a delay
-            rival = with_best_delays(rival, scope.delays(len(fit.experiment.u)))
-        rivals.append(rival)
-    return worthwhile(rivals)
 
 
 def chain_candidates(
@@ -46,24 +28,41 @@ def chain_candidates(
     """For records of one output. Also returns the delays of the best chain, if there is any."""
     whole = Experiment.of(judge.records, is_centered=not blank.known.is_odd)
 
-    def without(response: Response, fold: int) -> System:
-        experiment, pieces = response.experiment.holding_out(judge.folds[fold], _HELD_OUT_WEIGHT)
-        chain = replace(response.chain, transient=np.asarray(response.chain.transient)[pieces])
-        return realized(_refitted(chain, experiment), blank, scope)
+    def keeping(fit: Response) -> System:
+        return realized(fit, blank, scope)
 
-    def enlarged(response: Response) -> System:
-        chain = replace(response.chain, transient=0.0)
-        experiment = whole.busiest(_MOST_STEPS).after(chain.max_lag).with_past(len(chain.noise))
-        return realized(_refitted(chain, experiment), blank, scope)
+    def returning(fit: Response) -> System:
+        return realized(around_its_mean(fit), blank, scope)
 
-    def candidate(response: Response) -> Candidate:
+    def error(system: System) -> float:
+        errors = judge.steps(system.structure).run(system.network, _LEVEL_HORIZON)[1]
+        return float(np.nansum(np.square(errors / judge.units)))
+
+    def candidate(rival: Rival) -> Candidate:
+        chain, experiment = rival.response.chain, rival.response.experiment
         # A model of the noise is not counted, as every chain gets one when it is realized.
-        chain = response.chain
-        size = len(chain.parameters) - len(chain.noise) + _WANDERING_SIZE * chain.wanders
-        refits = partial(without, response), partial(enlarged, response)
-        return Candidate(realized(response, blank, scope), size, *refits)
+        size = len(chain.parameters) - len(chain.noise) + _WANDERING_SIZE * experiment.wanders
+        system = keeping
+        if rival.credit > 1:
+            size = 0  # it explains the records, so every other candidate must clearly beat it
+            # From a short and noisy start, a slow plant's state cannot be told from the level.
+            system = min(keeping, returning, key=lambda own: error(own(rival.response)))
 
-    found = shortlist(whole.busiest(_SEARCHED_STEPS), scope, blank.known.is_closed_loop)
-    rivals = map(candidate, found + _wandering(found, scope))
-    allowed = [own for own in rivals if scope.allows(own.system.structure)]
-    return allowed, found[0].chain.entry.delays if found else ()
+        def without(fold: int) -> System:
+            rest, pieces = experiment.holding_out(judge.folds[fold], _HELD_OUT_WEIGHT)
+            transient = np.asarray(chain.transient)[pieces]
+            return system(refitted(replace(chain, transient=transient), rest))
+
+        def enlarged() -> System:
+            most = whole.busiest(_MOST_STEPS).after(chain.max_lag).with_past(len(chain.noise))
+            most = replace(most, drift=experiment.drift)
+            return system(refitted(replace(chain, transient=0.0), most))
+
+        return Candidate(system(rival.response), size, without, enlarged, rival.credit)
+
+    searched, is_closed_loop = whole.busiest(_SEARCHED_STEPS), blank.known.is_closed_loop
+    found = shortlist(searched, scope, is_closed_loop)
+    rivals = [*map(Rival, found), *wandering_rivals(found, searched, scope, is_closed_loop)]
+    allowed = [own for own in map(candidate, rivals) if scope.allows(own.system.structure)]
+    best = max(rivals, key=lambda rival: rival.credit, default=None)
+    return allowed, best.response.chain.entry.delays if best else ()

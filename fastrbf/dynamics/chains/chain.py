@@ -20,7 +20,7 @@ _LEAST_GAIN = 0.5  # in the criterion, for which another step is taken; a parame
 _TRANSIENT_RIDGE = 1e-3  # of the state of `first`, which the output may hardly show
 _DECAYED = 1e-6  # a free response that starts at 1 and is this small where it counts is gone
 MOST_STEPS = 20  # of Levenberg-Marquardt, in a full fit
-_LEVELS = 6  # parts of the records, if the level wanders; a load step then spoils only one
+_REFITTING_STEPS = 4  # of it, from a fit to much the same steps
 _TRIALS = 6  # of a step, each with ten times the damping of the last
 
 
@@ -32,8 +32,7 @@ class Chain:
     output-error model. With no `curves` it is linear. With no `first`, each input has a curve, as
     in a Hammerstein model. With a `last` that has no dynamics, it is a Wiener model.
 
-    The `transient` (pieces, length) is the free response of `first` in an experiment. If the level
-    `wanders`, it is unknown in each part of each piece, and a run keeps the one that it starts at.
+    The `transient` (pieces, length) is the free response of `first` in an experiment.
     """
 
     last: Transfer
@@ -42,7 +41,6 @@ class Chain:
     curves: tuple[Curve, ...] = ()
     first: Transfer | None = None
     transient: Array | float = 0.0
-    wanders: bool = False
 
     @property
     def parameters(self) -> Array:
@@ -108,7 +106,7 @@ class Chain:
         """Errors of the output, as they count: whitened, and times the weights."""
         if len(self.noise):
             signals = convolved(np.append(1.0, self.noise), signals)
-        return signals * experiment.weights
+        return experiment.weighted(signals)
 
 
 class Span:
@@ -155,8 +153,6 @@ class Response:
         pieces, length = experiment.y.shape
         lead, self.signals, own = len(chain.noise), experiment.u, np.empty((0, length))
         free = experiment.from_starts(last.free_responses(length), lead)
-        if chain.wanders:
-            free = np.concatenate([free, experiment.parts(_LEVELS)])
         unpenalized = len(free)
         if first is not None:
             own = np.linalg.qr(first.free_responses(length).T)[0].T
@@ -174,7 +170,7 @@ class Response:
             np.tensordot(c.weights, t, 1) for c, t in zip(chain.curves, self._terms, strict=True)
         ]
         self._taps = last.tap_slopes(np.array(mapped) if mapped else self.signals)
-        self._level = last.over_denominator(np.ones((1, pieces, length))) * experiment.is_centered
+        self._level = last.over_denominator(np.ones((1, pieces, length)))
         forced = np.tensordot(last.b.ravel(), self._taps, 1) + chain.offset * self._level[0]
 
         ridges = _TRANSIENT_RIDGE * (np.arange(len(free)) >= unpenalized)
@@ -189,8 +185,7 @@ class Response:
     def map_slopes(self) -> Array:
         """The derivatives of the run by the offset and the curves' weights."""
         responses = map(self.chain.last.of_one, range(len(self._terms)), self._terms)
-        # A level that wanders leaves the offset undetermined, so that must stay as it is.
-        return np.concatenate([0 * self._level if self.chain.wanders else self._level, *responses])
+        return np.concatenate([self._level * self.experiment.shows_offset, *responses])
 
     def as_rows(self, slopes: Array) -> Array:
         """Weighted `slopes`, less what a change of state does as well, as (parameters, steps)."""
@@ -206,7 +201,7 @@ class Response:
         past_errors = lagged(self.run - experiment.y, range(1, len(chain.noise) + 1))
         slopes = [
             chain.weighted(np.concatenate(parts), experiment),
-            past_errors * experiment.weights,
+            experiment.weighted(past_errors),
         ]
         return self.as_rows(np.concatenate(slopes))
 
@@ -278,3 +273,7 @@ def refined(response: Response, most_steps: int) -> Response:
         if response.misfit(count) > before - _LEAST_GAIN:
             break
     return response
+
+
+def refitted(chain: Chain, experiment: Experiment) -> Response:
+    return refined(Response(chain, experiment), _REFITTING_STEPS)

@@ -1,6 +1,7 @@
 """One output's records in standard units, cut into pieces of equal length for filtering."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
@@ -9,6 +10,7 @@ from ..._runtime.types import Array
 from ...data.scales import deviations
 from ..steps import Record, are_known, filled, first_times, stretches
 from ..transfer import lagged
+from .level import LevelFilter
 
 _MOST_PADDING = 2.0  # times the records' steps, which the pieces may take up
 
@@ -28,7 +30,7 @@ class Experiment:
     the `times`, as `Steps` counts them, are (pieces, length). A gap or padding has a weight of 0.
 
     A signal in the user's units is `middle + unit * signal`. Both are (1 + inputs,), with the
-    output first.
+    output first. If the output's level wanders, `drift` is as a `LevelFilter` takes it.
     """
 
     u: Array
@@ -38,6 +40,7 @@ class Experiment:
     middle: Array
     unit: Array
     is_centered: bool
+    drift: float | None = None
 
     @classmethod
     def of(cls, records: list[Record], is_centered: bool = True) -> "Experiment":
@@ -70,18 +73,28 @@ class Experiment:
         """Of the measured steps, by weight."""
         return float(np.square(self.weights).sum())
 
+    @property
+    def wanders(self) -> bool:
+        return self.drift is not None
+
+    @property
+    def shows_offset(self) -> bool:
+        """An odd plant has none, and a level that wanders hides it."""
+        return self.is_centered and not self.wanders
+
+    @cached_property
+    def _level_filter(self) -> LevelFilter:
+        return LevelFilter.of(self.weights, self.drift or 0.0)
+
+    def weighted(self, errors: Array) -> Array:
+        """`errors` (..., pieces, length) as they count: less any level, and times the weights."""
+        return (self._level_filter(errors) if self.wanders else errors) * self.weights
+
     def from_starts(self, responses: Array, lead: int) -> Array:
         """`responses` (count, length) in every piece, (count, pieces, length). In each they begin
         `lead` steps before the first step that has weight."""
         starts = np.maximum(np.argmax(self.weights > 0, axis=1) - lead, 0)
         return lagged(responses, starts).swapaxes(0, 1)
-
-    def parts(self, count: int) -> Array:
-        """Indicators (parts, pieces, length) that cut the pieces into at least `count` in all."""
-        pieces, length = self.y.shape
-        each = -(-count // pieces)
-        indicators = np.arange(length) * each // length == np.arange(each)[:, None, None]
-        return np.broadcast_to(1.0 * indicators, (each, pieces, length))
 
     def after(self, first: int) -> "Experiment":
         """With no weight on each piece's steps before this."""

@@ -28,7 +28,7 @@ def _iterated(chain: Chain, experiment: Experiment, iterations: int) -> Response
     y, signals = experiment.y, chain.mapped(experiment.u)
     for _ in range(iterations):
         last = chain.last
-        level = last.over_denominator(np.ones((1, *y.shape))) * experiment.is_centered
+        level = last.over_denominator(np.ones((1, *y.shape))) * experiment.shows_offset
         columns = np.concatenate([last.pole_slopes(y), last.tap_slopes(signals), level, y[None]])
         free = experiment.from_starts(last.free_responses(y.shape[1]), len(chain.noise))
         span = Span(chain.weighted(free, experiment), np.zeros(last.order))
@@ -43,7 +43,7 @@ def _iterated(chain: Chain, experiment: Experiment, iterations: int) -> Response
 
 def _settled(chain: Chain, experiment: Experiment, steps: int) -> Response:
     """A quick fit, from a chain whose delays or orders have just changed."""
-    if chain.first is not None or chain.wanders:
+    if chain.first is not None:
         return refined(Response(chain, experiment), steps)
     response = _iterated(chain, experiment, steps)
     return refined(response, steps) if len(chain.noise) or chain.curves else response
@@ -143,5 +143,6 @@ def linear_fits(
         idle = 0 if best_of(found) in fits else idle + 1
     simple = [fit for fit in found if fit.chain.last.order <= 2]
     simple_or_best = dict.fromkeys([*simple, best_of(found)] if found else [])
-    found += [own for fit in simple_or_best for own in _integrating(fit)]
+    if not experiment.wanders:  # or a run would take its slope, and not only its level, from noise
+        found += [own for fit in simple_or_best for own in _integrating(fit)]
     return [_with_plainest_noise(fit) for fit in found]

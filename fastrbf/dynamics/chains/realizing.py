@@ -37,7 +37,7 @@ def whitening(response: Response, most: int) -> Array:
         most //= 2
     if not most or response.is_exact:
         return np.ones(1)
-    known = np.poly([stable_radius(experiment.y.size)]) if response.chain.wanders else np.ones(1)
+    known = np.poly([stable_radius(experiment.y.size)]) if experiment.wanders else np.ones(1)
     most -= len(known) - 1
     errors = convolved(np.convolve(known, last.denominator), experiment.y - response.run)
     columns = lagged(errors, np.roll(np.arange(most + 1), -1)) * rows.weights
