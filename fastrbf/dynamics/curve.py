@@ -57,6 +57,11 @@ class Curve:
         weights = np.append(self.weights, -self.weights[1:])
         return Curve(np.append(self.centers, -self.centers), self.width, weights)
 
+    def folded(self) -> "Curve":
+        """The odd curve of which this is the `unfolded` form."""
+        half = len(self.centers) // 2
+        return Curve(self.centers[:half], self.width, self.weights[: 1 + half], True)
+
     def stretched(self, factor: float) -> "Curve":
         """The same map, of a signal that is so many times as large."""
         centers, weights = (

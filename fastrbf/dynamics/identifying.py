@@ -8,12 +8,12 @@ import numpy as np
 from .._runtime.types import Array
 from ..estimators.regressor import RBFRegressor
 from ..model.stack import first_part
-from .adapting import Information
 from .band import Band
 from .contest import Outcome, contest
 from .describing import as_estimator
 from .doubts import warn_of_idle_inputs, warn_of_instability, warn_of_tied_inputs
 from .given import with_given_estimator
+from .information import Information
 from .joining import Part, joined
 from .judging import FOLDS, Judge, mean_square
 from .scope import Scope
@@ -106,5 +106,5 @@ def identified(
     steps = Steps.of(records, system.structure)
     estimator = as_estimator(system, steps, _FAR * _linear_errors(entries, judge.units))
     band = Band.of(judge.trials(refits), judge.units)
-    information = Information.of(first_part(estimator.model_), steps)
+    information = Information.of(first_part(estimator.model_), records, steps)
     return Identified(estimator, system.structure, band, information)

@@ -179,14 +179,14 @@ class NARX(BaseEstimator):
         records = self._records(u, y)
         if self.estimator is None:
             records = [without_spikes(*record) for record in records]
-        steps = Steps.of(records, self.structure_)
         if self._information is None:
+            steps = Steps.of(records, self.structure_)
             self.estimator_ = updated_copy(self.estimator_, steps, forgetting)
             return self
         with blas_threads(1):
             model = first_part(self.estimator_.model_)
             model, self.structure_, self._information = adapted(
-                model, self._information, steps, forgetting
+                model, self.structure_, self._information, records, forgetting
             )
         self.estimator_ = holding(clone(self.estimator_), model)
         return self

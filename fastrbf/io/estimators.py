@@ -8,8 +8,9 @@ from sklearn.base import RegressorMixin
 
 from .._inputs.arrays import doubles
 from .._inputs.categories import Categories
-from ..dynamics.adapting import Information
+from ..dynamics.adjusting import Adjustable
 from ..dynamics.band import Band
+from ..dynamics.information import Information
 from ..dynamics.narx import NARX
 from ..dynamics.structure import Lags, Structure, is_nested
 from ..estimators.base import RBFEstimator
@@ -131,22 +132,30 @@ def _read_band(reader: Reader, outputs: int) -> Band:
 def _information_entries(information: Information | None) -> Entries:
     if information is None:
         return {}
-    entries = {"roots": information.roots, "count": information.count, "recent": information.recent}
-    for k, (used, factor) in enumerate(zip(information.used, information.factors, strict=True)):
-        entries |= under(str(k), {"used": used, "factor": factor})
+    entries = {name: getattr(information, name) for name in ("roots", "count", "recent", "pending")}
+    for k, factor in enumerate(information.factors):
+        own = {"used": information.used[k], "stiffnesses": information.stiffnesses[k]}
+        entries |= under(str(k), own | {"factor": factor[:-1, :-1], "pull": factor[:-1, -1]})
     return entries
 
 
-def _read_information(reader: Reader, model: Model) -> Information | None:
+def _read_information(reader: Reader, model: Model, structure: Structure) -> Information | None:
     if "roots" not in reader:
         return None
     outputs, terms = model.weights.shape
     used = tuple(reader.integers(f"{k}/used", None, below=terms) for k in range(outputs))
-    factors = tuple(reader.triangle(f"{k}/factor", len(own)) for k, own in enumerate(used))
+    plant, factors, stiffnesses = Adjustable(model, structure, used), [], []
+    for k in range(outputs):
+        own, size = reader[str(k)], len(plant.values(k))
+        rows = np.column_stack([own.triangle("factor", size), own.floats("pull", size)])
+        factors.append(np.pad(rows, [(0, 1), (0, 0)]))
+        stiffnesses.append(own.positive("stiffnesses", size))
     roots, count = reader.floats("roots", 2, outputs, least=0), float(reader.positive("count"))
-    recent = doubles(reader.array("recent", "f", (None, model.inputs + outputs)))
+    recent = doubles(reader.array("recent", "f", (None, sum(structure.channels))))
     reader.require(~np.isinf(recent), "recent")
-    return Information(used, factors, roots, count, recent)
+    reader.require(not 0 < len(recent) <= structure.max_lag, "recent", "is shorter than the lags")
+    pending = int(reader.integers("pending", below=max(len(recent) - structure.max_lag, 0) + 1))
+    return Information(used, tuple(factors), tuple(stiffnesses), roots, count, recent, pending)
 
 
 def _narx_entries(narx: NARX) -> Entries:
@@ -192,7 +201,9 @@ def _restore_narx(narx: NARX, reader: Reader) -> None:
         shape = inner.model_.inputs, inner.model_.outputs
         agree = isinstance(inner.model_, Model) and shape == (structure.width, outputs)
         reader.require(agree, "estimator/weights", "does not fit the lags")
-        narx._information = _read_information(reader["information"], first_part(inner.model_))
+        narx._information = _read_information(
+            reader["information"], first_part(inner.model_), structure
+        )
     else:
         reader.require(isinstance(inner, RegressorMixin), "estimator/parameters/json")
         _restore_linear(inner, reader["estimator"], structure.width, outputs)

@@ -8,8 +8,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, SGDRegressor
 
 from fastrbf import NARX, RBFRegressor
+from fastrbf.dynamics.adjusting import Adjustable
 from fastrbf.dynamics.rescaling import Rescaling
-from tests.dynamics.systems import CHAINS, LAGS, fitted, lag, loop, record, run_error, steps_of
+from fastrbf.dynamics.steps import Steps
+from tests.dynamics.systems import (
+    CHAINS,
+    LAGS,
+    fitted,
+    lag,
+    loop,
+    record,
+    resonance,
+    run_error,
+    steps_of,
+)
 
 pytestmark = pytest.mark.slow
 FIRST_ORDER = {"y_lags": [1], "u_lags": [1]}
@@ -43,6 +55,71 @@ def test_with_forgetting_it_follows_a_drift(old, new, lags, size, rng):
     before = run_error(model, u, new(u))
     in_chunks(model, *measured(new, rng, 2000), size, forgetting=0.995)
     assert run_error(model, u, new(u)) < 0.03 < before / 5
+
+
+@pytest.mark.parametrize("size", [50, 2000])
+@pytest.mark.parametrize(
+    ("kind", "new"),
+    [
+        ("before", lambda u: resonance(np.tanh(3 * u + 1))),
+        ("before", lambda u: resonance(np.tanh(1.2 * u))),
+        ("after", lambda u: np.tanh(2 * lag(u, 0.9, 4))),
+        ("after", lambda u: np.tanh(2 * lag(u, 0.95, 4) + 0.6)),
+        ("between", lambda u: resonance(np.tanh(3 * lag(u, 0.85)))),
+        ("between", lambda u: resonance(np.tanh(3 * lag(u, 0.7) + 0.7))),
+    ],
+)
+def test_it_follows_a_drift_in_a_blocks_filter_or_curve(kind, new, size, rng):
+    model, (u, y) = copy.copy(fitted(kind)[0]), measured(new, rng, 2000, 0.02)
+    test = steps_of(rng, 500, 8)
+    before = run_error(model, test, 3 + new(test))
+    in_chunks(model, u, 3 + y, size, forgetting=0.995)
+    assert run_error(model, test, 3 + new(test)) < before / 4
+
+
+@pytest.mark.parametrize("kind", ["linear", "before", "between", "network", "several"])
+def test_the_slopes_by_the_parameters_are_those_of_differences(kind, rng):
+    model, u, y = fitted(kind)
+    records = model._records(u, y)
+    plant = Adjustable(model.estimator_.model_, model.structure_, model._information.used)
+    values = list(map(plant.values, range(plant.model.outputs)))
+    moves = [1e-7 * rng.normal(size=len(own)) for own in values]
+    moved = plant.with_values(list(map(np.add, values, moves)))
+    old, new = (Steps.of(records, own.structure) for own in (plant, moved))
+    changes = moved.model.network(new.X) - plant.model.network(old.X)
+    for k, move in enumerate(moves):
+        found = plant.slopes(k, records, old.times, old.X) @ move
+        assert_allclose(found[400:], changes[400:, k], atol=1e-3 * np.abs(changes[:, k]).max())
+
+
+@pytest.mark.parametrize("kind", ["linear", "after"])
+def test_updates_do_not_depend_on_the_units(kind, rng):
+    plant, runs = CHAINS.get(kind, resonance), []
+    (u, y), (v, z) = measured(plant, rng, 600), measured(lambda u: plant(1.4 * u), rng, 600)
+    for of_u, of_y, level in (1, 1, 0), (1e-6, 1e5, 1e7):
+        model = NARX().fit(of_u * u, of_y * y + level)
+        in_chunks(model, of_u * v, of_y * z + level, 100, forgetting=0.99)
+        runs.append((model.predict(of_u * v, of_y * z + level, None) - level) / of_y)
+    assert_allclose(*runs, atol=0.01)
+
+
+@pytest.mark.parametrize("overlaps", [True, False])
+def test_short_records_count_as_much_as_one_long_one(overlaps, rng):
+    old = NARX(**FIRST_ORDER).fit(*measured(lambda u: lag(u, 0.6), rng, 900, 0.02))
+    (u, y), test = measured(lambda u: lag(u, 0.7), rng, 900, 0.02), steps_of(rng, 500, 8)
+    whole, pieces = copy.copy(old).partial_fit(u, y), copy.copy(old)
+    for start in range(0, 900, 60):
+        pieces.partial_fit(u[start : start + 60 + overlaps], y[start : start + 60 + overlaps])
+    run = whole.simulate(test, [0.0])
+    assert run_error(pieces, test, run) < 0.2 * run_error(old, test, run)
+
+
+def test_an_odd_block_stays_odd(rng):
+    model = NARX(symmetry="odd").fit(*measured(CHAINS["between"], rng, 800, 0.02))
+    u, y = measured(lambda u: CHAINS["between"](u + 0.1), rng, 400)
+    model.partial_fit(u, y, forgetting=0.99)
+    assert model.structure_.blocks
+    assert_allclose(model.predict(-u, -y, None), -model.predict(u, y, None), atol=1e-9)
 
 
 @pytest.mark.parametrize("size", [10, 50])
@@ -93,10 +170,13 @@ def test_the_same_plant_again_changes_little(kind):
     assert_array_equal(model.predict(u, y, steps=None), before)
 
 
-def test_a_long_rest_does_not_make_it_forget_the_dynamics(rng):
-    model, u = NARX().fit(*measured(lag, rng, 600, 0.01)), steps_of(rng, 300, 8)
-    in_chunks(model, np.zeros(3000), 0.01 * rng.normal(size=3000), 100, forgetting=0.99)
-    assert run_error(model, u, lag(u)) < 0.05
+@pytest.mark.parametrize("plant", [lag, CHAINS["between"]], ids=["linear", "between"])
+@pytest.mark.parametrize("level", [0, 0.3])
+def test_a_long_rest_does_not_make_it_forget_the_dynamics(plant, level, rng):
+    model, u = NARX().fit(*measured(plant, rng, 600, 0.01)), steps_of(rng, 300, 8)
+    rest = np.full(3000, level)
+    in_chunks(model, rest, plant(rest)[-1] + 0.01 * rng.normal(size=3000), 100, forgetting=0.99)
+    assert run_error(model, u, plant(u)) < 0.05
 
 
 def test_under_feedback_it_is_not_drawn_to_the_controller(rng):

@@ -10,11 +10,11 @@ from numpy.testing import assert_array_equal
 
 from fastrbf import NARX, DivergenceError, load, save
 from fastrbf._inputs.labels import ColumnLabels
-from fastrbf.dynamics.adapting import Information
 from fastrbf.dynamics.band import Band
 from fastrbf.dynamics.block import Block, Encoder
 from fastrbf.dynamics.curve import Curve
 from fastrbf.dynamics.describing import as_estimator
+from fastrbf.dynamics.information import Information
 from fastrbf.dynamics.steps import Steps
 from fastrbf.dynamics.structure import Structure
 from fastrbf.dynamics.system import System
@@ -45,7 +45,7 @@ def system():
     model.estimator_, model.structure_ = as_estimator(linear, steps, np.ones(2)), structure
     model.band_, model._information = (
         Band.unknown(2),
-        Information.of(model.estimator_.model_, steps),
+        Information.of(model.estimator_.model_, [(U, Y)], steps),
     )
     return model
 
@@ -66,16 +66,27 @@ def arrays(tmp_path):
 def test_a_saved_system_runs_and_learns_as_it_did(tmp_path):
     save(model := system.__wrapped__(), tmp_path / "model")
     loaded = load(tmp_path / "model")
-    for _ in range(2):
+    for _ in range(3):
         for found, expected in zip(answers(loaded), answers(model), strict=True):
             assert_array_equal(found, expected)
         for own in loaded, model:
             own.partial_fit(U, Y[::-1], forgetting=0.9)
+        save(loaded, tmp_path / "model")
+        loaded = load(tmp_path / "model")
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "folder", ["blocks/0/encoder", "blocks/0", "blocks/0/curve", "blocks/1", "information/1", "u"]
+    "folder",
+    [
+        "blocks/0/encoder",
+        "blocks/0",
+        "blocks/0/curve",
+        "blocks/1",
+        "information",
+        "information/1",
+        "u",
+    ],
 )
 def test_forged_entries_are_refused_or_harmless(folder, arrays):
     """The archive is left out, which has its own tests and would take most of the time."""
@@ -90,7 +101,7 @@ def test_forged_entries_are_refused_or_harmless(folder, arrays):
                 continue
             with suppress(DivergenceError):
                 answers(model)
-                if folder.startswith("information"):
+                if folder.startswith("information") and model._information:
                     model.partial_fit(U, Y)
 
 
@@ -112,6 +123,9 @@ def test_forged_entries_are_refused_or_harmless(folder, arrays):
         ("information/roots", -np.ones((2, 2))),
         ("information/0/used", np.arange(1, 8)),
         ("information/1/factor", np.zeros((7, 7))),
+        ("information/1/pull", np.zeros(1)),
+        ("information/pending", np.array(1)),
+        ("information/recent", np.zeros((2, 4))),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

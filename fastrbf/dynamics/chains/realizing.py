@@ -4,11 +4,10 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._runtime.types import Array
 from ..block import Block, Encoder
-from ..curve import Curve
+from ..encoding import ENCODER_STEPS, fitted_encoder
 from ..scope import Scope
 from ..steps import spliced
 from ..structure import Structure
@@ -17,8 +16,6 @@ from ..transfer import Transfer, convolved, lagged, stable_radius, within_radius
 from .chain import Response, triangle
 
 _SLOWEST = 0.99  # pole of a disturbance; a slower one would carry a start's error through a run
-_ENCODER_STEPS = 3000  # of the made-up record that trains an encoder
-_LEAST_NOISE = 1e-4  # that an encoder allows for, in standard units
 
 
 def whitening(response: Response, most: int) -> Array:
@@ -48,37 +45,17 @@ def whitening(response: Response, most: int) -> Array:
     return np.convolve(known, within_radius(np.append(1.0, -weights), _SLOWEST))
 
 
-def _encoder(response: Response, memory: int, steps: int) -> Encoder:
-    """For the first filter's oldest values, `memory` steps before the end of so many `steps`.
-
-    It is a ridge regression on a run of the chain itself, with the record's residuals for noise.
-    The run's inputs are the record's in a random order, so that it meets many transients.
-    """
+def _encoder(response: Response, block: Block, steps: int) -> Encoder:
+    """From a run of the chain, with the record's residuals for noise. The run's inputs are the
+    record's in a random order, so that it meets many transients."""
     chain, experiment = response.chain, response.experiment
-    first, last, curve = chain.entry, chain.last, chain.curves[0]
-    is_known = experiment.weights > 0
-    u = experiment.u[:, is_known][:, spliced(is_known.sum(), _ENCODER_STEPS + steps)]
-    z = first.response(u)
+    is_known, (middle, unit) = experiment.weights > 0, (experiment.middle, experiment.unit)
+    u = experiment.u[:, is_known][:, spliced(is_known.sum(), ENCODER_STEPS + steps)]
+    z, last, curve = chain.entry.response(u), chain.last, chain.curves[0]
     y = last.over_denominator(last.drive(curve(z)[None]) + chain.offset)
     y += np.resize((experiment.y - response.run)[is_known], len(y))
-    inverse = Curve.through(y, last.response(z[None]), curve.nodes, curve.is_odd)
-
-    # Only the last steps of the output can tell of the state, and the inputs that led to them.
-    ages = steps - np.arange(steps)[:, None] - np.array([0, *first.delays])
-    is_used = (ages > 0) & (ages <= steps - max(first.delays))
-    windows = sliding_window_view(np.column_stack([inverse(y), u.T]), steps, axis=0)
-    X = windows.swapaxes(1, 2)[:, is_used]
-    oldest = sliding_window_view(z, first.order)[steps - memory :][: len(X)]
-    x_mean, z_mean = (A.mean(axis=0) * experiment.is_centered for A in (X, oldest))
-    X -= x_mean
-    gram = X.T @ X + (len(X) * _LEAST_NOISE**2 + 1e-14 * np.square(X).sum()) * np.eye(X.shape[1])
-    solved = np.linalg.solve(gram, X.T @ (oldest - z_mean))
-
-    weights = np.zeros((first.order, *is_used.shape))
-    weights[:, is_used] = solved.T
-    weights[..., 1:] /= experiment.unit[1:]
-    inverse = inverse.unfolded().stretched(experiment.unit[0])
-    return Encoder(0, experiment.middle[0], inverse, weights, z_mean - x_mean @ solved)
+    signals = u.T * unit[1:], middle[0] + unit[0] * y, last.response(z[None])
+    return fitted_encoder(block, steps, *signals, curve.is_odd)
 
 
 def _blocks(response: Response, lags: list[list[int]], scope: Scope) -> tuple[Block, ...]:
@@ -94,7 +71,7 @@ def _blocks(response: Response, lags: list[list[int]], scope: Scope) -> tuple[Bl
     first = replace(chain.first, b=chain.first.b / unit[:, None])
     block = Block(first, middle, chain.curves[0].unfolded(), lags[0])
     steps = max(block.window, min(scope.window + max(first.delays), scope.longest))
-    return (replace(block, encoder=_encoder(response, block.memory, steps)),)
+    return (replace(block, encoder=_encoder(response, block, steps)),)
 
 
 def realized(response: Response, blank: Structure, scope: Scope) -> System:
