@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from .._runtime.types import Array
+from .._runtime.warning import warn
 from ..fitting.updating import faded
 from ..model.model import Model
 from .adjusting import Adjustable
@@ -20,7 +21,7 @@ from .encoding import with_new_encoders
 from .information import Estimate, Information
 from .judging import JUDGED_STEPS
 from .rescaling import Rescaling, likely_changes
-from .steps import Record, Steps
+from .steps import Record, Steps, are_known
 from .structure import Structure
 from .transfer import stable_radius
 
@@ -62,11 +63,11 @@ def _rescaled(state: Estimate, window: _Window, share: float) -> tuple[Estimate,
     Both need free runs that inputs drive.
     """
     plant, (u, y), structure = state.plant, window.record, state.plant.structure
-    steps = Steps.of([window.record], structure)
-    judged = window.of_last(max(window.new, _SHORTEST))[steps.times]
-    if not (u.size and state.information.roots[0].any() and judged[steps.complete].any()):
+    judged = window.of_last(max(window.new, _SHORTEST))
+    if not (u.size and state.information.roots[0].any() and state.can_run(window.record, judged)):
         return state, window
-    changes = likely_changes(plant.model, steps, judged)
+    steps = Steps.of([window.record], structure)
+    changes = likely_changes(plant.model, steps, judged[steps.times])
     taken, rest = (Rescaling.by(changes * own, structure) for own in (share, 1 - share))
     model = taken.of_model(plant.model, structure)
     plant = Adjustable(model, taken.of_structure(structure), plant.used)
@@ -95,17 +96,16 @@ def _summarized(state: Estimate, window: _Window, left: int) -> Estimate:
     """With the window's steps in the information, but for the last `left`, which stay pending."""
     older = window.weights - window.of_last(left)
     plant, information = state.absorbing(state.rows(window.record, older)) if older.any() else state
-    return Estimate(
-        plant, replace(information, pending=min(information.pending + window.new, left))
-    )
+    pending = min(information.pending + window.new, left)
+    return Estimate(plant, replace(information, pending=pending))
 
 
 def _updated(
     state: Estimate, window: _Window, kept: float, radius: float
 ) -> tuple[Estimate, _Window]:
     """Of the earlier steps' information, the share `kept` is left."""
-    steps, fresh = Steps.of([window.record], state.plant.structure), window.of_last(window.new)
-    if not fresh[steps.times[steps.complete]].any():
+    fresh = window.of_last(window.new)
+    if not state.can_run(window.record, fresh):
         return state, window
     count = kept * state.information.count + float(fresh.sum())
     state, window = _rescaled(state, window, fresh.sum() / count)
@@ -151,5 +151,12 @@ def adapted(
         for record in records:
             state = _with_record(state, record, forgetting, radius)
     new, information = state
-    structure = structure if new is old else with_new_encoders(new.structure, new.model)
+    if new is not old:
+        structure = with_new_encoders(new.structure, new.model)
+    elif any(are_known(np.hstack(record)[structure.max_lag :]).any() for record in records):
+        warn(
+            "The model has learnt nothing from `u` and `y`, since their gaps leave no "
+            f"{structure.max_lag} steps in a row from which a run could start. Use `fit`, which "
+            "chooses lags that suit the gaps."
+        )
     return new.model, structure, information

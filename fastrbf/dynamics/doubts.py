@@ -18,7 +18,7 @@ from .lags import high_orders
 from .linearizing import pole_radius
 from .networks import Recipe, linear_terms
 from .scope import Scope
-from .steps import are_known
+from .steps import Steps, are_known
 from .structure import Structure
 from .system import System
 from .transfer import delayed, lagged
@@ -28,6 +28,7 @@ _TIED = 1e-6  # of a standard input's variance; less than this of its own is rou
 _BY_CHANCE = 1e-3  # that an input with no effect escapes its warning
 _MOST_LAGS, _STEPS_A_LAG = 6, 60  # of an output's own past, in the test of an input's effect
 _EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
+_MOST_BEYOND = 0.75  # of the squared errors; noise about a bound puts at most half beyond it
 _UNSTABLE_ORDERS = 3  # the lowest so many of `high_orders`; higher ones have stray poles
 
 
@@ -88,6 +89,22 @@ def warn_of_tied_inputs(judge: Judge, blank: Structure) -> None:
         warn(
             f"The inputs {tied} of `u` never move, or move only together, so the records cannot "
             "show what each does alone. Record them moving apart, or drop the needless ones."
+        )
+
+
+def warn_of_false_bounds(system: System, steps: Steps) -> None:
+    """For the outputs whose errors one step ahead lie mostly beyond their bounds."""
+    if (bounds := system.structure.known.bounds) is None:
+        return
+    errors = steps.run(system.network, 1)[1]
+    beyond = np.where(np.isnan(errors), 0.0, steps.Y - np.clip(steps.Y, bounds.low, bounds.high))
+    are_false = np.square(beyond).sum(axis=0) > _MOST_BEYOND * np.nansum(errors**2, axis=0)
+    names = system.structure.labels[1].names or range(len(are_false))
+    if false := list(itertools.compress(names, are_false)):
+        which = f"The outputs {false} go" if len(names) > 1 else "`y` goes"
+        warn(
+            f"{which} further beyond `bounds` than noise explains, and the model cannot follow. "
+            "Check that `bounds` are in the units of `y`, or widen them."
         )
 
 

@@ -11,7 +11,12 @@ from ..model.stack import first_part
 from .band import Band
 from .contest import Outcome, contest
 from .describing import as_estimator
-from .doubts import warn_of_idle_inputs, warn_of_instability, warn_of_tied_inputs
+from .doubts import (
+    warn_of_false_bounds,
+    warn_of_idle_inputs,
+    warn_of_instability,
+    warn_of_tied_inputs,
+)
 from .given import with_given_estimator
 from .information import Information
 from .joining import Part, joined
@@ -104,6 +109,7 @@ def identified(
         warn_of_instability(judge, refits, blank, scope)
 
     steps = Steps.of(records, system.structure)
+    warn_of_false_bounds(system, steps)
     estimator = as_estimator(system, steps, _FAR * _linear_errors(entries, judge.units))
     band = Band.of(judge.trials(refits), judge.units)
     information = Information.of(first_part(estimator.model_), records, steps)

@@ -134,6 +134,10 @@ class Estimate(NamedTuple):
         roots = self.information.roots[:, None] * np.sqrt(weights[steps.times])[:, None]
         return _errors(self.plant.model, steps, roots)
 
+    def can_run(self, record: Record, weights: Array) -> bool:
+        """Whether any step that has weight is both measured and predicted."""
+        return any(run.roots.any() for run in self._runs(record, weights))
+
     def rows(self, record: Record, weights: Array) -> list[Array]:
         """The `_rows` of each output."""
         runs = self._runs(record, weights)

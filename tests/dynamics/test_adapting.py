@@ -154,6 +154,29 @@ def test_a_record_with_no_measurement_changes_nothing():
         )
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_run_carries_on_through_gaps():
+    old, u, y = fitted("linear")
+    model, new = copy.copy(old).partial_fit(u[:100], y[:100]), 3 + resonance(1.5 * u)
+    first = 100 - model.max_lag_
+    gappy = np.append(y[first:100], np.where(np.arange(100) % 2, new[100:200], np.nan))
+    model.partial_fit(u[first:200], gappy, forgetting=0.95)
+    assert run_error(model, u, new) < 0.7 * run_error(old, u, new)
+
+
+def test_gaps_from_which_no_run_can_start_warn():
+    model, u, y = fitted("linear")
+    with pytest.warns(UserWarning, match="learnt nothing.*gaps"):
+        copy.copy(model).partial_fit(u, np.where(np.arange(len(y)) % 2, y, np.nan))
+
+
+@pytest.mark.parametrize("noise", [0.003, 0.05])
+def test_a_series_follows_a_change_of_frequency(noise, rng):
+    old, new = np.sin(np.outer([0.3, 0.36], np.arange(900))) + noise * rng.normal(size=(2, 900))
+    model = NARX(y_lags=range(1, 9)).fit(None, old).partial_fit(None, new, forgetting=0.99)
+    assert model.score(None, new, steps=10) > 0.95
+
+
 def test_without_forgetting_it_is_near_one_fit_to_all_the_records(rng):
     first, second = measured(lag, rng, 600), measured(lambda u: 1.2 * lag(u), rng, 600)
     updated = NARX(**FIRST_ORDER).partial_fit(*first).partial_fit(*second)

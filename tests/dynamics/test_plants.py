@@ -76,6 +76,22 @@ def test_gaps_at_the_start_and_at_intervals_cost_little(kind, rng):
     assert not np.isnan(model.predict(u, y)[model.max_lag_ :]).any()
 
 
+@pytest.mark.parametrize("bounds", [(0, None), (None, 0.1), (5, 10)])
+def test_bounds_that_the_records_deny_warn(bounds, rng):
+    u = steps_of(rng, 400)
+    with pytest.warns(UserWarning) as caught:
+        NARX(y_lags=[1], u_lags=[1], bounds=bounds).fit(u, noisy(lag(u), rng))
+    assert any("beyond `bounds`" in str(own.message) for own in caught)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_noise_about_a_true_bound_does_not_warn(noise, rng):
+    u = steps_of(rng, 600)
+    y = np.maximum(lag(u), 0.1) + noise * rng.normal(size=600)
+    assert NARX(bounds=(0.1, None)).fit(u, y).predict(u, y, None)[50:].min() >= 0.1
+
+
 @pytest.mark.parametrize(("third", "named"), [(0.0, r"\[2\]"), (2.0, r"\[0, 2\]")])
 def test_inputs_that_do_not_move_apart_warn(third, named, rng):
     u = np.column_stack([first := steps_of(rng, 300, 5), steps_of(rng, 300, 7), third * first + 1])
