@@ -18,6 +18,7 @@ from ..fitting.updating import faded
 from ..model.model import Model
 from .adjusting import Adjustable
 from .encoding import with_new_encoders
+from .feedback import Loop, loop_of
 from .information import Estimate, Information
 from .judging import JUDGED_STEPS
 from .rescaling import Rescaling, likely_changes
@@ -95,43 +96,77 @@ def _refitted(state: Estimate, record: Record, weights: Array, radius: float) ->
 def _summarized(state: Estimate, window: _Window, left: int) -> Estimate:
     """With the window's steps in the information, but for the last `left`, which stay pending."""
     older = window.weights - window.of_last(left)
-    plant, information = state.absorbing(state.rows(window.record, older)) if older.any() else state
-    pending = min(information.pending + window.new, left)
-    return Estimate(plant, replace(information, pending=pending))
+    state = state.absorbing(state.rows(window.record, older)) if older.any() else state
+    return state.with_information(pending=min(state.information.pending + window.new, left))
 
 
 def _updated(
     state: Estimate, window: _Window, kept: float, radius: float
 ) -> tuple[Estimate, _Window]:
     """Of the earlier steps' information, the share `kept` is left."""
-    fresh = window.of_last(window.new)
+    (u, y), fresh = window.record, window.of_last(window.new)
     if not state.can_run(window.record, fresh):
+        if np.any((fresh > 0) & are_known(u) & ~np.isnan(y).all(axis=1)):
+            warn(
+                "The model has learnt nothing from some steps of `u` and `y`, since gaps leave no "
+                f"{state.plant.structure.max_lag} complete steps in a row from which a run could "
+                "start. Use `fit`, which chooses lags that suit the gaps."
+            )
         return state, window
     count = kept * state.information.count + float(fresh.sum())
     state, window = _rescaled(state, window, fresh.sum() / count)
     state = state.forgetting(kept, state.rows(window.record, fresh))
-    plant, information = _refitted(state, window.record, window.weights, radius)
-    return Estimate(plant, replace(information, count=count)), window
+    state = _refitted(state, window.record, window.weights, radius)
+    return state.with_information(count=count), window
 
 
-def _with_record(state: Estimate, record: Record, forgetting: float, radius: float) -> Estimate:
-    """It is taken in pieces that are half as long as the model remembers."""
+def _with_signals(
+    state: Estimate, signals: Array, first: int, forgetting: float, radius: float
+) -> Estimate:
+    """Those from `first` on are new. They go in pieces half as long as the model remembers."""
     memory = int(np.clip(1 / max(1 - forgetting, 1e-9), _SHORTEST, 2 * JUDGED_STEPS))
-    signals, recent = np.hstack(record), state.information.recent
-    first = overlap = state.plant.structure.max_lag
-    if np.array_equal(recent[-overlap:], signals[:overlap], equal_nan=True):
-        signals, first = np.vstack([recent, signals[overlap:]]), len(recent)
-    elif len(recent):
-        _, last = _rescaled(state, _Window.of(state, recent, 0, forgetting), 0.0)
-        state = _summarized(state, last, 0)
     for start in range(first, len(signals), memory // 2):
         new = min(memory // 2, len(signals) - start)
         window = _Window.of(state, signals[: start + new], new, forgetting)
         state, window = _updated(state, window, forgetting**new, radius)
         state = _summarized(state, window, min(memory, _LONGEST))
-    plant, information = state
-    recent = signals[-information.pending - _lead(plant.structure) :].copy()
-    return Estimate(plant, replace(information, recent=recent))
+    return state
+
+
+def _with_record(
+    state: Estimate, record: Record, forgetting: float, radius: float, feedthrough: bool | None
+) -> Estimate:
+    """Under feedback only the errors one step ahead count, as in `fit`. With no change of setpoint
+    they too would teach the controller, so then nothing counts."""
+    blank, roots = replace(state.plant.structure, blocks=()), state.information.roots
+
+    def loop_in(signals: Array) -> Loop:
+        u, y = np.hsplit(signals, [blank.channels[0]])
+        return loop_of([(u, y)], blank, feedthrough)
+
+    def suited(state: Estimate, loop: Loop) -> Estimate:
+        return state.with_information(roots=roots * [[not loop.is_closed], [True]])
+
+    signals, recent = np.hstack(record), state.information.recent
+    first = overlap = state.plant.structure.max_lag
+    if np.array_equal(recent[-overlap:], signals[:overlap], equal_nan=True):
+        signals, first = np.vstack([recent, signals[overlap:]]), len(recent)
+    elif len(recent):
+        state = suited(state, loop_in(recent))
+        _, last = _rescaled(state, _Window.of(state, recent, 0, forgetting), 0.0)
+        state = _summarized(state, last, 0)
+
+    if (loop := loop_in(signals)).lacks_setpoint and not feedthrough:
+        warn(
+            "`u` follows exactly from `y`, as it does under feedback whose setpoint never moves. "
+            "Such a record shows only the controller, so the model has learnt nothing from it. If "
+            "this is a plant without noise, set `feedthrough=True`."
+        )
+        state = state.with_information(pending=0)
+    else:
+        state = _with_signals(suited(state, loop), signals, first, forgetting, radius)
+    recent = signals[-_LONGEST - _lead(state.plant.structure) :].copy()
+    return state.with_information(roots=roots, recent=recent)
 
 
 def adapted(
@@ -140,6 +175,7 @@ def adapted(
     information: Information,
     records: list[Record],
     forgetting: float,
+    feedthrough: bool | None,
 ) -> tuple[Model, Structure, Information]:
     """With these `records`, each step of which multiplies the weight of all before by `forgetting`.
 
@@ -149,14 +185,7 @@ def adapted(
     state, radius = Estimate(old, information), max(old.radius + 1e-6, stable_radius(JUDGED_STEPS))
     with np.errstate(all="ignore"):
         for record in records:
-            state = _with_record(state, record, forgetting, radius)
+            state = _with_record(state, record, forgetting, radius, feedthrough)
     new, information = state
-    if new is not old:
-        structure = with_new_encoders(new.structure, new.model)
-    elif any(are_known(np.hstack(record)[structure.max_lag :]).any() for record in records):
-        warn(
-            "The model has learnt nothing from `u` and `y`, since their gaps leave no "
-            f"{structure.max_lag} steps in a row from which a run could start. Use `fit`, which "
-            "chooses lags that suit the gaps."
-        )
+    structure = structure if new is old else with_new_encoders(new.structure, new.model)
     return new.model, structure, information

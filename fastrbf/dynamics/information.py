@@ -6,7 +6,7 @@ is that of the recursive prediction-error method (Ljung, System Identification, 
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -154,8 +154,11 @@ class Estimate(NamedTuple):
         residuals += [factor[:-1, -1] for factor in self.information.factors]
         return float(sum(np.square(own).sum() for own in residuals))
 
+    def with_information(self, **fields: Any) -> "Estimate":
+        return Estimate(self.plant, replace(self.information, **fields))
+
     def _with_factors(self, factors: list[Array]) -> "Estimate":
-        return Estimate(self.plant, replace(self.information, factors=tuple(factors)))
+        return self.with_information(factors=tuple(factors))
 
     def absorbing(self, rows: list[Array]) -> "Estimate":
         return self._with_factors(list(map(_stacked, self.information.factors, rows)))

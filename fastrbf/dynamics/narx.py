@@ -186,10 +186,13 @@ class NARX(BaseEstimator):
         with blas_threads(1):
             model = first_part(self.estimator_.model_)
             model, self.structure_, self._information = adapted(
-                model, self.structure_, self._information, records, forgetting
+                model, self.structure_, self._information, records, forgetting, self._feedthrough()
             )
         self.estimator_ = holding(clone(self.estimator_), model)
         return self
+
+    def _feedthrough(self) -> bool | None:
+        return None if is_auto(self.feedthrough) else flag(self.feedthrough, "feedthrough")
 
     def _plan(self, records: list[Record], blank: Structure) -> tuple[Structure, Scope]:
         """`blank` with what is known of the plant and its experiment, and the lags to search."""
@@ -197,7 +200,7 @@ class NARX(BaseEstimator):
         y_lags = checked_lags(self.y_lags, "y_lags", 1, outputs)
         u_lags = checked_lags(self.u_lags, "u_lags", 0, inputs)
         longest = None if is_auto(self.max_lag) else integer(self.max_lag, "max_lag", 1)
-        feedthrough = None if is_auto(self.feedthrough) else flag(self.feedthrough, "feedthrough")
+        feedthrough = self._feedthrough()
         has_lag_0 = any(lag == 0 for lag, _ in pairs(u_lags or [], inputs))
         if has_lag_0 and feedthrough is False:
             raise ValueError("`u_lags` includes 0, which `feedthrough=False` denies. Drop one.")

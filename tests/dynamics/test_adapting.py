@@ -209,6 +209,31 @@ def test_under_feedback_it_is_not_drawn_to_the_controller(rng):
     assert model.score(u, 2 * lag(u), steps=None) > 0.95
 
 
+@pytest.mark.parametrize("size", [20, 1500])
+def test_a_model_from_open_loop_is_not_drawn_to_a_later_controller(size, rng):
+    model = NARX().fit(*measured(lambda u: 2 * lag(u), rng, 800, 0.02))
+    in_chunks(model, *loop(rng, 0.5 * steps_of(rng, 1500, 30), noise=0.03), size, forgetting=0.995)
+    u = steps_of(rng, 500, 8)
+    assert model.score(u, 2 * lag(u), steps=None) > 0.9
+
+
+@pytest.mark.parametrize("size", [20, 1500])
+def test_a_loop_whose_setpoint_never_moves_warns_and_teaches_nothing(size, rng):
+    model = NARX().fit(*measured(lambda u: 2 * lag(u), rng, 800, 0.02))
+    with pytest.warns(UserWarning, match="setpoint never moves"):
+        in_chunks(model, *loop(rng, np.zeros(1500)), size, forgetting=0.995)
+    u = steps_of(rng, 500, 8)
+    assert model.score(u, 2 * lag(u), steps=None) > 0.99
+
+
+@pytest.mark.parametrize("last", [0, 50])
+def test_a_dead_sensor_warns(last):
+    model, u, y = fitted("several")
+    y = np.where(np.arange(len(y))[:, None] >= [len(y), last], np.nan, y)
+    with pytest.warns(UserWarning, match="learnt nothing.*gaps"):
+        copy.copy(model).partial_fit(u, y, forgetting=0.99)
+
+
 def test_priors_and_stability_are_kept(rng):
     model = NARX(**FIRST_ORDER, symmetry="odd", bounds=(-2, 2)).fit(*measured(lag, rng, 300))
     model.partial_fit(np.zeros(60), 0.01 * 1.08 ** np.arange(60), forgetting=0.8)
