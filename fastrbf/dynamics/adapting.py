@@ -17,6 +17,7 @@ from .._runtime.warning import warn
 from ..fitting.updating import faded
 from ..model.model import Model
 from .adjusting import Adjustable
+from .doubts import warn_of_false_bounds
 from .encoding import with_new_encoders
 from .feedback import Loop, loop_of
 from .information import Estimate, Information
@@ -24,6 +25,7 @@ from .judging import JUDGED_STEPS
 from .rescaling import Rescaling, likely_changes
 from .steps import Record, Steps, are_known
 from .structure import Structure
+from .system import System
 from .transfer import stable_radius
 
 _MOST_STEPS, _HALVINGS = 10, 8  # of Gauss-Newton, and of each step until it gains
@@ -45,7 +47,7 @@ class _Window(NamedTuple):
     def of(cls, state: Estimate, signals: Array, new: int, forgetting: float) -> "_Window":
         """At the end of these `signals` (steps, inputs + outputs)."""
         structure, fitted = state.plant.structure, state.information.pending + new
-        u, y = np.hsplit(signals[-fitted - _lead(structure) :], [structure.channels[0]])
+        u, y = _split(signals[-fitted - _lead(structure) :], structure)
         return cls((u, y), faded(len(y), forgetting) * (np.arange(len(y)) >= len(y) - fitted), new)
 
     def of_last(self, count: int) -> Array:
@@ -55,6 +57,12 @@ class _Window(NamedTuple):
 
 def _lead(structure: Structure) -> int:
     return structure.max_lag + _SHORTEST
+
+
+def _split(signals: Array, structure: Structure) -> Record:
+    """The inputs and the outputs in `signals` (steps, inputs + outputs)."""
+    u, y = np.hsplit(signals, [structure.channels[0]])
+    return u, y
 
 
 def _rescaled(state: Estimate, window: _Window, share: float) -> tuple[Estimate, _Window]:
@@ -141,8 +149,7 @@ def _with_record(
     blank, roots = replace(state.plant.structure, blocks=()), state.information.roots
 
     def loop_in(signals: Array) -> Loop:
-        u, y = np.hsplit(signals, [blank.channels[0]])
-        return loop_of([(u, y)], blank, feedthrough)
+        return loop_of([_split(signals, blank)], blank, feedthrough)
 
     def suited(state: Estimate, loop: Loop) -> Estimate:
         return state.with_information(roots=roots * [[not loop.is_closed], [True]])
@@ -187,5 +194,8 @@ def adapted(
         for record in records:
             state = _with_record(state, record, forgetting, radius, feedthrough)
     new, information = state
+    if structure.known.bounds is not None and len(information.recent) >= _lead(structure):
+        latest = Steps.of([_split(information.recent, structure)], new.structure)
+        warn_of_false_bounds(System(new.structure, new.model.network), latest)
     structure = structure if new is old else with_new_encoders(new.structure, new.model)
     return new.model, structure, information

@@ -19,9 +19,10 @@ from .structure import Structure
 from .transfer import stable_radius
 from .weights import Fit, Terms, radius_of, stabilized
 
-# A change of 1 in a parameter costs as much as an error of these sizes. An affine weight's and a
-# block's are in deviations of what that change adds to the output. A node's peak adds 1.
-_AFFINE_STIFFNESS, _NODE_STIFFNESS, _BLOCK_STIFFNESS = 0.3, 1.0, 0.03
+# A change in a parameter costs as much as an error of this share of the deviation that it adds to
+# the output. A curve gives way first, or a sudden gain could leave it with too small an input.
+_LINEAR_STIFFNESS, _CURVE_STIFFNESS = 0.3, 0.1
+_NODE_STIFFNESS = 1.0  # a network's node counts by its peak, as it may add much where few steps lie
 _LEAST_STIFFNESS = 1e-6  # of the most that it adds; this only decides between twin columns
 
 
@@ -52,6 +53,11 @@ class Adjustable:
     def _curve(self, block: Block) -> Curve:
         return block.curve.folded() if self.structure.known.is_odd else block.curve
 
+    def _sizes(self, block: Block) -> tuple[int, int, int]:
+        """The numbers of its parameters: in its filter's `a`, in its taps and in its curve."""
+        taps = int(np.count_nonzero(block.filter.b))
+        return len(block.filter.a), taps, len(self._curve(block).weights)
+
     def values(self, output: int) -> Array:
         parts = [self.model.weights[output, self.used[output]]]
         for block in self._blocks_of(output).values():
@@ -62,11 +68,14 @@ class Adjustable:
     def stiffnesses(self, output: int, records: list[Record], steps: Steps) -> Array:
         """The roots of a ridge on changes to the parameters, for these `steps` of the `records`."""
         slopes = self.slopes(output, records, steps.times[steps.complete], steps.X[steps.complete])
-        used, spreads = self.used[output], slopes.std(axis=0)
-        is_node = used >= len(self.model.terms.plain.affine)
-        of_terms = np.where(is_node, _NODE_STIFFNESS, _AFFINE_STIFFNESS * spreads[: len(used)])
-        least = _LEAST_STIFFNESS * np.abs(slopes).max(axis=0) + 1e-100
-        return np.append(of_terms, _BLOCK_STIFFNESS * spreads[len(used) :]) + least
+        shares = [_LINEAR_STIFFNESS] * len(self.used[output])
+        for block in self._blocks_of(output).values():
+            poles, taps, heights = self._sizes(block)
+            shares += [_LINEAR_STIFFNESS] * (poles + taps) + [_CURVE_STIFFNESS] * heights
+        roots = shares * slopes.std(axis=0)
+        nodes = np.flatnonzero(self.used[output] >= len(self.model.terms.plain.affine))
+        roots[nodes] = _NODE_STIFFNESS
+        return roots + _LEAST_STIFFNESS * np.abs(slopes).max(axis=0) + 1e-100
 
     def with_values(self, every: list[Array]) -> "Adjustable":
         """One array for each output. The filters are kept stable."""
@@ -75,8 +84,7 @@ class Adjustable:
             weights[output, used], rest = np.split(values, [len(used)])
             for j, block in self._blocks_of(output).items():
                 curve, b = self._curve(block), block.filter.b.copy()
-                sizes = [len(block.filter.a), int(np.count_nonzero(b)), len(curve.weights)]
-                a, b[b != 0], heights, rest = np.split(rest, np.cumsum(sizes))
+                a, b[b != 0], heights, rest = np.split(rest, np.cumsum(self._sizes(block)))
                 own = block.filter.with_parameters(np.append(a, b), stable_radius(JUDGED_STEPS))
                 blocks[j] = replace(block, filter=own, curve=curve.with_weights(heights).unfolded())
         structure = replace(self.structure, blocks=tuple(blocks))

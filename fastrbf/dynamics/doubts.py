@@ -13,6 +13,7 @@ from scipy import stats
 from .._runtime.types import Array
 from .._runtime.warning import warn
 from ..data.scales import standardized
+from .chains.chain import EXACT
 from .judging import CLEAR, FOLDS, Judge
 from .lags import high_orders
 from .linearizing import pole_radius
@@ -27,7 +28,6 @@ _MATTERS = 0.05  # the least gain in the loss that is worth a warning
 _TIED = 1e-6  # of a standard input's variance; less than this of its own is rounding
 _BY_CHANCE = 1e-3  # that an input with no effect escapes its warning
 _MOST_LAGS, _STEPS_A_LAG = 6, 60  # of an output's own past, in the test of an input's effect
-_EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
 _MOST_BEYOND = 0.75  # of the squared errors; noise about a bound puts at most half beyond it
 _UNSTABLE_ORDERS = 3  # the lowest so many of `high_orders`; higher ones have stray poles
 
@@ -48,7 +48,7 @@ def chance_of_gain(times: Array, y: Array, known: Array, added: Array) -> float:
         return 0.0
     target, X = np.hsplit(standardized(table.T), [1])
     without, left = (
-        np.square(target - own @ np.linalg.lstsq(own, target)[0]).sum() + _EXACT * count
+        np.square(target - own @ np.linalg.lstsq(own, target)[0]).sum() + EXACT * count
         for own in (X[:, :-tested], X)
     )
     return float(stats.f.sf((without / left - 1) * (count - size) / tested, tested, count - size))

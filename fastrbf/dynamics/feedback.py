@@ -24,7 +24,7 @@ _LONG_PAST = 100  # lags of an input, which determine fifty sines
 _REWEIGHTINGS = 12
 _EXPLAINED = 0.7  # if more of an input's variance is left, feedback biases a fit but little
 _HELD = 0.45  # share of the steps; half for an input that is held for two, less a margin
-_EXACT = 0.01  # if less is left, nothing but the outputs moved the input
+_DETERMINED = 0.01  # if less is left, nothing but the outputs moved the input
 _JUMPY = 10.0  # mean over median square, above which a setpoint made steps; 2.2 for normal noise
 _COARSEST = 0.5  # standard deviations; levels that are further apart were chosen, not rounded
 _OPPOSED = 0.5  # of the response at once; a smaller one of the other sign may be chance
@@ -143,7 +143,7 @@ def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -
         (left < _EXPLAINED * alone).any(axis=1) for left in (with_past, with_present)
     )
     whole, typical = with_present.T
-    is_exact = (whole < _EXACT * alone[:, 0] + _rounding_of(u)) & (whole < _JUMPY * typical)
+    is_exact = (whole < _DETERMINED * alone[:, 0] + _rounding_of(u)) & (whole < _JUMPY * typical)
 
     if feedthrough is None:
         at_once, *later = _step_responses(*(part - part.mean(axis=0) for part in signals[:4]))

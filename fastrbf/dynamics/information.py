@@ -145,7 +145,8 @@ class Estimate(NamedTuple):
         if not all(np.isfinite(np.square(own).sum()) for own in rows):
             raise ValueError(
                 "The model's run diverges on `u` and `y`, so it cannot learn from them. If a value "
-                "stands for a missing one, make it NaN. For a new plant, use `fit`."
+                "stands for a missing one, make it NaN. If the plant is new, or `y` hardly "
+                "moved in the records of the first fit, use `fit`."
             )
         return rows
 

@@ -77,6 +77,17 @@ def test_it_follows_a_drift_in_a_blocks_filter_or_curve(kind, new, size, rng):
     assert run_error(model, test, 3 + new(test)) < before / 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_short_records_follow_a_sudden_gain_after_a_saturation(seed):
+    def plant(u):
+        return np.tanh(2.5 * lag(u, 0.8))
+
+    rng = np.random.default_rng(seed)
+    model, (u, y) = NARX().fit(*measured(plant, rng, 800, 0.02)), measured(plant, rng, 1000, 0.02)
+    in_chunks(model, u, 1.5 * y, 20, forgetting=0.99)
+    assert run_error(model, u, 1.5 * plant(u)) < 0.05
+
+
 @pytest.mark.parametrize("kind", ["linear", "before", "between", "network", "several"])
 def test_the_slopes_by_the_parameters_are_those_of_differences(kind, rng):
     model, u, y = fitted(kind)
@@ -240,6 +251,27 @@ def test_priors_and_stability_are_kept(rng):
     run = model.simulate(np.zeros(3000), [1.0])
     assert np.abs(run).max() <= 1
     assert_allclose(model.simulate(np.zeros(3000), [-1.0]), -run)
+
+
+@pytest.mark.parametrize("size", [5, 600])
+def test_a_drift_beyond_the_bounds_is_warned_of_and_noise_at_them_is_not(size, rng, recwarn):
+    def tank(u):
+        return np.minimum(lag(u), 0.3)
+
+    model = NARX(bounds=(None, 0.3)).fit(*measured(tank, rng, 600, 0.02))
+    u, y = measured(tank, rng, 600, 0.02)
+    in_chunks(model, u, y, size, forgetting=0.99)
+    assert not [each for each in recwarn if "`bounds`" in str(each.message)]
+    with pytest.warns(UserWarning, match="beyond `bounds`"):
+        in_chunks(model, u, y + 0.3, size, forgetting=0.99)
+
+
+def test_a_fit_to_a_plant_at_rest_is_named_as_the_cause_of_a_failed_update(rng):
+    u, y = measured(lag, rng, 300)
+    with pytest.warns(UserWarning, match="no effect"):
+        model = NARX().fit(u, np.full(300, 3.0))
+    with pytest.raises(ValueError, match="`y` hardly moved"):
+        model.partial_fit(u, 3 + y)
 
 
 def test_a_given_estimator_updates_itself(rng):

@@ -15,7 +15,7 @@ from ..curve import Curve
 from ..transfer import Transfer, convolved, lagged, stable_radius
 from .experiment import Experiment, correlation_time
 
-_EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
+EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
 _LEAST_GAIN = 0.5  # in the criterion, for which another step is taken; a parameter costs about 7
 _TRANSIENT_RIDGE = 1e-3  # of the state of `first`, which the output may hardly show
 _DECAYED = 1e-6  # a free response that starts at 1 and is this small where it counts is gone
@@ -179,7 +179,7 @@ class Response:
         states = self._span.weights(missed, np.hstack([np.zeros((pieces, unpenalized)), held]))
         self.run = forced + _combined(states, free)
         self.errors = chain.weighted(experiment.y - self.run, experiment)
-        self.mean_square = float(np.square(self.errors).sum()) / experiment.count + _EXACT
+        self.mean_square = float(np.square(self.errors).sum()) / experiment.count + EXACT
         self.chain = replace(chain, transient=_combined(held + states[:, unpenalized:], own))
 
     def map_slopes(self) -> Array:
@@ -207,7 +207,7 @@ class Response:
 
     @property
     def is_exact(self) -> bool:
-        return self.mean_square < 2 * _EXACT
+        return self.mean_square < 2 * EXACT
 
     @cached_property
     def independent(self) -> float:
