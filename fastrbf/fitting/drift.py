@@ -11,13 +11,13 @@ Errors and slopes are in those units, over the map's usual slope.
 import numpy as np
 
 from .._runtime.types import Array
-from ..model.history import History
 from ..model.model import Model
+from .latest import RECENT, Latest
 
-_RECENT = 64  # rows that show the drift; they give a variance to within about a fifth
-_FEW = 5  # of those; so many large errors are wild rows, and no drift
+_FEW = 5  # of the recent rows; so many large errors are wild rows, and no drift
 _WILD = 2  # the largest errors, which would rule the estimate of one
 _ORDINARY = 5.0  # standard deviations
+_CLEARLY = 2.0  # a ratio of squared errors; those of skewed targets rest on a few rows
 
 
 def ordinary_residuals(errors: Array) -> Array:
@@ -26,16 +26,13 @@ def ordinary_residuals(errors: Array) -> Array:
     return _ORDINARY * deviations + 1e-100
 
 
-def errors_and_slopes(model: Model, Y: Array, F: Array) -> Array:
-    """(2, n, outputs), for the targets `Y` and their mapped predictions `F`."""
-    mapping = model.network.output_map
-    assert mapping is not None
-    return np.array([Y - mapping.back(F), mapping.slopes(F)]) / model.error_bars.far_slope
+def drifted_outputs(is_large: Array) -> Array:
+    """Their numbers, given which of the recent residuals (n, outputs) are large."""
+    return np.flatnonzero(np.count_nonzero(is_large, axis=0) > _FEW)
 
 
-def with_recent(history: History, new: Array) -> Array:
-    """The errors and slopes of the latest rows, which end with the `new` ones."""
-    return np.hstack([history.recent, new])[:, -_RECENT:]
+def _tame(errors: Array) -> Array:
+    return np.argsort(np.abs(errors))[:-_WILD]
 
 
 def _components(errors: Array, slopes: Array) -> tuple[float, float]:
@@ -48,16 +45,27 @@ def _components(errors: Array, slopes: Array) -> tuple[float, float]:
     return evens[best], evens[best] * ratios[best, 0]
 
 
-def drift_of(recent: Array, ordinary: Array) -> Array:
-    """`even` and `added`, (2, outputs), from the `recent` errors and slopes. They are 0 unless
-    more than a few residuals are beyond the `ordinary`."""
-    drift = np.zeros((2, len(ordinary)))
-    for o, (errors, slopes) in enumerate(np.moveaxis(recent, 2, 0)):
-        residuals = np.abs(errors) / slopes
-        if np.count_nonzero(residuals > ordinary[o]) > _FEW:
-            tame = np.argsort(np.abs(errors))[:-_WILD]
-            drift[:, o] = _components(errors[tame], slopes[tame])
+def drift_of(model: Model, latest: Latest) -> Array:
+    """`even` and `added`, (2, outputs), from the recent rows among the `latest`. They are 0 unless
+    more than a few residuals are beyond the ordinary."""
+    assert model.history is not None
+    errors, slopes = latest.last(RECENT).errors_and_slopes(model) / model.error_bars.far_slope
+    drift = np.zeros((2, model.outputs))
+    for o in drifted_outputs(np.abs(errors) > model.history.ordinary * slopes):
+        tame = _tame(errors[:, o])
+        drift[:, o] = _components(errors[tame, o], slopes[tame, o])
     return drift
+
+
+def _is_beyond_the_nodes(model: Model, recent: Latest, output: int) -> bool:
+    """Whether least squares in the user's units predicts the `recent` rows clearly better than that
+    on the warped scale does, where the small targets then pull the model from the large ones."""
+    tame = recent.take(_tame(recent.errors_and_slopes(model)[0, :, output]))
+    plain, warped = (
+        np.square(errors / model.error_bars.far_slope[output]).sum(axis=1)
+        for errors in (tame.left_in_user_units(model, output), tame.left_if_warped(model, output))
+    )
+    return bool(_CLEARLY * plain.min() < warped[plain.argmin()])
 
 
 def are_large(residuals: Array, drift: Array, ordinary: Array) -> Array:
@@ -65,15 +73,21 @@ def are_large(residuals: Array, drift: Array, ordinary: Array) -> Array:
     return np.asarray(np.abs(residuals) > np.hypot(ordinary, _ORDINARY * np.sqrt(drift[0])))
 
 
-def precisions_of(new: Array, residuals: Array, drift: Array, ordinary: Array) -> Array:
-    """Of rows with these `new` errors and slopes, (n,), beside that of a row at the usual slope.
+def precisions_of(model: Model, latest: Latest, residuals: Array, drift: Array) -> Array:
+    """Of the last of the `latest` rows, which have these `residuals` (n, outputs), beside that of a
+    row at the usual slope. A `drift` that the nodes cannot follow counts as all added.
 
     A row whose residual is large has its own error as added. Its residual becomes that error by
     the map's secant, and a change of weights acts by its slope. So their product takes the place of
     `slope²`, which gives the gradient of the squared error.
     """
-    (errors, slopes), (even, added) = new, drift
-    even = even + (ordinary / _ORDINARY) ** 2
+    assert model.history is not None
+    new, ordinary, (even, added) = latest.last(len(residuals)), model.history.ordinary, drift.copy()
+    errors, slopes = new.errors_and_slopes(model) / model.error_bars.far_slope
+    for o in np.flatnonzero(even):
+        if _is_beyond_the_nodes(model, latest.last(RECENT), int(o)):
+            even[o], added[o] = 0.0, even[o] + added[o]
+    even += (ordinary / _ORDINARY) ** 2
     is_large = are_large(residuals, drift, ordinary)
     secants = np.where(is_large, np.abs(errors / residuals), slopes)
     variances = even + np.maximum(added, is_large * errors**2) / (slopes * secants)

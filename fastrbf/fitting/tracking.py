@@ -11,7 +11,8 @@ from ..model.history import History
 from ..model.model import Model
 from ..model.profile import Profile
 from .calibration import enough_power
-from .drift import drift_of, errors_and_slopes, with_recent
+from .drift import drift_of
+from .latest import RECENT, Latest
 
 _LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
 _MOST_SQUARE = 25.0  # variances, so that one wild row does not decide what weights mean
@@ -44,19 +45,19 @@ def _adapted(
 
 
 class Piece(NamedTuple):
-    """New rows at the mapped inputs `Z`. `Y` is mapped to `targets`, which were predicted as
+    """New rows at the mapped inputs `Z`. Their mapped `targets` were predicted as
     `before` the update, and now as `after`. `lightness` is each row's weight, but at most 1, and
     `fading` is what forgetting has left of it. Its `leverage` is its share in its own
-    prediction."""
+    prediction. `lag` (outputs,) is the last row's offset from the output map's new anchor."""
 
     Z: Array
-    Y: Array
     targets: Array
     before: Array
     after: Array
     lightness: Array
     fading: Array
     leverage: Array
+    lag: Array
 
 
 def _evidence(history: History, piece: Piece) -> float:
@@ -68,8 +69,8 @@ def _evidence(history: History, piece: Piece) -> float:
     return history.evidence + float(np.sum((1 - weights) * squares + np.log(weights))) / 2
 
 
-def with_errors(model: Model, piece: Piece) -> Model:
-    """With the bars and the noise that the new rows show."""
+def with_errors(model: Model, piece: Piece, latest: Latest) -> Model:
+    """With the bars and the noise that the new rows show. The `latest` rows end with those."""
     history, bars, mapping = model.history, model.error_bars, model.network.output_map
     assert history is not None
     before, after = piece.targets - piece.before, piece.targets - piece.after
@@ -96,9 +97,11 @@ def with_errors(model: Model, piece: Piece) -> Model:
     history = replace(history, noise=noise, evidence=evidence)
     if mapping is not None:
         logs = (shares * np.log(mapping.slopes(piece.after))).sum(axis=0)
-        recent = with_recent(history, errors_and_slopes(model, piece.Y, piece.after))
-        history = replace(history, slope=history.slope**rest * np.exp(logs), recent=recent)
-        bars = replace(bars, drift=drift_of(recent, history.ordinary))
+        slope, recent = history.slope**rest * np.exp(logs), latest.last(RECENT)
+        history = replace(history, slope=slope, recent_inputs=recent.Z, recent_targets=recent.Y)
+        drift = drift_of(model, recent)
+        drift[1] = np.maximum(drift[1], np.square(piece.lag / bars.far_slope))
+        bars = replace(bars, drift=drift)
         even, added = np.sqrt(bars.drift)
         noise = np.hypot(np.maximum(noise, even) * history.slope, added * bars.far_slope)
     return replace(model, history=history, error_bars=bars, noise=noise)

@@ -18,7 +18,9 @@ from ..model.history import History
 from ..model.model import Model
 from ..model.splitting import split
 from ..model.stack import Stack
-from .drift import are_large, drift_of, errors_and_slopes, precisions_of, with_recent
+from .drift import are_large, drift_of, precisions_of
+from .latest import Latest
+from .offsets import offsets_of
 from .outputs import sets_known_alike
 from .tracking import Piece, with_errors
 
@@ -71,19 +73,26 @@ def _reaching(model: Model, targets: Array) -> Model:
     return replace(model, network=replace(model.network, output_map=mapping))
 
 
-def _warped(model: Model, Y: Array, F: Array) -> tuple[Model, Array, Array]:
-    """For targets `Y` whose mapped predictions are `F`: a model whose output map reaches all but
-    the wild ones, their images under that map, and their precisions."""
+def _warped(model: Model, latest: Latest, count: int) -> tuple[Model, Array, Array]:
+    """For the last `count` of the `latest` targets: a model whose output map reaches all but the
+    wild ones, their images under that map, and their precisions."""
     history, mapping = model.history, model.network.output_map
     assert history is not None and mapping is not None
-    new = errors_and_slopes(model, Y, F)
-    drift = drift_of(with_recent(history, new), history.ordinary)
-    targets = mapping(Y)
+    new, drift = latest.last(count), drift_of(model, latest)
+    F, targets = new.mapped_predictions(model), mapping(new.Y)
     is_wild = are_large(targets - F, drift, history.ordinary)
     model = _reaching(model, np.where(is_wild, mapping.limit, targets))
     assert model.network.output_map is not None
-    targets = model.network.output_map.within_limits(Y)
-    return model, targets, precisions_of(new, targets - F, drift, history.ordinary)
+    targets = model.network.output_map.within_limits(new.Y)
+    return model, targets, precisions_of(model, latest, targets - F, drift)
+
+
+def _anchor_moved(model: Model, step: Array) -> Model:
+    mapping = model.network.output_map
+    if mapping is None or not step.any():
+        return model
+    mapping = replace(mapping, anchor=mapping.anchor + step)
+    return replace(model, network=replace(model.network, output_map=mapping))
 
 
 def _with_history(model: Model, history: History, X: Array) -> Model:
@@ -108,17 +117,15 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     weights = Transforms(even_below=history.even_below).weights(weights)
     lightness = np.minimum(weights, 1.0)
 
-    Z = model.network.mapped(X)
-    P = model.terms.at(Z)(slice(None)).T
-    targets, known = Y, np.zeros(Y.shape)
-    if len(model.network.offset.points):
-        known = model.terms.combine(0 * history.optimum)(Z)
-    F = known + P @ model.weights.T
+    latest = Latest.of(model, X, Y)
+    new = latest.last(len(X))
+    targets, offsets, F, P = Y, np.zeros(Y.shape), new.mapped_predictions(model), new.P
     if model.network.output_map is not None:
-        model, targets, precisions = _warped(model, Y, F)
-        weights = weights * precisions
+        offsets = offsets_of(model, latest)
+        model, targets, precisions = _warped(model, latest._replace(Y=latest.Y - offsets), len(X))
+        weights, offsets = weights * precisions, offsets[len(offsets) - len(X) :]
 
-    residuals = targets - known - P @ history.optimum.T
+    residuals = targets - new.known - P @ history.optimum.T
     roots = np.sqrt(weights * fading)[:, None]
     added = float(lightness @ fading)
     history = _with_rows(history, P * roots, residuals * roots, kept, (1 - forgetting) * added)
@@ -127,9 +134,12 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     if not len(X):
         return model
 
-    G = known + P @ model.weights.T
+    step = (lightness * fading) @ offsets / history.count
+    model = _anchor_moved(model, step)
+    G = new.mapped_predictions(model)
     leverage = quadratic_form(history.factor, (P * roots).T)
-    model = with_errors(model, Piece(Z, Y, targets, F, G, lightness, fading, leverage))
+    piece = Piece(new.Z, targets, F, G, lightness, fading, leverage, offsets[-1] - step)
+    model = with_errors(model, piece, latest)
     _require_finite(model.error_bars.new_noise)
     return model
 

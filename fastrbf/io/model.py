@@ -258,6 +258,7 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         reader.triangle(key, count) if key in reader else bars.factor
         for key in ("factor", "first_factor")
     )
+    recent_inputs = reader.floats("recent_inputs", None, len(bars.power.spread))
     return History(
         factor=factor,
         optimum=reader.floats("optimum", outputs, count),
@@ -275,7 +276,8 @@ def _read_history(reader: Reader, bars: ErrorBars, inputs: int) -> History | Non
         ordinary=reader.floats("ordinary", outputs, least=0),
         noise=reader.floats("noise", outputs, least=0),
         slope=reader.positive("slope", outputs),
-        recent=reader.floats("recent", 2, None, outputs),
+        recent_inputs=recent_inputs,
+        recent_targets=reader.floats("recent_targets", len(recent_inputs), outputs),
         evidence=float(reader.floats("evidence")),
         typical=float(reader.floats("typical", least=math.ulp(0.0))),
         even_below=float(reader.positive("even_below")) if "even_below" in reader else None,

@@ -47,8 +47,8 @@ class History:
         The largest residual, between the maps, that the first fit's errors make likely.
     noise, slope : (outputs,) array
         A typical row's noise between the maps, and the output map's slope at such a row.
-    recent : (2, rows, outputs) array
-        For warped targets, the errors of the last few rows, and the map's slopes at them.
+    recent_inputs, recent_targets : (rows, axes) and (rows, outputs) array
+        If the targets are warped, the last few rows of the updates. Only the inputs are mapped.
     evidence : float
         The nats by which the updates show that light rows are noisy in proportion.
     typical, even_below : float
@@ -74,7 +74,8 @@ class History:
     ordinary: Array
     noise: Array
     slope: Array
-    recent: Array
+    recent_inputs: Array
+    recent_targets: Array
     evidence: float
     typical: float
     even_below: float | None

@@ -13,7 +13,7 @@ from .model import Model
 from .stack import Stack, as_stack
 
 _OF_BARS = "noise", "new_noise", "scale", "far", "moved", "far_slope", "unit", "drift"
-_OF_HISTORY = "deviations", "ordinary", "noise", "slope", "recent"
+_OF_HISTORY = "deviations", "ordinary", "noise", "slope", "recent_targets"
 _WEIGHTS = "optimum", "first_optimum", "anchor"  # of a history; their first axis is the outputs
 
 

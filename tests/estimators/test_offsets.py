@@ -1,0 +1,113 @@
+"""Updates of warped targets to which something has been added."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastrbf import RBFRegressor, load, save
+from fastrbf.fitting.latest import _PRIORS, held_out_residuals
+from fastrbf.fitting.offsets import _AROUND, running_offsets
+from tests.reference import rmse
+
+ROWS = 500
+
+
+def growth(X):
+    return np.exp(X @ [6, 2] - 8)
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.uniform(0, 1, (200 + ROWS, 2))
+    y = growth(X) * rng.lognormal(0, 0.05, len(X))
+    model = RBFRegressor().fit(X[:200], y[:200])
+    assert "asinh targets" in model.choices_["warp"]
+    return model, X[200:], y[200:]
+
+
+def updated(model, X, y, chunk, forgetting=0.99):
+    for start in range(0, len(X), chunk):
+        rows = slice(start, start + chunk)
+        model.partial_fit(X[rows], y[rows], forgetting=forgetting)
+    return model
+
+
+@pytest.mark.parametrize(("chunk", "forgetting"), [(3, 0.99), (50, 0.99), (ROWS, 0.99), (50, 1)])
+@pytest.mark.parametrize(
+    "offsets",
+    [0.2, -0.2, 5, np.linspace(0, 0.3, ROWS), 0.2 * (np.arange(ROWS) > 320)],
+    ids=["up", "down", "far", "ramp", "late"],
+)
+def test_the_offset_is_its_mean_over_the_remembered_rows(offsets, chunk, forgetting, data):
+    model, X, y = data
+    shares, offsets = forgetting ** np.arange(ROWS)[::-1], offsets * np.ones(ROWS)
+    expected = shares @ offsets / (shares.sum() + 200 * forgetting**ROWS)
+    mean, std = updated(model, X, y + offsets, chunk, forgetting).predict(X, return_std=True)
+    assert rmse(mean, growth(X) + expected) < 0.05 * np.abs(offsets).max()
+    assert np.mean(np.abs(mean - y - offsets[-1]) < 2 * std) > 0.85
+
+
+@pytest.mark.parametrize("chunk", [3, 50])
+def test_wild_rows_do_not_hide_an_offset(chunk, data):
+    model, X, y = data
+    y = np.where(np.arange(ROWS) % 40 == 17, -999, y + 0.2)
+    assert rmse(updated(model, X, y, chunk).predict(X), growth(X) + 0.2) < 0.01
+
+
+@pytest.mark.parametrize("chunk", [3, 50, ROWS])
+@pytest.mark.parametrize("change", [lambda y: y, lambda y: 3 * y, lambda y: y**1.3])
+def test_a_drift_that_the_weights_can_follow_keeps_the_small_targets_digits(change, chunk, data):
+    model, X, y = data
+    ratios = updated(model, X, change(y), chunk).predict(X) / change(growth(X))
+    assert rmse(ratios, 1) < 0.05
+
+
+@pytest.mark.parametrize("chunk", [3, 50, ROWS])
+def test_a_drift_that_the_nodes_cannot_follow_is_better_than_no_update(chunk, data):
+    model, X, y = data
+    bump = 0.2 * np.exp(-30 * (X[:, 0] - 0.7) ** 2)
+    assert rmse(updated(model, X, y + bump, chunk).predict(X), growth(X) + bump) < rmse(bump, 0)
+
+
+def test_an_offset_does_not_move_a_boundarys_value(data):
+    _, X, y = data
+    model = RBFRegressor(boundary=([[0, 0]], growth(np.zeros((1, 2))))).fit(X[:200], y[:200])
+    assert "asinh targets" in model.choices_["warp"]
+    assert updated(model, X, y + 0.2, 50).predict([[0, 0]]) == pytest.approx(np.exp(-8), abs=1e-6)
+
+
+def test_only_the_output_that_has_an_offset_moves(data):
+    _, X, y = data
+    Y = np.column_stack([y, 2 * y**1.1])
+    model = RBFRegressor(n_terms=5).fit(X[:200], Y[:200])
+    before = model.predict(X)
+    changes = updated(model, X, Y + np.array([0, 0.5]), 50).predict(X) - before
+    assert rmse(changes, [0, 0.5]) < 0.02
+
+
+def test_saving_in_the_midst_of_a_drift_changes_nothing(data, tmp_path):
+    model, X, y = data
+    save(updated(model, X[:30], y[:30] + 0.2, 3), tmp_path / "m")
+    a, b = (updated(m, X[30:90], y[30:90] + 0.2, 3) for m in (model, load(tmp_path / "m")))
+    assert_allclose(a.predict(X, return_std=True), b.predict(X, return_std=True), rtol=1e-9)
+
+
+def test_held_out_residuals_are_those_of_real_refits(rng):
+    P, residuals = rng.normal(size=(12, 3)), rng.normal(size=12)
+    factor = np.triu(rng.normal(size=(3, 3))) + 20 * np.eye(3)
+    found = held_out_residuals(P, factor, residuals)
+    assert_array_equal(_PRIORS[0], 0)
+    assert_allclose(found[0], residuals)
+    for prior, left in zip(_PRIORS[1:], found[1:], strict=True):
+        for i in range(12):
+            A = np.vstack([np.delete(P, i, axis=0), factor / np.sqrt(prior)])
+            change = np.linalg.lstsq(A, np.pad(np.delete(residuals, i), (0, 3)))[0]
+            assert left[i] == pytest.approx(residuals[i] - P[i] @ change, rel=1e-6)
+
+
+def test_a_running_offset_is_nearest_to_the_other_errors_over_their_slopes(rng):
+    errors, slopes = rng.normal(size=30), rng.lognormal(size=30)
+    for i, found in enumerate(running_offsets(errors, slopes)):
+        near = [j for j in range(30) if 0 < abs(i - j) <= _AROUND]
+        weights = 1 / np.maximum(slopes[near], np.sort(slopes[near])[2])
+        assert found == min(errors[near], key=lambda c: abs(errors[near] - c) @ weights)
