@@ -18,7 +18,7 @@ from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
 
-FEWEST_FOR_OUTLIERS = 10  # values among which a tail can be seen
+FEWEST_FOR_OUTLIERS = 5  # values; fewer cannot show that one of them is out of line
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 FEW_POINTS = 20  # more show by themselves whether they have noise
 _MOST_LEVELS = 20  # of a setting; an input with more values is a measurement
@@ -89,7 +89,7 @@ RULED_OUT = {
     "the targets are classes": {"warp targets", "robust", "outputs apart", "no noise"},
     "a row has over 1000 times the median `sample_weight`": {"refine"},
     "the outputs must share one network": {"outputs apart"},
-    "there are under 10 distinct rows": {"robust"},
+    "there are under 5 distinct rows": {"robust"},
     "there are no more distinct rows than a plane could pass through": {"refine"},
     "the targets are not classes on a few cells": {"count repeats"},
     _NO_RUNS: {"no noise"},
@@ -297,7 +297,7 @@ def make_plan(
             drawn.weights.max() / _HEAVY > np.median(drawn.weights)
         ),
         "the outputs must share one network": together,
-        "there are under 10 distinct rows": (  # the first test usually saves a sort
+        "there are under 5 distinct rows": (  # the first test usually saves a sort
             points < FEWEST_FOR_OUTLIERS and len(_distinct(point, drawn.Y)) < FEWEST_FOR_OUTLIERS
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,

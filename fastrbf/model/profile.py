@@ -1,6 +1,7 @@
 """How a variance changes from place to place, as a sparse additive model of its logarithm."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,6 +13,8 @@ _QUANTILES = np.linspace(0, 1, 5)
 _UPPER = np.array([0.0, 0.8, 0.93, 0.98, 1.0])
 _OF_PREDICTION = _QUANTILES, _UPPER, 1 - _UPPER[::-1]
 _MOST_CURVES = 5
+_FEWEST_ROWS = 20  # a curve's score is at most their number, and must exceed about 15
+_STIFF, _LIMP = 3.0, 1e-3  # in rows: for a trend in noisy squares, and for a curve that may jump
 _MOST_FEATURES = 200  # more could not be told from chance
 
 
@@ -50,26 +53,49 @@ class Profile:
         Squares below `floor` times their typical value count as that, or their logs would be wild.
         """
         curves = []
-        if len(X) >= 30:
-            shared = [_hats(x, _QUANTILES) for x in X.T[:_MOST_FEATURES]]
+        if len(X) >= _FEWEST_ROWS:
+            inputs, stiffness = X.T[:_MOST_FEATURES], _STIFF if floor else _LIMP
+            shared = [_Hats.on(k, x, _QUANTILES, stiffness) for k, x in enumerate(inputs)]
             for o in np.flatnonzero(np.ptp(squares, axis=0) > 0):
-                own = [_hats(F[:, o], quantiles) for quantiles in _OF_PREDICTION]
-                knots, bases = map(np.array, zip(*shared, *own, strict=True))
-                for k, logs in _curves(bases, squares[:, o], floor):
-                    curves.append((o, k if k < len(shared) else X.shape[1], knots[k], logs))
+                hats = [_Hats.on(X.shape[1], F[:, o], q, stiffness) for q in _OF_PREDICTION]
+                worst = np.argsort(squares[:, o])[-2:]
+                hats += [_Hats.on(k, x, _around(x, worst), _LIMP) for k, x in enumerate(inputs)]
+                hats += shared
+                for k, logs in _curves(hats, squares[:, o], floor):
+                    curves.append((o, hats[k].feature, hats[k].knots, logs))
         return cls(*map(np.array, zip(*curves, strict=True))) if curves else cls.flat()
 
 
-def _hats(x: Array, quantiles: Array) -> tuple[Array, Array]:
-    """Knots at these `quantiles` of `x`, and the piecewise linear basis (knots, n) on them."""
-    knots = np.quantile(x, quantiles)
-    return knots, np.array([np.interp(x, knots, unit) for unit in np.eye(len(knots))])
+class _Hats(NamedTuple):
+    """The piecewise linear `basis` (knots, n) on some `knots` of a feature. Squared steps between
+    the values at those are penalised with this `stiffness`."""
+
+    feature: int
+    knots: Array
+    basis: Array
+    stiffness: float
+
+    @classmethod
+    def on(cls, feature: int, x: Array, quantiles: Array, stiffness: float) -> "_Hats":
+        knots = np.interp(quantiles * (len(x) - 1), np.arange(len(x)), np.sort(x))
+        basis = np.array([np.interp(x, knots, unit) for unit in np.eye(len(knots))])
+        return cls(feature, knots, basis, stiffness)
 
 
-def _curves(bases: Array, squares: Array, floor: float) -> list[tuple[int, Array]]:
-    """Stagewise regression of the log squares. `bases` is (features, knots, n)."""
+def _around(x: Array, worst: Array) -> Array:
+    """Quantiles of `x` that close in on the two `worst` rows, which may be on the sides of a jump.
+    The outer ones are as far out again as those are apart."""
+    low, high = np.sort((x < x[worst, None]).sum(axis=1))
+    reach = max(high - low, 1)
+    return np.array([low - reach, low, high, high + reach, len(x) - 1]) / (len(x) - 1)
+
+
+def _curves(hats: list[_Hats], squares: Array, floor: float) -> list[tuple[int, Array]]:
+    """Stagewise regression of the log squares. Each curve comes with its place among the `hats`."""
+    bases = np.array([each.basis for each in hats])
     steps = np.diff(np.eye(bases.shape[1]), axis=0)
-    grams = bases @ bases.transpose(0, 2, 1) + (3.0 if floor else 1e-3) * steps.T @ steps
+    penalties = np.multiply.outer([each.stiffness for each in hats], steps.T @ steps)
+    grams = bases @ bases.transpose(0, 2, 1) + penalties
     threshold = special.chdtri(bases.shape[1] - 1, 0.02 / len(bases))
     found: dict[int, Array] = {}
     for _ in range(3 * _MOST_CURVES):
