@@ -1,11 +1,13 @@
-"""Rows that were copied inexactly, as when a table is joined with a rounded copy of itself.
+"""Rows that were copied inexactly: a table joined with a rounded copy of itself, or with copies
+whose inputs were jittered to augment it.
 
 Left apart, each would predict its copy to the last digits, and noise would pass for signal.
 """
 
 import numpy as np
+from scipy import stats
 
-from .._inputs.rounding import first_twins
+from .._inputs.rounding import first_equal, first_twins
 from .._runtime.types import Array
 from ..basis.centers import Centers
 from ..basis.kernels import SquaredDistance
@@ -16,31 +18,73 @@ _PROBES, _NEIGHBORS = 32, 8
 _CLOSE = 0.003  # of the distance to the last of those; on a curve, 2% of the rows are so close
 _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the noise
 _MARGIN = 4.0  # over the gap that nine copies in ten are within
+_RARE = 0.05  # share of the rows; a target that more of them have is a level, such as a limit
 
 
-def with_copies_equal(rows: Drawn, X: Array, Y: Array) -> Drawn:
-    """If many `rows` have another that is far closer than the rest, in inputs and targets alike,
-    each becomes equal to one of its copies. They are compared as `X` and `Y`, in which a row's
-    images under a symmetry are alike.
+def _gaps(table: Array, probes: Array | slice) -> Array:
+    """From the `probes` to every row, (probes, n). They are infinite to rows that are equal."""
+    gaps = np.sqrt(Centers(table, np.ones(table.shape[1]), SquaredDistance).matrix(table[probes]))
+    return np.where(gaps > 0, gaps, np.inf)
 
-    Rounding changes most of the inputs that are not whole numbers. A finite difference changes one,
-    and says what the slope is, so it is no copy.
+
+def _differ_in_most(own: Array, other: Array) -> Array:
+    """Rounding and jitter change most of the inputs that are not whole numbers. A finite difference
+    changes one, and says what the slope is, so it is no copy."""
+    is_fraction = (own % 1 != 0) | (other % 1 != 0)
+    return np.asarray(2 * (is_fraction & (own != other)).sum(axis=1) > is_fraction.sum(axis=1))
+
+
+def _rounded_copies(X: Array, Y: Array) -> Array | None:
+    """Each row's original, if many have another that is far closer than the rest, in inputs and
+    targets alike."""
+    table, probes = np.hstack([X, Y]), slice(None, None, 1 + len(X) // _PROBES)
+    sizes = input_scales(table)
+    gaps = _gaps((table - table[0]) * reciprocals(sizes), probes)
+    nearest, last = gaps.min(axis=1), np.partition(gaps, _NEIGHBORS - 1)[:, _NEIGHBORS - 1]
+    is_copied = (nearest < _CLOSE * last) & (last < np.inf)
+    is_copied &= _differ_in_most(X[probes], X[gaps.argmin(axis=1)])
+    if is_copied.mean() < _COMMON:
+        return None
+    return first_twins(table, _MARGIN * np.quantile(nearest[is_copied], 0.9) * sizes)
+
+
+def _jittered_copies(X: Array, Y: Array) -> Array | None:
+    """Each row's original, if many share their exact targets with the row whose inputs are nearest.
+
+    So do the rows of a plateau, but there the targets are common ones. So do those on the stairs of
+    a rounded curve, but there the nearest row with other targets is only one level away.
     """
+    kinds = first_equal(Y)
+    counts = np.bincount(kinds)[kinds]
+    is_shared = (counts > 1) & (counts <= _RARE * len(Y))
+    if is_shared.mean() < _COMMON:
+        return None
+    sizes, probes = input_scales(X), slice(None, None, 1 + len(X) // _PROBES)
+    gaps = _gaps((X - X[0]) * reciprocals(sizes), probes)
+    nearest, unlike = gaps.argmin(axis=1), np.where(kinds == kinds[probes, None], np.inf, gaps)
+    levels = stats.rankdata(Y, "dense", axis=0)
+    is_copied = is_shared[probes] & (kinds[nearest] == kinds[probes])
+    is_copied &= np.abs(levels[unlike.argmin(axis=1)] - levels[probes]).max(axis=1) > 1
+    is_copied &= _differ_in_most(X[probes], X[nearest])
+    if is_copied.mean() < _COMMON:
+        return None
+    radius = _MARGIN * np.quantile(gaps.min(axis=1)[is_copied], 0.9) * sizes
+    # The rows are sorted, so always to keep the first copy would shift the inputs.
+    first, some = np.arange(len(X)), np.random.default_rng(0).permutation(np.flatnonzero(is_shared))
+    first[some] = some[first_twins(np.column_stack([X, kinds])[some], np.append(radius, 0.5))]
+    return first
+
+
+def with_copies_equal(rows: Drawn, X: Array, Y: Array, are_labels: bool) -> Drawn:
+    """Each of the `rows` that has copies becomes equal to one of them. They are compared as `X`
+    and `Y`, in which a row's images under a symmetry are alike. Equal labels show no copies."""
     if len(rows.X) <= _NEIGHBORS:
         return rows
-    table = np.hstack([X, Y])
-    order = np.lexsort(table.T)  # so that the rows' own order has no effect
-    X, table = X[order], table[order]
-    sizes, probes = input_scales(table), slice(None, None, 1 + len(table) // _PROBES)
-    gaps = np.sqrt(Centers(table, reciprocals(sizes), SquaredDistance).matrix(table[probes]))
-    gaps[gaps == 0] = np.inf  # rows that are equal already
-    nearest, last = gaps.min(axis=1), np.partition(gaps, _NEIGHBORS - 1)[:, _NEIGHBORS - 1]
-    own, other = X[probes], X[gaps.argmin(axis=1)]
-    is_fraction = (own % 1 != 0) | (other % 1 != 0)
-    is_rounding = 2 * (is_fraction & (own != other)).sum(axis=1) > is_fraction.sum(axis=1)
-    is_copied = is_rounding & (nearest < _CLOSE * last) & (last < np.inf)
-    if is_copied.mean() < _COMMON:
+    order = np.lexsort(np.hstack([X, Y]).T)  # so that the rows' own order has no effect
+    first = _rounded_copies(X[order], Y[order])
+    if first is None and not are_labels:
+        first = _jittered_copies(X[order], Y[order])
+    if first is None:
         return rows
-    first = first_twins(table, _MARGIN * np.quantile(nearest[is_copied], 0.9) * sizes)
     first = order[first][np.argsort(order)]
     return rows._replace(X=rows.X[first], Y=rows.Y[first], gradients=rows.gradients[first])

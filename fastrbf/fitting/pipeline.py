@@ -122,7 +122,9 @@ def _fit_alike(
     """For outputs that are known at the same rows, of which the `drawn` ones are this `share`."""
     plan = make_plan(task.parameters, task.priors, drawn, task.classes, task.together)
     if "merge copies" in plan.steps:
-        drawn = with_copies_equal(drawn, *plan.priors.folded(drawn.X, drawn.filled))
+        drawn = with_copies_equal(
+            drawn, *plan.priors.folded(drawn.X, drawn.filled), plan.classes > 0
+        )
     reader = Reader.of(drawn, plan.priors.embedding, reach_of(drawn.X, plan.kernel or Gaussian))
     reader = replace(reader, counts_repeats="count repeats" in plan.steps)
     symmetry = plan.priors.symmetry if "merge images" in plan.steps else None

@@ -126,3 +126,15 @@ def test_a_factorial_design_keeps_its_curvature_and_bars_between_the_levels(leve
     mean, std = model.predict(Q, return_std=True)
     error = np.std(mean - Q @ slopes - Q[:, 0] ** 2)
     assert error < 0.07 and np.median(std) > error / 2
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(30, 1), (200, 1), (500, 2)])
+@pytest.mark.parametrize("jump", [np.sign, lambda x: np.arcsinh(2e4 * x) / 5])
+def test_the_bars_are_wide_at_a_jump_and_not_elsewhere(rows, inputs, jump, rng):
+    X, Q = rng.uniform(-1, 1, (rows, inputs)), rng.uniform(-1, 1, (2000, inputs))
+    X[:, 0] = np.linspace(-1, 1, rows)
+    y, new = (jump(A[:, 0] - 0.13) + A[:, -1] + rng.normal(0, 0.02, len(A)) for A in (X, Q))
+    mean, std = RBFRegressor().fit(X, y).predict(Q, return_std=True)
+    far = np.abs(Q[:, 0] - 0.13) > 0.3
+    assert np.median(std[far]) < 3 * reference.rmse(mean[far], new[far])
+    assert np.mean(np.abs(mean - new) < 1.96 * std) > 0.88

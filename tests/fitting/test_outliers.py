@@ -54,11 +54,29 @@ def test_codes_for_missing_targets_with_any_number_of_inputs(inputs, code, rng):
     assert rmse(model.predict(Q), clean.predict(Q)) < 0.1
 
 
-@pytest.mark.parametrize("rows", [10, 14, 18])
-def test_a_code_among_a_few_rows(rows, rng):
+@pytest.mark.parametrize("rows", [5, 6, 9, 10, 14, 18])
+@pytest.mark.parametrize("code", [-999, -999.25, 99.9, 65535, 9.96921e36])
+def test_a_code_among_a_few_rows(rows, code, rng):
     X = rng.uniform(-1, 1, (rows, 2))
-    y = np.append(-999, 1 + X[1:, 0] + 0.1 * rng.normal(size=rows - 1))
-    assert RBFRegressor().fit(X, y).outliers_.tolist() == [0]
+    y = np.append(code, 1 + X[1:, 0] + 0.1 * rng.normal(size=rows - 1))
+    model, clean = RBFRegressor().fit(X, y), RBFRegressor().fit(X[1:], y[1:])
+    assert model.outliers_.tolist() == [0]
+    assert_allclose(model.predict(X), clean.predict(X), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("y", "dropped"),
+    [
+        ([3, 1, 4, 1, 5, -999, -999], [5, 6]),
+        ([0.01, 0.02, 0.01, 0.03, 41.7], []),  # a peak
+        ([0, 1, 0, 2, 1, 40], []),  # counts
+        ([0, 0, 0, 0, 0, 999], []),  # one claim
+        ([0.5, 3.1, 7.7, 12.4, 20.0], []),
+        (np.exp([1, 9, 17, 25, 33, 41]), []),
+    ],
+)
+def test_among_a_few_rows_only_what_looks_like_a_code_is_dropped(y, dropped):
+    assert RBFRegressor().fit(np.arange(len(y))[:, None], y).outliers_.tolist() == dropped
 
 
 @pytest.mark.parametrize("outputs", [2, 25, 200])

@@ -58,13 +58,35 @@ def test_a_table_joined_with_its_rounded_copy_is_the_table(rows, copy, rng):
     assert joined.noise_ == pytest.approx(0.3, rel=0.2)
 
 
+@pytest.mark.parametrize("inputs", [2, 5])
+@pytest.mark.parametrize(("copies", "decimals"), [(1, 9), (5, 9), (1, 2)])
+def test_a_table_augmented_with_jittered_copies_is_the_table(inputs, copies, decimals, rng):
+    X, Q = rng.uniform(-1, 1, (2, 200, inputs))
+    y, order = (
+        np.round(wave(X) + 0.3 * rng.normal(size=200), decimals),
+        np.arange(200 * copies + 200),
+    )
+    more = np.vstack([X, *(X + rng.normal(0, 0.01, (copies, *X.shape)))])
+    model, shuffled = (
+        RBFRegressor().fit(more[rows], y[rows % 200]) for rows in (order, rng.permutation(order))
+    )
+    assert rmse(model.predict(Q), wave(Q)) < 1.3 * rmse(
+        RBFRegressor().fit(X, y).predict(Q), wave(Q)
+    )
+    assert model.noise_ == pytest.approx(0.3, rel=0.25)
+    assert_allclose(shuffled.predict(Q), model.predict(Q), atol=1e-6)
+
+
 def test_with_no_noise_even_rounded_copies_are_passed_through(rng):
     X, y = rng.random((100, 3)), np.tile(rng.normal(size=100), 2)
     X = np.vstack([X, X.round(4)])
     assert_allclose(RBFRegressor(noise=0).fit(X, y).predict(X), y, atol=1e-5)
 
 
-@pytest.mark.parametrize("design", ["curve", "replicates", "wild input", "differences"])
+@pytest.mark.parametrize(
+    "design",
+    ["curve", "replicates", "wild input", "differences", "stairs", "limit", "ridge", "flat"],
+)
 def test_rows_that_are_no_copies_stay_apart(design, rng):
     X = rng.uniform(0, 1, (400, 1))
     Y = np.sin(X)
@@ -76,8 +98,19 @@ def test_rows_that_are_no_copies_stay_apart(design, rng):
     if design == "differences":
         X = (rng.random((100, 1, 3)) + 1e-5 * np.eye(4, 3)).reshape(400, 3)
         Y = np.sin(X)
+    if design == "stairs":
+        Y = np.log(np.round(1 + 100 * X))
+    if design == "limit":
+        X = rng.random((400, 2))
+        Y = np.minimum(X[:, :1] * X[:, 1:], 0.1)
+    if design == "ridge":
+        X = np.indices((20, 20)).reshape(2, 400).T / 32
+        Y = np.sin(9 * X.sum(axis=1, keepdims=True))
+    if design == "flat":
+        X = (rng.random((200, 1, 3)) + 1e-3 * np.eye(2, 3)).reshape(400, 3)
+        Y = np.sin(X[:, 1:2])
     rows = Drawn(X=X, Y=Y, weights=np.ones(400), numbers=np.arange(400), gradients=X[:, :0])
-    assert with_copies_equal(rows, X, Y) is rows
+    assert with_copies_equal(rows, X, Y, False) is rows
 
 
 @pytest.mark.parametrize("options", [{"max_terms": 100}, {"linear": True}, {"n_terms": 12}])
@@ -253,7 +286,10 @@ def test_rounded_copies_are_merged_alike_in_any_order(rng):
     table, order = np.vstack([X, X.round(5)]), rng.permutation(400)
     first, second = (
         with_copies_equal(
-            Drawn(X=A, Y=A[:, :1], weights=order, numbers=order, gradients=A[:, :0]), A, A[:, :1]
+            Drawn(X=A, Y=A[:, :1], weights=order, numbers=order, gradients=A[:, :0]),
+            A,
+            A[:, :1],
+            False,
         ).X
         for A in (table, table[order])
     )

@@ -80,7 +80,7 @@ def test_a_level_set_cannot_be_warped(rng):
         RBFRegressor(warp=True).fit(X, np.zeros(30), gradients=X)
 
 
-@pytest.mark.parametrize(("switch", "shape"), [("robust", (9, 2)), ("refine", (12, 12))])
+@pytest.mark.parametrize(("switch", "shape"), [("robust", (4, 2)), ("refine", (12, 12))])
 def test_a_true_that_too_few_rows_rule_out_warns(switch, shape, rng):
     with pytest.warns(UserWarning, match=f"`{switch}=True` has no effect, as there are"):
         RBFRegressor(**{switch: True}).fit(rng.normal(size=shape), rng.normal(size=shape[0]))
