@@ -5,7 +5,6 @@ Left apart, each would predict its copy to the last digits, and noise would pass
 """
 
 import numpy as np
-from scipy import stats
 
 from .._inputs.rounding import first_equal, first_twins
 from .._runtime.types import Array
@@ -18,7 +17,9 @@ _PROBES, _NEIGHBORS = 32, 8
 _CLOSE = 0.003  # of the distance to the last of those; on a curve, 2% of the rows are so close
 _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the noise
 _MARGIN = 4.0  # over the gap that nine copies in ten are within
-_RARE = 0.05  # share of the rows; a target that more of them have is a level, such as a limit
+_SMALL = 0.05  # share of the rows; a larger clump is a cluster of rows of their own
+# A ratio of gaps. Along one input, chance gives it to a third of the pairs and fewer larger clumps.
+_APART = 3.0
 
 
 def _gaps(table: Array, probes: Array | slice) -> Array:
@@ -49,29 +50,27 @@ def _rounded_copies(X: Array, Y: Array) -> Array | None:
 
 
 def _jittered_copies(X: Array, Y: Array) -> Array | None:
-    """Each row's original, if many share their exact targets with the row whose inputs are nearest.
+    """Each row's original, if many are in small clumps that share their exact targets.
 
-    So do the rows of a plateau, but there the targets are common ones. So do those on the stairs of
-    a rounded curve, but there the nearest row with other targets is only one level away.
+    A row's clump is the rows that are nearer than any with other targets. That must be far
+    further away still. In a lookup table, or on a rounded curve, it is the next row along.
     """
-    kinds = first_equal(Y)
-    counts = np.bincount(kinds)[kinds]
-    is_shared = (counts > 1) & (counts <= _RARE * len(Y))
-    if is_shared.mean() < _COMMON:
+    kinds, probes = first_equal(Y), slice(None, None, 1 + len(X) // _PROBES)
+    if np.mean(np.bincount(kinds)[kinds] > 1) < _COMMON:
         return None
-    sizes, probes = input_scales(X), slice(None, None, 1 + len(X) // _PROBES)
+    sizes = input_scales(X)
     gaps = _gaps((X - X[0]) * reciprocals(sizes), probes)
-    nearest, unlike = gaps.argmin(axis=1), np.where(kinds == kinds[probes, None], np.inf, gaps)
-    levels = stats.rankdata(Y, "dense", axis=0)
-    is_copied = is_shared[probes] & (kinds[nearest] == kinds[probes])
-    is_copied &= np.abs(levels[unlike.argmin(axis=1)] - levels[probes]).max(axis=1) > 1
-    is_copied &= _differ_in_most(X[probes], X[nearest])
+    to_others = gaps.min(axis=1, where=kinds != kinds[probes, None], initial=np.inf)
+    is_in_clump = gaps < to_others[:, None]
+    counts, reaches = is_in_clump.sum(axis=1), gaps.max(axis=1, where=is_in_clump, initial=0.0)
+    is_copied = (counts > 0) & (counts < _SMALL * len(X)) & (_APART * reaches < to_others)
+    is_copied &= _differ_in_most(X[probes], X[gaps.argmin(axis=1)])
     if is_copied.mean() < _COMMON:
         return None
-    radius = _MARGIN * np.quantile(gaps.min(axis=1)[is_copied], 0.9) * sizes
+    radius = _APART * np.quantile(reaches[is_copied], 0.9) * sizes
     # The rows are sorted, so always to keep the first copy would shift the inputs.
-    first, some = np.arange(len(X)), np.random.default_rng(0).permutation(np.flatnonzero(is_shared))
-    first[some] = some[first_twins(np.column_stack([X, kinds])[some], np.append(radius, 0.5))]
+    first, order = np.empty(len(X), np.intp), np.random.default_rng(0).permutation(len(X))
+    first[order] = order[first_twins(np.column_stack([X, kinds])[order], np.append(radius, 0.5))]
     return first
 
 

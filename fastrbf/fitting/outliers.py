@@ -6,7 +6,6 @@ lies in a region of like values, at a step, or at a rare level, or is a rare eve
 """
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,13 +21,11 @@ from ..data.sample import Sample, Values
 from ..data.scales import flags, least_steps
 from ..gp.process import Observations, Process
 from ..gp.system import HeldOut, System
-from .plan import FEWEST_FOR_OUTLIERS
 
 BLOCK = 200  # neighbours whose covariance is factorised together
 _MOST = 0.15  # share of the values that may be errors
 _CHANCE = 0.01  # that a tail alone gives what is taken for errors
 _FEWEST_FOR_TAIL = 10  # values among which a tail of held-out errors can be seen
-_LEAST_FILL = 1e20  # that of climate models' files; the others in use are larger
 _SHOULDER = 20  # scores from which a tail's index is estimated
 _NORMAL_TAIL = 0.15  # Hill's index for normal errors on a few hundred rows; no tail is lighter
 # Gaps between two scores: the least that counts, and one that always does.
@@ -136,25 +133,6 @@ def beyond_the_tail(scores: Array, least_index: float) -> Array:
     chances = special.fdtrc(2 * k, 2 * shoulder, means / index)
     is_heap = (chances < _CHANCE**2) & (means > 2 * math.log(_CLEAR))
     return order[: (1 + np.argmax(k * means * is_heap / index)) * is_heap.any()]
-
-
-def codes_among_a_few(Y: Array) -> Array:
-    """A mask of the rows whose target in `Y` (n, outputs) is a code, such as −999.
-
-    So few rows cannot predict each other, and each may be alone on a real peak. So a code must both
-    lie far from the others and look like one: a run of nines, or a whole number where most are not.
-    Large doubles are all whole, so it must also be short, or as large as a file's fill value.
-    """
-    is_code = np.zeros(len(Y), bool)
-    for y in Y.T:
-        code = y[np.abs(y - np.median(y)).argmax()]
-        if 2 * len(others := y[y != code]) > len(y):
-            is_far = 0 < _GROSS * np.ptp(others) < np.abs(others - code).min()
-            is_whole = code % 1 == 0 and np.mean(others % 1 != 0) > 0.5
-            is_short = float(f"{code:.10g}") == code or abs(code) > _LEAST_FILL
-            is_nines = re.match(r"999|99(\.9+)?$", f"{abs(code):g}") is not None
-            is_code |= (y == code) & is_far & (is_nines or (is_whole and is_short))
-    return is_code
 
 
 def neighbors(X: Array, suspects: Array, factors: Array | float = 1.0) -> Array:
@@ -316,8 +294,6 @@ def find_outliers(
     scale, rows = Scale.of(Y), np.arange(len(Y))
     is_outlier = np.zeros(len(Y), bool)
     if len(Y) < _FEWEST_FOR_TAIL or np.isinf(scale.floors).all():
-        if len(Y) >= FEWEST_FOR_OUTLIERS:
-            is_outlier = codes_among_a_few(Y)
         return Findings(is_outlier, np.zeros(Y.shape), np.zeros(len(Y)), 1.0)
     errors, scores, noise_share = _scored(sample, scale, tune)
     is_in_layer = _in_a_layer(rim, sample.values, errors, scores)

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
+from ..data.codes import has_code
 from ..data.rows import Drawn
 from ..data.sample import Sample
 from ..data.scales import input_scales, reciprocals
@@ -84,18 +85,22 @@ class _Survey(NamedTuple):
         return Band.of(self.plain.transforms, self.plain.process, self.core, rng)
 
 
+def _without(training: Training, mask: Array) -> Training:
+    """Without the rows of the values in the `mask`."""
+    numbers = training.valued.numbers[mask[training.places]]
+    return training.holding(training.drawn, numbers) if len(numbers) else training
+
+
 def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey:
+    if "robust" in plan.steps:
+        training = _without(training, has_code(training.sample.values.Y))
     fold, sample = plan.priors.symmetry.fold_sample, training.sample
     is_outlier, tails, start = np.zeros(len(sample.values.Y), bool), None, None
     if "robust" in plan.steps:
         is_outlier, tails, start = _outliers(plan, fold(sample), rng)
 
-    def without(mask: Array) -> Training:
-        numbers = training.valued.numbers[mask[training.places]]
-        return training.holding(training.drawn, numbers) if len(numbers) else training
-
-    kept = without(is_outlier)
-    core = without(is_outlier | tails.is_beyond) if tails else kept
+    kept = _without(training, is_outlier)
+    core = _without(training, is_outlier | tails.is_beyond) if tails else kept
     plain = pilot(plan, fold(core.sample), rng, None if len(core.sample.slopes.Y) else start)
     return _Survey(kept, tails, sample, core.sample, plain)
 
