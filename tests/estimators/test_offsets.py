@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFRegressor, load, save
-from fastrbf.fitting.latest import _PRIORS, held_out_residuals
+from fastrbf.fitting.latest import _PRIORS, RECENT, held_out_residuals
 from fastrbf.fitting.offsets import _AROUND, running_offsets
 from tests.reference import rmse
 
@@ -83,6 +83,44 @@ def test_only_the_output_that_has_an_offset_moves(data):
     before = model.predict(X)
     changes = updated(model, X, Y + np.array([0, 0.5]), 50).predict(X) - before
     assert rmse(changes, [0, 0.5]) < 0.02
+
+
+def test_an_unwarped_output_beside_a_warped_one_keeps_its_anchor(data, rng):
+    _, X, y = data
+    Y = np.column_stack([y, X[:, 0] + 0.1 * rng.normal(size=ROWS)])
+    model = RBFRegressor(n_terms=5).fit(X[:200], Y[:200])
+    before = model.model_.network.output_map
+    assert np.isfinite(before.bend).tolist() == [True, False]
+    after = updated(model, X, Y + np.linspace(0, 20, ROWS)[:, None], 50).model_.network.output_map
+    assert (after.anchor != before.anchor).tolist() == [True, False]
+
+
+def test_an_offset_of_four_deviations_at_the_small_targets_is_followed(data):
+    model, X, _ = data
+    X = 0.1 + 0.02 * X
+    history, mapping = model.model_.history, model.model_.network.output_map
+    clean = model.predict(X)
+    offset = 0.8 * history.ordinary[0] * mapping.slopes(mapping(clean[:, None])).min()
+    after = model.partial_fit(X, clean + offset).model_.network.output_map
+    assert after.anchor - mapping.anchor == pytest.approx(offset * ROWS / (200 + ROWS), rel=0.05)
+
+
+def test_light_rows_move_the_offset_in_proportion(data):
+    model, X, y = data
+    model.partial_fit(X, y + 0.2, sample_weight=np.full(ROWS, 0.1))
+    assert np.median(model.predict(X) - growth(X)) == pytest.approx(0.2 * 50 / 250, rel=0.05)
+
+
+def test_the_bars_cover_an_offset_that_is_newer_than_most_recent_rows(data):
+    model, X, y = data
+    model.partial_fit(X[:100], y[:100] + 0.2 * (np.arange(100) >= 90))
+    mean, std = model.predict(X, return_std=True)
+    assert np.mean(np.abs(mean - y - 0.2) < 2 * std) > 0.9
+
+
+def test_only_the_recent_rows_are_kept(data):
+    model, X, y = data
+    assert_array_equal(updated(model, X, y, 50).model_.history.recent_targets[:, 0], y[-RECENT:])
 
 
 def test_saving_in_the_midst_of_a_drift_changes_nothing(data, tmp_path):

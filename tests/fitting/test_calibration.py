@@ -8,6 +8,7 @@ from fastrbf import RBFRegressor
 from fastrbf.fitting.calibration import _prior_at_centers, are_precisions, student_errors
 from fastrbf.gp.posterior import plain_nodes
 from fastrbf.gp.system import HeldOut
+from fastrbf.model.profile import Profile, _around
 from tests import reference
 from tests.gp.oracle import prior, process_of, random_sample
 
@@ -138,3 +139,14 @@ def test_the_bars_are_wide_at_a_jump_and_not_elsewhere(rows, inputs, jump, rng):
     far = np.abs(Q[:, 0] - 0.13) > 0.3
     assert np.median(std[far]) < 3 * reference.rmse(mean[far], new[far])
     assert np.mean(np.abs(mean - new) < 1.96 * std) > 0.88
+
+
+def test_twenty_rows_can_show_a_clear_trend_in_the_errors():
+    X = np.linspace(0, 1, 20)[:, None]
+    squares = np.exp(5 * X)
+    ratios = squares / Profile.fitted(X, 0 * X, squares, 0.0)(X, 0 * X)
+    assert ratios.max() < 1.1 * ratios.min()
+
+
+def test_the_outer_knots_are_as_far_out_as_the_worst_rows_are_apart():
+    assert_allclose(_around(np.arange(101.0), np.array([53, 50])), [0.47, 0.5, 0.53, 0.56, 1])

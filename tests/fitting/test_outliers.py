@@ -8,6 +8,7 @@ from fastrbf import RBFRegressor
 from fastrbf.fitting.outliers import (
     are_rare_events,
     beyond_the_tail,
+    codes_among_a_few,
     held_out_errors,
     in_a_region,
     neighbors,
@@ -72,11 +73,17 @@ def test_a_code_among_a_few_rows(rows, code, rng):
         ([0, 1, 0, 2, 1, 40], []),  # counts
         ([0, 0, 0, 0, 0, 999], []),  # one claim
         ([0.5, 3.1, 7.7, 12.4, 20.0], []),
+        ([0.5, 0.7, 1.1, 1.5, 10.0], []),  # under ten ranges away
         (np.exp([1, 9, 17, 25, 33, 41]), []),
     ],
 )
 def test_among_a_few_rows_only_what_looks_like_a_code_is_dropped(y, dropped):
     assert RBFRegressor().fit(np.arange(len(y))[:, None], y).outliers_.tolist() == dropped
+
+
+def test_among_a_few_rows_each_output_may_have_its_own_code():
+    Y = np.array([[-999, 0.1, 0.4, 0.2, 0.5, 0.3], [0.3, 0.1, 9999, 0.2, 0.5, 0.4]]).T
+    assert np.flatnonzero(codes_among_a_few(Y)).tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("outputs", [2, 25, 200])

@@ -77,6 +77,31 @@ def test_a_table_augmented_with_jittered_copies_is_the_table(inputs, copies, dec
     assert_allclose(shuffled.predict(Q), model.predict(Q), atol=1e-6)
 
 
+def jittered(rng):
+    """Five noisy copies of 200 rows' inputs, and their exact targets."""
+    X = rng.random((200, 3)) + rng.normal(0, 0.01, (5, 200, 3))
+    X, Y = X.reshape(1000, 3), np.tile(rng.normal(size=(200, 1)), (5, 1))
+    return Drawn(X=X, Y=Y, weights=np.ones(1000), numbers=np.arange(1000), gradients=X[:, :0])
+
+
+def test_merging_jittered_copies_does_not_shift_the_inputs(rng):
+    rows = jittered(rng)
+    merged = with_copies_equal(rows, rows.X, rows.Y, False)
+    assert len(np.unique(merged.X, axis=0)) < 220
+    assert_allclose(merged.X.mean(axis=0), rows.X.mean(axis=0), atol=0.003)
+
+
+def test_equal_labels_show_no_jittered_copies(rng):
+    rows = jittered(rng)
+    assert with_copies_equal(rows, rows.X, rows.Y, True) is rows
+
+
+def test_equal_targets_far_apart_are_no_copies(rng):
+    rows = jittered(rng)
+    rows = rows._replace(X=rng.random(rows.X.shape))
+    assert with_copies_equal(rows, rows.X, rows.Y, False) is rows
+
+
 def test_with_no_noise_even_rounded_copies_are_passed_through(rng):
     X, y = rng.random((100, 3)), np.tile(rng.normal(size=100), 2)
     X = np.vstack([X, X.round(4)])
