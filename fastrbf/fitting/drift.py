@@ -12,7 +12,7 @@ import numpy as np
 
 from .._runtime.types import Array
 from ..model.model import Model
-from .latest import RECENT, Latest
+from .window import RECENT, Window
 
 _FEW = 5  # of the recent rows; so many large errors are wild rows, and no drift
 _WILD = 2  # the largest errors, which would rule the estimate of one
@@ -27,11 +27,12 @@ def ordinary_residuals(errors: Array) -> Array:
 
 
 def drifted_outputs(is_large: Array) -> Array:
-    """Their numbers, given which of the recent residuals (n, outputs) are large."""
+    """The indices of those at which more than a few rows (n, outputs) have a large residual."""
     return np.flatnonzero(np.count_nonzero(is_large, axis=0) > _FEW)
 
 
 def _tame(errors: Array) -> Array:
+    """The indices of all but the few largest `errors`."""
     return np.argsort(np.abs(errors))[:-_WILD]
 
 
@@ -45,11 +46,11 @@ def _components(errors: Array, slopes: Array) -> tuple[float, float]:
     return evens[best], evens[best] * ratios[best, 0]
 
 
-def drift_of(model: Model, latest: Latest) -> Array:
-    """`even` and `added`, (2, outputs), from the recent rows among the `latest`. They are 0 unless
+def drift_of(model: Model, window: Window) -> Array:
+    """`even` and `added`, (2, outputs), from the recent rows among the `window`. They are 0 unless
     more than a few residuals are beyond the ordinary."""
     assert model.history is not None
-    errors, slopes = latest.last(RECENT).errors_and_slopes(model) / model.error_bars.far_slope
+    errors, slopes = window.last(RECENT).errors_and_slopes(model) / model.error_bars.far_slope
     drift = np.zeros((2, model.outputs))
     for o in drifted_outputs(np.abs(errors) > model.history.ordinary * slopes):
         tame = _tame(errors[:, o])
@@ -57,13 +58,16 @@ def drift_of(model: Model, latest: Latest) -> Array:
     return drift
 
 
-def _is_beyond_the_nodes(model: Model, recent: Latest, output: int) -> bool:
+def _is_beyond_the_nodes(model: Model, recent: Window, output: int) -> bool:
     """Whether least squares in the user's units predicts the `recent` rows clearly better than that
     on the warped scale does, where the small targets then pull the model from the large ones."""
     tame = recent.take(_tame(recent.errors_and_slopes(model)[0, :, output]))
     plain, warped = (
         np.square(errors / model.error_bars.far_slope[output]).sum(axis=1)
-        for errors in (tame.left_in_user_units(model, output), tame.left_if_warped(model, output))
+        for errors in (
+            tame.held_out_in_user_units(model, output),
+            tame.held_out_if_warped(model, output),
+        )
     )
     return bool(_CLEARLY * plain.min() < warped[plain.argmin()])
 
@@ -73,19 +77,19 @@ def are_large(residuals: Array, drift: Array, ordinary: Array) -> Array:
     return np.asarray(np.abs(residuals) > np.hypot(ordinary, _ORDINARY * np.sqrt(drift[0])))
 
 
-def precisions_of(model: Model, latest: Latest, residuals: Array, drift: Array) -> Array:
-    """Of the last of the `latest` rows, which have these `residuals` (n, outputs), beside that of a
-    row at the usual slope. A `drift` that the nodes cannot follow counts as all added.
+def precisions_of(model: Model, window: Window, residuals: Array, drift: Array) -> Array:
+    """The weights of the `window`'s new rows, which have these `residuals` (n, outputs), beside a
+    row's at the usual slope. A `drift` that the nodes cannot follow counts as all added.
 
     A row whose residual is large has its own error as added. Its residual becomes that error by
     the map's secant, and a change of weights acts by its slope. So their product takes the place of
     `slope²`, which gives the gradient of the squared error.
     """
     assert model.history is not None
-    new, ordinary, (even, added) = latest.last(len(residuals)), model.history.ordinary, drift.copy()
+    new, ordinary, (even, added) = window.last(len(residuals)), model.history.ordinary, drift.copy()
     errors, slopes = new.errors_and_slopes(model) / model.error_bars.far_slope
     for o in np.flatnonzero(even):
-        if _is_beyond_the_nodes(model, latest.last(RECENT), int(o)):
+        if _is_beyond_the_nodes(model, window.last(RECENT), int(o)):
             even[o], added[o] = 0.0, even[o] + added[o]
     even += (ordinary / _ORDINARY) ** 2
     is_large = are_large(residuals, drift, ordinary)

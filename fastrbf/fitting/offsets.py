@@ -10,43 +10,73 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._runtime.types import Array
 from ..model.model import Model
 from .drift import drifted_outputs
-from .latest import RECENT, Latest
+from .window import RECENT, Window
 
 _AROUND = 6  # rows on either side: enough to include a small target, and few enough for a ramp
-_HEAVIEST = 3  # of those have equal weights, so that a wild one is outvoted
-# Of the largest ordinary residual. Noise alone puts a drift's count of rows beyond that in one
-# update of thousands, and a smaller offset stays within the bars.
+_HEAVIEST = 3  # so many of their weights are made equal, so that one wild row cannot decide
+# A residual is notable above this share of `History.ordinary`, or 2.5 deviations. Noise alone gives
+# six such rows among 64 about once in ten thousand times.
 _NOTABLE = 0.5
+_SPARSE = 0.1  # a drift began where the share of notable rows rose above this
+_REWEIGHTINGS = 8  # each shrinks a wild row's pull by a large factor
+_MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
 
 
-def running_offsets(errors: Array, slopes: Array) -> Array:
-    """For each of the `errors` (n,), the median of those around it, with weights `1 / slopes`."""
+def running_offsets(errors: Array, weights: Array) -> Array:
+    """For each of the `errors` (n,), the weighted median of those around it, without itself."""
     around, weights = (
         sliding_window_view(np.pad(array, _AROUND), 2 * _AROUND + 1).copy()
-        for array in (errors, 1 / slopes)
+        for array in (errors, weights)
     )
     weights[:, _AROUND] = 0.0
     weights = np.minimum(weights, np.sort(weights, axis=1)[:, [-_HEAVIEST]])
     return np.asarray(np.quantile(around, 0.5, axis=1, weights=weights, method="inverted_cdf"))
 
 
-def _loss(model: Model, rows: Latest, output: int) -> float:
-    """The least mean log of the errors that a change of weights leaves. Every row counts in that,
-    however small its target is."""
-    return float(np.log(np.abs(rows.left_if_warped(model, output)) + 1e-300).mean(axis=1).min())
+def _losses(errors: Array, weights: Array) -> Array:
+    """The logs (n,) of the absolute `errors` (rivals, n), for the rival whose mean log is least.
+    Logs let small targets count as much as large ones."""
+    logs = np.log(np.abs(errors) + 1e-300)
+    return np.asarray(logs[(logs @ weights).argmin()])
 
 
-def offsets_of(model: Model, latest: Latest) -> Array:
-    """For the `latest` rows, (n, outputs). They are 0 unless the recent rows since a drift began
-    are predicted better with them than by a change of weights alone."""
+def _ramp_and_growth(errors: Array, slopes: Array, weights: Array) -> tuple[Array, float]:
+    """`a + b · time` (n,) and g, in the fit `errors ≈ a + b · time + g · slopes`. It has Huber's
+    loss of the weighted residuals, by reweighted least squares."""
+    A = np.column_stack([np.vander(np.linspace(0, 1, len(errors)), 2), slopes / slopes.mean()])
+    roots = weights = weights / weights.max()
+    for _ in range(_REWEIGHTINGS):
+        fitted = np.linalg.lstsq(A * roots[:, None], errors * roots)[0]
+        sizes = np.abs(errors - A @ fitted) * weights + 1e-300
+        roots = weights / np.sqrt(np.maximum(sizes / np.median(sizes), 1.0))
+    return A[:, :2] @ fitted[:2], float(fitted[2] / slopes.mean())
+
+
+def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
+    """Whether a `ramp` of offsets explains the `rows` clearly better than a change of
+    weights does alone, and than a sensor that is stuck at one value does.
+
+    Running offsets cannot be judged so. Where the inputs move smoothly, they predict any error.
+    """
+    y, moved = rows.Y[:, output], rows._replace(Y=rows.Y - ramp[:, None])
+    rivals = np.vstack([rows.held_out_if_warped(model, output), y - np.median(y)])
+    shares = rows.lightness / rows.lightness.sum()
+    gains = _losses(rivals, shares) - _losses(moved.held_out_if_warped(model, output), shares)
+    gain = shares @ gains
+    return bool(gain > _MARGIN * np.linalg.norm(shares * (gains - gain)))
+
+
+def offsets_of(model: Model, window: Window) -> Array:
+    """At each row of the `window`, (n, outputs). They are 0 for an output unless the recent rows,
+    since a drift began, show an offset."""
     history, mapping = model.history, model.network.output_map
     assert history is not None and mapping is not None
-    offsets, (errors, slopes) = np.zeros(latest.Y.shape), latest.errors_and_slopes(model)
-    is_notable = (np.abs(errors) > _NOTABLE * history.ordinary * slopes)[-RECENT:]
+    offsets, (errors, slopes) = np.zeros(window.Y.shape), window.errors_and_slopes(model)
+    weights = np.sqrt(window.lightness)[:, None] / slopes
+    is_notable = (np.abs(errors) * weights > _NOTABLE * history.ordinary)[-RECENT:]
     for o in drifted_outputs(is_notable & np.isfinite(mapping.bend) & history.has_constant):
-        own = running_offsets(errors[:, o], slopes[:, o])
-        count = len(is_notable) - is_notable[:, o].argmax()
-        moved = latest._replace(Y=latest.Y - own[:, None])
-        if _loss(model, moved.last(count), o) < _loss(model, latest.last(count), o):
-            offsets[:, o] = own
+        count = max(1 + np.cumsum(is_notable[::-1, o] - _SPARSE).argmax(), _AROUND)
+        ramp, growth = _ramp_and_growth(*(a[-count:, o] for a in (errors, slopes, weights)))
+        if _is_offset(model, window.last(count), o, ramp):
+            offsets[:, o] = running_offsets(errors[:, o] - growth * slopes[:, o], weights[:, o])
     return offsets

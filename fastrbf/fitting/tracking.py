@@ -12,7 +12,7 @@ from ..model.model import Model
 from ..model.profile import Profile
 from .calibration import enough_power
 from .drift import drift_of
-from .latest import RECENT, Latest
+from .window import RECENT, Window
 
 _LEAST_NOISE = 1e-30  # of the signal's variance: rounding, from which it can still grow again
 _MOST_SQUARE = 25.0  # variances, so that one wild row does not decide what weights mean
@@ -69,8 +69,8 @@ def _evidence(history: History, piece: Piece) -> float:
     return history.evidence + float(np.sum((1 - weights) * squares + np.log(weights))) / 2
 
 
-def with_errors(model: Model, piece: Piece, latest: Latest) -> Model:
-    """With the bars and the noise that the new rows show. The `latest` rows end with those."""
+def with_errors(model: Model, piece: Piece, window: Window) -> Model:
+    """With the bars and the noise that the new rows show. The `window` ends with those."""
     history, bars, mapping = model.history, model.error_bars, model.network.output_map
     assert history is not None
     before, after = piece.targets - piece.before, piece.targets - piece.after
@@ -97,8 +97,14 @@ def with_errors(model: Model, piece: Piece, latest: Latest) -> Model:
     history = replace(history, noise=noise, evidence=evidence)
     if mapping is not None:
         logs = (shares * np.log(mapping.slopes(piece.after))).sum(axis=0)
-        slope, recent = history.slope**rest * np.exp(logs), latest.last(RECENT)
-        history = replace(history, slope=slope, recent_inputs=recent.Z, recent_targets=recent.Y)
+        slope, recent = history.slope**rest * np.exp(logs), window.last(RECENT)
+        history = replace(
+            history,
+            slope=slope,
+            recent_inputs=recent.Z,
+            recent_targets=recent.Y,
+            recent_weights=recent.lightness,
+        )
         drift = drift_of(model, recent)
         drift[1] = np.maximum(drift[1], np.square(piece.lag / bars.far_slope))
         bars = replace(bars, drift=drift)

@@ -19,10 +19,10 @@ from ..model.model import Model
 from ..model.splitting import split
 from ..model.stack import Stack
 from .drift import are_large, drift_of, precisions_of
-from .latest import Latest
 from .offsets import offsets_of
 from .outputs import sets_known_alike
 from .tracking import Piece, with_errors
+from .window import Window
 
 _PIECE = 512  # rows that are taken in at once
 
@@ -73,18 +73,18 @@ def _reaching(model: Model, targets: Array) -> Model:
     return replace(model, network=replace(model.network, output_map=mapping))
 
 
-def _warped(model: Model, latest: Latest, count: int) -> tuple[Model, Array, Array]:
-    """For the last `count` of the `latest` targets: a model whose output map reaches all but the
+def _warped(model: Model, window: Window, count: int) -> tuple[Model, Array, Array]:
+    """For the last `count` of the `window`'s targets: a model whose output map reaches all but the
     wild ones, their images under that map, and their precisions."""
     history, mapping = model.history, model.network.output_map
     assert history is not None and mapping is not None
-    new, drift = latest.last(count), drift_of(model, latest)
+    new, drift = window.last(count), drift_of(model, window)
     F, targets = new.mapped_predictions(model), mapping(new.Y)
     is_wild = are_large(targets - F, drift, history.ordinary)
     model = _reaching(model, np.where(is_wild, mapping.limit, targets))
     assert model.network.output_map is not None
     targets = model.network.output_map.within_limits(new.Y)
-    return model, targets, precisions_of(model, latest, targets - F, drift)
+    return model, targets, precisions_of(model, window, targets - F, drift)
 
 
 def _anchor_moved(model: Model, step: Array) -> Model:
@@ -115,31 +115,33 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     assert history is not None
     weights = relative_weights(weights, history.typical)
     weights = Transforms(even_below=history.even_below).weights(weights)
-    lightness = np.minimum(weights, 1.0)
+    lightness, masses = np.minimum(weights, 1.0), weights * fading
+    mass = kept * history.mass + float(masses.sum())
 
-    latest = Latest.of(model, X, Y)
-    new = latest.last(len(X))
+    window = Window.of(model, X, Y, lightness)
+    _require_finite(np.square(window.P))
+    new = window.last(len(X))
     targets, offsets, F, P = Y, np.zeros(Y.shape), new.mapped_predictions(model), new.P
     if model.network.output_map is not None:
-        offsets = offsets_of(model, latest)
-        model, targets, precisions = _warped(model, latest._replace(Y=latest.Y - offsets), len(X))
+        offsets = offsets_of(model, window)
+        model, targets, precisions = _warped(model, window._replace(Y=window.Y - offsets), len(X))
         weights, offsets = weights * precisions, offsets[len(offsets) - len(X) :]
 
     residuals = targets - new.known - P @ history.optimum.T
     roots = np.sqrt(weights * fading)[:, None]
     added = float(lightness @ fading)
     history = _with_rows(history, P * roots, residuals * roots, kept, (1 - forgetting) * added)
-    history = replace(history, count=max(kept * history.count + added, 1.0))
+    history = replace(history, count=max(kept * history.count + added, 1.0), mass=mass)
     model = _with_history(model, history, X)
     if not len(X):
         return model
 
-    step = (lightness * fading) @ offsets / history.count
+    step = masses @ offsets / mass
     model = _anchor_moved(model, step)
     G = new.mapped_predictions(model)
     leverage = quadratic_form(history.factor, (P * roots).T)
     piece = Piece(new.Z, targets, F, G, lightness, fading, leverage, offsets[-1] - step)
-    model = with_errors(model, piece, latest)
+    model = with_errors(model, piece, window)
     _require_finite(model.error_bars.new_noise)
     return model
 

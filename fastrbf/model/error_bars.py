@@ -68,6 +68,7 @@ class ErrorBars:
 
     Updates of warped targets may leave a `drift` (2, outputs). Its first row is a floor on the
     noise's variance between the maps. Its second, times `far_slope²`, is added in the user's units.
+    That includes the part of an offset that the model has yet to follow.
 
     Between two queries, the leverage and the power are covariances, and each factor on them is
     the geometric mean of its values at the two. The covariance has the model's symmetry and

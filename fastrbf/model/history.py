@@ -41,6 +41,8 @@ class History:
         Whether the first term is a constant that no prior holds.
     first_count, count : float
         The rows before any update, and those so far, less what is forgotten.
+    mass : float
+        Their total weight. Unlike `count`, it takes a heavy row for more than one.
     most_misfit : float
         The `misfit` of the error bars, once endless rows have taken their leverage to 0.
     ordinary : (outputs,) array
@@ -49,6 +51,8 @@ class History:
         A typical row's noise between the maps, and the output map's slope at such a row.
     recent_inputs, recent_targets : (rows, axes) and (rows, outputs) array
         If the targets are warped, the last few rows of the updates. Only the inputs are mapped.
+    recent_weights : (rows,) array
+        Theirs, but at most 1.
     evidence : float
         The nats by which the updates show that light rows are noisy in proportion.
     typical, even_below : float
@@ -70,12 +74,14 @@ class History:
     has_constant: bool
     first_count: float
     count: float
+    mass: float
     most_misfit: float
     ordinary: Array
     noise: Array
     slope: Array
     recent_inputs: Array
     recent_targets: Array
+    recent_weights: Array
     evidence: float
     typical: float
     even_below: float | None

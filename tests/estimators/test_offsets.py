@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrbf import RBFRegressor, load, save
-from fastrbf.fitting.latest import _PRIORS, RECENT, held_out_residuals
 from fastrbf.fitting.offsets import _AROUND, running_offsets
+from fastrbf.fitting.window import _PRIORS, RECENT, held_out_residuals
 from tests.reference import rmse
 
 ROWS = 500
@@ -133,19 +133,19 @@ def test_saving_in_the_midst_of_a_drift_changes_nothing(data, tmp_path):
 def test_held_out_residuals_are_those_of_real_refits(rng):
     P, residuals = rng.normal(size=(12, 3)), rng.normal(size=12)
     factor = np.triu(rng.normal(size=(3, 3))) + 20 * np.eye(3)
-    found = held_out_residuals(P, factor, residuals)
+    found = held_out_residuals(P, factor, residuals, (roots := rng.uniform(0.1, 1, 12)) ** 2)
     assert_array_equal(_PRIORS[0], 0)
     assert_allclose(found[0], residuals)
     for prior, left in zip(_PRIORS[1:], found[1:], strict=True):
         for i in range(12):
-            A = np.vstack([np.delete(P, i, axis=0), factor / np.sqrt(prior)])
-            change = np.linalg.lstsq(A, np.pad(np.delete(residuals, i), (0, 3)))[0]
+            A = np.vstack([np.delete(P * roots[:, None], i, axis=0), factor / np.sqrt(prior)])
+            change = np.linalg.lstsq(A, np.pad(np.delete(residuals * roots, i), (0, 3)))[0]
             assert left[i] == pytest.approx(residuals[i] - P[i] @ change, rel=1e-6)
 
 
 def test_a_running_offset_is_nearest_to_the_other_errors_over_their_slopes(rng):
     errors, slopes = rng.normal(size=30), rng.lognormal(size=30)
-    for i, found in enumerate(running_offsets(errors, slopes)):
+    for i, found in enumerate(running_offsets(errors, 1 / slopes)):
         near = [j for j in range(30) if 0 < abs(i - j) <= _AROUND]
         weights = 1 / np.maximum(slopes[near], np.sort(slopes[near])[2])
         assert found == min(errors[near], key=lambda c: abs(errors[near] - c) @ weights)
