@@ -17,6 +17,7 @@ _HEAVIEST = 3  # so many of their weights are made equal, so that one wild row c
 # A residual is notable above this share of `History.ordinary`, or 2.5 deviations. Noise alone gives
 # six such rows among 64 about once in ten thousand times.
 _NOTABLE = 0.5
+_NEGLIGIBLE = 0.1  # of the same, or half a deviation; a smaller error is only luck
 _SPARSE = 0.1  # a drift began where the share of notable rows rose above this
 _REWEIGHTINGS = 8  # each shrinks a wild row's pull by a large factor
 _MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
@@ -31,13 +32,6 @@ def running_offsets(errors: Array, weights: Array) -> Array:
     weights[:, _AROUND] = 0.0
     weights = np.minimum(weights, np.sort(weights, axis=1)[:, [-_HEAVIEST]])
     return np.asarray(np.quantile(around, 0.5, axis=1, weights=weights, method="inverted_cdf"))
-
-
-def _losses(errors: Array, weights: Array) -> Array:
-    """The logs (n,) of the absolute `errors` (rivals, n), for the rival whose mean log is least.
-    Logs let small targets count as much as large ones."""
-    logs = np.log(np.abs(errors) + 1e-300)
-    return np.asarray(logs[(logs @ weights).argmin()])
 
 
 def _ramp_and_growth(errors: Array, slopes: Array, weights: Array) -> tuple[Array, float]:
@@ -58,10 +52,18 @@ def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
 
     Running offsets cannot be judged so. Where the inputs move smoothly, they predict any error.
     """
+    assert model.history is not None
     y, moved = rows.Y[:, output], rows._replace(Y=rows.Y - ramp[:, None])
+    shares, slopes = rows.lightness / rows.lightness.sum(), rows.errors_and_slopes(model)[1]
+    floors = _NEGLIGIBLE * model.history.ordinary[output] * slopes[:, output]
+
+    def losses(errors: Array) -> Array:
+        """The logs (n,) of the best of these `errors` (rivals, n), so that small targets count."""
+        logs = np.log(np.hypot(errors, floors))
+        return np.asarray(logs[(logs @ shares).argmin()])
+
     rivals = np.vstack([rows.held_out_if_warped(model, output), y - np.median(y)])
-    shares = rows.lightness / rows.lightness.sum()
-    gains = _losses(rivals, shares) - _losses(moved.held_out_if_warped(model, output), shares)
+    gains = losses(rivals) - losses(moved.held_out_if_warped(model, output))
     gain = shares @ gains
     return bool(gain > _MARGIN * np.linalg.norm(shares * (gains - gain)))
 
