@@ -76,7 +76,8 @@ def _jittered_copies(X: Array, Y: Array) -> Array | None:
 
 def with_copies_equal(rows: Drawn, X: Array, Y: Array, are_labels: bool) -> Drawn:
     """Each of the `rows` that has copies becomes equal to one of them. They are compared as `X`
-    and `Y`, in which a row's images under a symmetry are alike. Equal labels show no copies."""
+    and `Y`, in which a row's images under a symmetry are alike. Class labels are equal by chance,
+    so if the targets `are_labels`, only rounded copies are sought."""
     if len(rows.X) <= _NEIGHBORS:
         return rows
     order = np.lexsort(np.hstack([X, Y]).T)  # so that the rows' own order has no effect

@@ -47,23 +47,24 @@ def _ramp_and_growth(errors: Array, slopes: Array, weights: Array) -> tuple[Arra
 
 
 def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
-    """Whether a `ramp` of offsets explains the `rows` clearly better than a change of
-    weights does alone, and than a sensor that is stuck at one value does.
+    """Whether a `ramp` of offsets and a change of weights predict the `rows` clearly better than
+    two rivals. One is a sensor that is stuck at one value. The other is a change of weights alone,
+    whose prior is at most one step wider, since a free change would fit any short arc of inputs.
 
-    Running offsets cannot be judged so. Where the inputs move smoothly, they predict any error.
+    Errors are compared by their logarithms, so that small targets count as much as large ones.
+    Running offsets cannot be judged so: where the inputs move smoothly, they predict any error.
     """
     assert model.history is not None
-    y, moved = rows.Y[:, output], rows._replace(Y=rows.Y - ramp[:, None])
-    shares, slopes = rows.lightness / rows.lightness.sum(), rows.errors_and_slopes(model)[1]
-    floors = _NEGLIGIBLE * model.history.ordinary[output] * slopes[:, output]
+    y, slopes = rows.Y[:, output], rows.errors_and_slopes(model)[1, :, output]
+    floors = _NEGLIGIBLE * model.history.ordinary[output] * slopes
+    shares = rows.lightness / rows.lightness.sum()
 
-    def losses(errors: Array) -> Array:
-        """The logs (n,) of the best of these `errors` (rivals, n), so that small targets count."""
-        logs = np.log(np.hypot(errors, floors))
-        return np.asarray(logs[(logs @ shares).argmin()])
-
-    rivals = np.vstack([rows.held_out_if_warped(model, output), y - np.median(y)])
-    gains = losses(rivals) - losses(moved.held_out_if_warped(model, output))
+    moved = rows._replace(Y=rows.Y - ramp[:, None])
+    own = np.log(np.hypot(moved.held_out_if_warped(model, output), floors))
+    prior = (own @ shares).argmin()
+    rivals = np.vstack([y - np.median(y), rows.held_out_if_warped(model, output)[: prior + 2]])
+    rivals = np.log(np.hypot(rivals, floors))
+    gains = rivals[(rivals @ shares).argmin()] - own[prior]
     gain = shares @ gains
     return bool(gain > _MARGIN * np.linalg.norm(shares * (gains - gain)))
 

@@ -18,7 +18,7 @@ from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
 
-FEWEST_FOR_OUTLIERS = 5  # values; fewer cannot show that one of them is out of line
+FEWEST_FOR_OUTLIERS = 5  # values; among fewer, the range of the rest says too little
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 FEW_POINTS = 20  # more show by themselves whether they have noise
 _MOST_LEVELS = 20  # of a setting; an input with more values is a measurement
