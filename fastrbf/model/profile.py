@@ -1,10 +1,10 @@
 """How a variance changes from place to place, as a sparse additive model of its logarithm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._runtime.types import Array
 
@@ -13,8 +13,11 @@ _QUANTILES = np.linspace(0, 1, 5)
 _UPPER = np.array([0.0, 0.8, 0.93, 0.98, 1.0])
 _OF_PREDICTION = _QUANTILES, _UPPER, 1 - _UPPER[::-1]
 _MOST_CURVES = 5
-_FEWEST_ROWS = 20  # a curve's score is at most their number, and must exceed about 15
-_STIFF, _LIMP = 3.0, 1e-3  # in rows: for a trend in noisy squares, and for a curve that may jump
+_FEWEST_ROWS = 20  # a curve's chi-squared score cannot exceed their number, and needs about 15
+# Penalties on a curve's steps, in rows' worth of weight: for a trend in noisy squares, and for a
+# curve that may jump.
+_STIFF, _LIMP = 3.0, 1e-3
+_LARGE = 0.1  # of the second largest square: an error a third as large as that is of its kind
 _MOST_FEATURES = 200  # more could not be told from chance
 
 
@@ -45,6 +48,10 @@ class Profile:
         curves, places = np.nonzero(self.outputs[:, None] == outputs)
         return Profile(places, self.features[curves], self.knots[curves], self.logs[curves])
 
+    def capped(self, most: Array) -> "Profile":
+        """With no curve above the `most` (outputs,)."""
+        return replace(self, logs=np.minimum(self.logs, np.log(most[self.outputs, None])))
+
     @classmethod
     def fitted(cls, X: Array, F: Array, squares: Array, floor: float) -> "Profile":
         """To `squares` (n, outputs), by adding the best curve for as long as chance cannot explain
@@ -56,10 +63,12 @@ class Profile:
         if len(X) >= _FEWEST_ROWS:
             inputs, stiffness = X.T[:_MOST_FEATURES], _STIFF if floor else _LIMP
             shared = [_Hats.on(k, x, _QUANTILES, stiffness) for k, x in enumerate(inputs)]
+            ranks = stats.rankdata(inputs, "min", axis=1) - 1
             for o in np.flatnonzero(np.ptp(squares, axis=0) > 0):
                 hats = [_Hats.on(X.shape[1], F[:, o], q, stiffness) for q in _OF_PREDICTION]
-                worst = np.argsort(squares[:, o])[-2:]
-                hats += [_Hats.on(k, x, _around(x, worst), _LIMP) for k, x in enumerate(inputs)]
+                is_large = squares[:, o] >= _LARGE * np.partition(squares[:, o], -2)[-2]
+                for k, own in enumerate(np.sort(ranks[:, is_large], axis=1)):
+                    hats.append(_Hats.on(k, inputs[k], _around(own, len(X)), _LIMP))
                 hats += shared
                 for k, logs in _curves(hats, squares[:, o], floor):
                     curves.append((o, hats[k].feature, hats[k].knots, logs))
@@ -82,12 +91,12 @@ class _Hats(NamedTuple):
         return cls(feature, knots, basis, stiffness)
 
 
-def _around(x: Array, worst: Array) -> Array:
-    """Quantiles of `x` that close in on the two `worst` rows, which may be on the sides of a jump.
-    The outer ones are as far out again as those are apart."""
-    low, high = np.sort((x < x[worst, None]).sum(axis=1))
+def _around(ranks: Array, count: int) -> Array:
+    """Quantiles that close in on most of these sorted `ranks` among `count`, which are those of the
+    largest errors, as beside a jump. The outer two are as far out again as the inner are apart."""
+    low, high = ranks[len(ranks) // 10], ranks[-1 - len(ranks) // 10]
     reach = max(high - low, 1)
-    return np.array([low - reach, low, high, high + reach, len(x) - 1]) / (len(x) - 1)
+    return np.array([low - reach, low, high, high + reach, count - 1]) / (count - 1)
 
 
 def _curves(hats: list[_Hats], squares: Array, floor: float) -> list[tuple[int, Array]]:

@@ -149,3 +149,48 @@ def test_a_running_offset_is_nearest_to_the_other_errors_over_their_slopes(rng):
         near = [j for j in range(30) if 0 < abs(i - j) <= _AROUND]
         weights = 1 / np.maximum(slopes[near], np.sort(slopes[near])[2])
         assert found == min(errors[near], key=lambda c: abs(errors[near] - c) @ weights)
+
+
+@pytest.mark.parametrize("chunk", [1, 50])
+@pytest.mark.parametrize(("code", "length"), [(-999, 4), (9999, 7), (-999, 10)])
+def test_a_burst_of_codes_is_no_offset(code, length, chunk, data):
+    model, X, y = data
+    y[100 : 100 + length] = code
+    assert rmse(updated(model, X[:200], y[:200], chunk).predict(X), growth(X)) < 0.03
+
+
+@pytest.mark.parametrize("factor", [1.3, 3])
+def test_a_drift_in_proportion_is_no_offset_where_the_inputs_move_smoothly(factor, data, rng):
+    model, Q, _ = data
+    X = 0.5 + 0.5 * np.sin(np.arange(ROWS)[:, None] / [15, 23.7])
+    updated(model, X, factor * growth(X) * rng.lognormal(0, 0.05, ROWS), 50)
+    assert rmse(model.predict(Q) / growth(Q), factor) < 0.1 * factor
+
+
+def test_an_offset_is_followed_where_the_inputs_move_smoothly(data, rng):
+    model, Q, _ = data
+    X = 0.5 + 0.5 * np.sin(np.arange(ROWS)[:, None] / [15, 23.7])
+    updated(model, X, growth(X) * rng.lognormal(0, 0.05, ROWS) - 0.2, 50)
+    assert rmse(model.predict(Q), growth(Q) - 0.2) < 0.02
+
+
+def test_rows_of_no_weight_to_speak_of_show_no_offset(data):
+    model, X, y = data
+    is_light = np.arange(ROWS) % 3 > 0
+    model.partial_fit(X, y + 0.2 * is_light, np.where(is_light, 1e-9, 1), forgetting=0.99)
+    assert rmse(model.predict(X), growth(X)) < 0.01
+
+
+@pytest.mark.parametrize(("repeats", "weight"), [(5, 1), (1, 5), (1, 100)])
+def test_an_offset_counts_by_its_rows_weight(repeats, weight, data):
+    model, X, y = data
+    rows, total = np.arange(100).repeat(repeats), 100 * repeats * weight
+    model.partial_fit(X[rows], y[rows] + 0.2, np.full(len(rows), weight))
+    assert rmse(model.predict(X), growth(X) + 0.2 * total / (total + 200)) < 0.01
+
+
+def test_an_input_that_overflows_during_a_drift_is_named(data):
+    model, X, y = data
+    X[20] = 1e308
+    with pytest.raises(ValueError, match="the update overflows"):
+        model.partial_fit(X[:50], y[:50] + 0.2)

@@ -150,3 +150,12 @@ def test_twenty_rows_can_show_a_clear_trend_in_the_errors():
 
 def test_the_outer_knots_are_as_far_out_as_the_worst_rows_are_apart():
     assert_allclose(_around(np.arange(101.0), np.array([53, 50])), [0.47, 0.5, 0.53, 0.56, 1])
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(40, 1), (100, 2), (400, 2)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bars_at_an_exact_jump_are_no_wider_than_the_jump(rows, inputs, seed):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.random((rows, inputs)), rng.random((2000, inputs))
+    model = RBFRegressor().fit(X, np.sin(4 * X[:, 0]) + X[:, -1] + 3 * (X[:, 0] > 0.5))
+    assert model.predict(Q, return_std=True)[1].max() < 3

@@ -56,7 +56,7 @@ def test_codes_for_missing_targets_with_any_number_of_inputs(inputs, code, rng):
 
 
 @pytest.mark.parametrize("rows", [5, 6, 9, 10, 14, 18])
-@pytest.mark.parametrize("code", [-999, -999.25, 99.9, 65535, 9.96921e36])
+@pytest.mark.parametrize("code", [-999, -999.25, -99.9, 65535, 9.96921e36])
 def test_a_code_among_a_few_rows(rows, code, rng):
     X = rng.uniform(-1, 1, (rows, 2))
     y = np.append(code, 1 + X[1:, 0] + 0.1 * rng.normal(size=rows - 1))
@@ -72,6 +72,11 @@ def test_a_code_among_a_few_rows(rows, code, rng):
         ([0.01, 0.02, 0.01, 0.03, 41.7], []),  # a peak
         ([0, 1, 0, 2, 1, 40], []),  # counts
         ([0, 0, 0, 0, 0, 999], []),  # one claim
+        ([0.012, 0.25, 4.61, 92.4, 1850], []),  # growth, to three figures
+        ([99.9, 4.2, 1.1, 0.6, 0.3], []),  # percentages
+        ([0, 9.7, 9.9, 10.1, 10.2], []),  # a step response
+        ([1e21, 3e22, 5e23, 2e25, 1e30], []),
+        ([0.3, 0.1, 0.4, 0.2, 0.5, 99912.3], []),
         ([0.5, 3.1, 7.7, 12.4, 20.0], []),
         ([0.5, 0.7, 1.1, 1.5, 10.0], []),  # under ten ranges away
         (np.exp([1, 9, 17, 25, 33, 41]), []),
@@ -276,3 +281,12 @@ def test_a_rounded_target_one_step_from_an_exact_plane_is_kept(rng):
     X = rng.integers(0, 3, (60, 2))
     y = X @ [1, 2] + (np.arange(60) < 2)
     assert not len(RBFRegressor().fit(X, y).outliers_)
+
+
+@pytest.mark.parametrize("rows", [7, 10, 13, 30, 300])
+@pytest.mark.parametrize("codes", [[-999], [-999, -9999], [1e30, -99999999]])
+def test_a_quarter_of_the_targets_may_be_codes_at_any_number_of_rows(rows, codes, rng):
+    X, count = rng.uniform(-1, 1, (rows, 1)), -(-rows // 4)
+    y = np.append(np.resize(codes, count), X[count:, 0] + 0.1 * rng.normal(size=rows - count))
+    assert RBFRegressor().fit(X, y).outliers_.tolist() == list(range(count))
+    assert not len(RBFRegressor(robust=False).fit(X, y).outliers_)

@@ -59,7 +59,7 @@ def test_a_table_joined_with_its_rounded_copy_is_the_table(rows, copy, rng):
 
 
 @pytest.mark.parametrize("inputs", [2, 5])
-@pytest.mark.parametrize(("copies", "decimals"), [(1, 9), (5, 9), (1, 2)])
+@pytest.mark.parametrize(("copies", "decimals"), [(1, 9), (5, 9), (1, 2), (1, 1)])
 def test_a_table_augmented_with_jittered_copies_is_the_table(inputs, copies, decimals, rng):
     X, Q = rng.uniform(-1, 1, (2, 200, inputs))
     y, order = (
@@ -447,3 +447,15 @@ def test_the_bars_of_ten_noisy_readings_cover_new_ones_but_exact_runs_have_none(
         covers.append(np.mean(np.abs(Y[1:] - mean) < 1.96 * std))
     assert np.mean(covers) > 0.82
     assert RBFRegressor(noise=0).fit(X, truth).predict(X, return_std=True)[1].max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("rows", "cells"), [(100, [24]), (200, [30]), (150, [6, 6]), (500, [10, 10])]
+)
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rows_of_a_lookup_table_are_no_copies(rows, cells, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, len(cells)))
+    Y = rng.normal(size=cells)[tuple((X * cells).astype(int).T)][:, None]
+    drawn = Drawn(X=X, Y=Y, weights=np.ones(rows), numbers=np.arange(rows), gradients=X[:, :0])
+    assert with_copies_equal(drawn, X, Y, False) is drawn
