@@ -18,7 +18,8 @@ _CLOSE = 0.003  # of the distance to the last of those; on a curve, 2% of the ro
 _COMMON = 0.4  # share of the rows; with fewer copies, the rest still show the noise
 _MARGIN = 4.0  # over the gap that nine copies in ten are within
 _SMALL = 0.05  # share of the rows; a larger clump is a cluster of rows of their own
-# A ratio of gaps. Along one input, chance gives it to a third of the pairs and fewer larger clumps.
+# For a clump of k other rows, the ratio of gaps must be this to the power 1 / √k. Along one input,
+# chance gives that once in 3^√k times, and along more inputs far less often.
 _APART = 3.0
 
 
@@ -63,7 +64,8 @@ def _jittered_copies(X: Array, Y: Array) -> Array | None:
     to_others = gaps.min(axis=1, where=kinds != kinds[probes, None], initial=np.inf)
     is_in_clump = gaps < to_others[:, None]
     counts, reaches = is_in_clump.sum(axis=1), gaps.max(axis=1, where=is_in_clump, initial=0.0)
-    is_copied = (counts > 0) & (counts < _SMALL * len(X)) & (_APART * reaches < to_others)
+    is_apart = reaches * _APART ** (1 / np.sqrt(np.maximum(counts, 1))) < to_others
+    is_copied = is_apart & (counts > 0) & (counts < _SMALL * len(X))
     is_copied &= _differ_in_most(X[probes], X[gaps.argmin(axis=1)])
     if is_copied.mean() < _COMMON:
         return None

@@ -18,8 +18,9 @@ _HEAVIEST = 3  # so many of their weights are made equal, so that one wild row c
 # six such rows among 64 about once in ten thousand times.
 _NOTABLE = 0.5
 _NEGLIGIBLE = 0.1  # of the same, or half a deviation; a smaller error is only luck
-_SPARSE = 0.1  # a drift began where the share of notable rows rose above this
+_SPANS = RECENT, 24, 9  # of the last rows, in which an offset is sought; it may have begun lately
 _REWEIGHTINGS = 8  # each shrinks a wild row's pull by a large factor
+_OPTIMISM = 12.0  # nats; a ramp is fitted to the rows that judge it, which flatters a short span
 _MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
 
 
@@ -65,21 +66,22 @@ def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
     rivals = np.vstack([y - np.median(y), rows.held_out_if_warped(model, output)[: prior + 2]])
     rivals = np.log(np.hypot(rivals, floors))
     gains = rivals[(rivals @ shares).argmin()] - own[prior]
-    gain = shares @ gains
-    return bool(gain > _MARGIN * np.linalg.norm(shares * (gains - gain)))
+    gain, optimism = shares @ gains, _OPTIMISM * (1 / len(y) - 1 / RECENT)
+    return bool(gain - optimism > _MARGIN * np.linalg.norm(shares * (gains - gain)))
 
 
 def offsets_of(model: Model, window: Window) -> Array:
-    """At each row of the `window`, (n, outputs). They are 0 for an output unless the recent rows,
-    since a drift began, show an offset."""
+    """At each row of the `window`, (n, outputs). They are 0 for an output unless its last rows
+    show an offset."""
     history, mapping = model.history, model.network.output_map
     assert history is not None and mapping is not None
     offsets, (errors, slopes) = np.zeros(window.Y.shape), window.errors_and_slopes(model)
     weights = np.sqrt(window.lightness)[:, None] / slopes
     is_notable = (np.abs(errors) * weights > _NOTABLE * history.ordinary)[-RECENT:]
     for o in drifted_outputs(is_notable & np.isfinite(mapping.bend) & history.has_constant):
-        count = max(1 + np.cumsum(is_notable[::-1, o] - _SPARSE).argmax(), _AROUND)
-        ramp, growth = _ramp_and_growth(*(a[-count:, o] for a in (errors, slopes, weights)))
-        if _is_offset(model, window.last(count), o, ramp):
-            offsets[:, o] = running_offsets(errors[:, o] - growth * slopes[:, o], weights[:, o])
+        for count in _SPANS:
+            ramp, growth = _ramp_and_growth(*(a[-count:, o] for a in (errors, slopes, weights)))
+            if _is_offset(model, window.last(count), o, ramp):
+                offsets[:, o] = running_offsets(errors[:, o] - growth * slopes[:, o], weights[:, o])
+                break
     return offsets

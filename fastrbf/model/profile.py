@@ -68,7 +68,9 @@ class Profile:
                 hats = [_Hats.on(X.shape[1], F[:, o], q, stiffness) for q in _OF_PREDICTION]
                 is_large = squares[:, o] >= _LARGE * np.partition(squares[:, o], -2)[-2]
                 for k, own in enumerate(np.sort(ranks[:, is_large], axis=1)):
-                    hats.append(_Hats.on(k, inputs[k], _around(own, len(X)), _LIMP))
+                    quantiles = _around(own, len(X))
+                    if quantiles[0] >= 0 and quantiles[-2] < 1:  # else it is no peak
+                        hats.append(_Hats.on(k, inputs[k], quantiles, _LIMP))
                 hats += shared
                 for k, logs in _curves(hats, squares[:, o], floor):
                     curves.append((o, hats[k].feature, hats[k].knots, logs))

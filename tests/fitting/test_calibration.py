@@ -149,7 +149,7 @@ def test_twenty_rows_can_show_a_clear_trend_in_the_errors():
 
 
 def test_the_outer_knots_are_as_far_out_as_the_worst_rows_are_apart():
-    assert_allclose(_around(np.arange(101.0), np.array([53, 50])), [0.47, 0.5, 0.53, 0.56, 1])
+    assert_allclose(_around(np.array([50, 53]), 101), [0.47, 0.5, 0.53, 0.56, 1])
 
 
 @pytest.mark.parametrize(("rows", "inputs"), [(40, 1), (100, 2), (400, 2)])

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastrbf import RBFRegressor
+from fastrbf.data.codes import has_code
 from fastrbf.fitting.outliers import (
     are_rare_events,
     beyond_the_tail,
-    codes_among_a_few,
     held_out_errors,
     in_a_region,
     neighbors,
@@ -88,7 +88,7 @@ def test_among_a_few_rows_only_what_looks_like_a_code_is_dropped(y, dropped):
 
 def test_among_a_few_rows_each_output_may_have_its_own_code():
     Y = np.array([[-999, 0.1, 0.4, 0.2, 0.5, 0.3], [0.3, 0.1, 9999, 0.2, 0.5, 0.4]]).T
-    assert np.flatnonzero(codes_among_a_few(Y)).tolist() == [0, 2]
+    assert np.flatnonzero(has_code(Y)).tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("outputs", [2, 25, 200])
