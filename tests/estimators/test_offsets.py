@@ -194,3 +194,32 @@ def test_an_input_that_overflows_during_a_drift_is_named(data):
     X[20] = 1e308
     with pytest.raises(ValueError, match="the update overflows"):
         model.partial_fit(X[:50], y[:50] + 0.2)
+
+
+def test_an_offset_that_was_followed_does_not_widen_the_bars(data):
+    model, X, y = data
+    assert (
+        model.partial_fit(X, y + 0.2, forgetting=0.98).predict(X, return_std=True)[1].min() < 0.02
+    )
+
+
+def test_an_offset_is_told_from_a_drift_in_proportion_that_comes_with_it(data):
+    model, X, y = data
+    before = model.model_.network.output_map
+    after = model.partial_fit(X, 3 * y + 0.2, forgetting=0.98).model_.network.output_map
+    assert after.anchor - before.anchor == pytest.approx(0.2, rel=0.01)
+
+
+def test_the_recent_rows_keep_their_weights(data):
+    model, X, y = data
+    model.partial_fit(X[:2], y[:2], [0.1, 5]).partial_fit(X[2:3], y[2:3], [0.5])
+    assert_allclose(model.model_.history.recent_weights, [0.1, 1, 0.5])
+
+
+def test_a_short_span_seldom_takes_a_drift_in_proportion_for_an_offset(data):
+    model, X, y = data
+    anchors = [model.model_.network.output_map.anchor[0]]
+    for rows in np.arange(210).reshape(70, 3):
+        model.partial_fit(X[rows], 1.3 * y[rows], forgetting=0.99)
+        anchors.append(model.model_.network.output_map.anchor[0])
+    assert np.count_nonzero(np.diff(anchors)) <= 2

@@ -159,3 +159,13 @@ def test_the_bars_at_an_exact_jump_are_no_wider_than_the_jump(rows, inputs, seed
     X, Q = rng.random((rows, inputs)), rng.random((2000, inputs))
     model = RBFRegressor().fit(X, np.sin(4 * X[:, 0]) + X[:, -1] + 3 * (X[:, 0] > 0.5))
     assert model.predict(Q, return_std=True)[1].max() < 3
+
+
+def test_the_knots_ignore_a_stray_large_error_on_either_side():
+    assert_allclose(_around(np.r_[2, 45:55, 97], 101), [0.36, 0.45, 0.54, 0.63, 1])
+
+
+def test_each_outputs_curves_have_its_own_cap():
+    knots = np.tile(np.arange(5.0), (2, 1))
+    profile = Profile(np.array([1, 0]), np.array([0, 0]), knots, knots).capped(np.array([2, 9]))
+    assert_allclose(profile(np.array([[0.0], [4.0]]), np.zeros((2, 2))), [[1, 1], [2, 9]])

@@ -290,3 +290,21 @@ def test_a_quarter_of_the_targets_may_be_codes_at_any_number_of_rows(rows, codes
     y = np.append(np.resize(codes, count), X[count:, 0] + 0.1 * rng.normal(size=rows - count))
     assert RBFRegressor().fit(X, y).outliers_.tolist() == list(range(count))
     assert not len(RBFRegressor(robust=False).fit(X, y).outliers_)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_code"),
+    [(-999, True), (np.float32(-999.9), True), (-99, False), (1e20, True)],
+)
+def test_a_code_lies_over_ten_ranges_away_and_may_be_in_single_precision(value, is_code):
+    Y = np.array([[value, 0, 3, 7, 12, 20]], float).T
+    assert has_code(Y).tolist() == [is_code] + 5 * [False]
+
+
+def test_a_huge_target_among_large_ones_is_not_a_code():
+    assert not has_code(np.array([[1e21, 1e11, 1e12, 1e13, 1e14, 1e15]]).T).any()
+
+
+def test_a_code_in_most_rows_leaves_them_all():
+    Y = np.where(np.eye(6, 4), -999.0, np.arange(6)[:, None])
+    assert has_code(Y[:, :2]).sum() == 2 and not has_code(Y).any()
