@@ -53,8 +53,9 @@ def _rounded_copies(X: Array, Y: Array) -> Array | None:
 def _jittered_copies(X: Array, Y: Array) -> Array | None:
     """Each row's original, if many are in small clumps that share their exact targets.
 
-    A row's clump is the rows that are nearer than any with other targets. That must be far
-    further away still. In a lookup table, or on a rounded curve, it is the next row along.
+    A row's clump is the rows that are nearer than any with other targets. The nearest with
+    other targets must be much further away than the clump's own rows. In a lookup table, or on a
+    rounded curve, it is just the next row along.
     """
     kinds, probes = first_equal(Y), slice(None, None, 1 + len(X) // _PROBES)
     if np.mean(np.bincount(kinds)[kinds] > 1) < _COMMON:
@@ -69,7 +70,7 @@ def _jittered_copies(X: Array, Y: Array) -> Array | None:
     is_copied &= _differ_in_most(X[probes], X[gaps.argmin(axis=1)])
     if is_copied.mean() < _COMMON:
         return None
-    radius = _APART * np.quantile(reaches[is_copied], 0.9) * sizes
+    radius = _MARGIN * np.quantile(reaches[is_copied], 0.9) * sizes
     # The rows are sorted, so always to keep the first copy would shift the inputs.
     first, order = np.empty(len(X), np.intp), np.random.default_rng(0).permutation(len(X))
     first[order] = order[first_twins(np.column_stack([X, kinds])[order], np.append(radius, 0.5))]

@@ -217,7 +217,7 @@ def calibrated(
     scale = np.maximum(scale, votes @ (ratios * shapes) / (votes @ shapes))
     # Few errors leave that in doubt, as Student's t says. They are not independent, so count half.
     scale *= (special.stdtrit(max(len(Y) / 2 - 1, 1), 0.975) / 1.96) ** 2
-    # Both allowances are for the bulk, and must not lift a peak above every error that was seen.
+    # The floor and Student's factor suit the bulk. They must not lift a peak above every error.
     profile = profile.capped(np.maximum((ratios * factors).max(axis=0) / (scale + 1e-300), 1.0))
     if len(Y) == 1:  # the prior is all that there is
         scale = np.ones(len(scale))

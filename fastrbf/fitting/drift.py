@@ -50,7 +50,9 @@ def drift_of(model: Model, window: Window) -> Array:
     """`even` and `added`, (2, outputs), from the recent rows among the `window`. They are 0 unless
     more than a few residuals are beyond the ordinary."""
     assert model.history is not None
-    errors, slopes = window.last(RECENT).errors_and_slopes(model) / model.error_bars.far_slope
+    recent = window.last(RECENT)
+    errors, slopes = recent.errors_and_slopes(model) / model.error_bars.far_slope
+    errors *= np.sqrt(recent.lightness)[:, None]
     drift = np.zeros((2, model.outputs))
     for o in drifted_outputs(np.abs(errors) > model.history.ordinary * slopes):
         tame = _tame(errors[:, o])
@@ -59,8 +61,9 @@ def drift_of(model: Model, window: Window) -> Array:
 
 
 def _is_beyond_the_nodes(model: Model, recent: Window, output: int) -> bool:
-    """Whether least squares in the user's units predicts the `recent` rows clearly better than that
-    on the warped scale does, where the small targets then pull the model from the large ones."""
+    """Whether the drift has a shape that the nodes cannot follow. Least squares in the user's units
+    then predicts the `recent` rows clearly better than least squares on the warped scale, where
+    the small targets pull the model away from the large ones."""
     tame = recent.take(_tame(recent.errors_and_slopes(model)[0, :, output]))
     plain, warped = (
         np.square(errors / model.error_bars.far_slope[output]).sum(axis=1)

@@ -13,14 +13,14 @@ from .drift import drifted_outputs
 from .window import RECENT, Window
 
 _AROUND = 6  # rows on either side: enough to include a small target, and few enough for a ramp
-_HEAVIEST = 3  # so many of their weights are made equal, so that one wild row cannot decide
+_HEAVIEST = 3  # so many of the largest weights are made equal, or one wild row could decide
 # A residual is notable above this share of `History.ordinary`, or 2.5 deviations. Noise alone gives
 # six such rows among 64 about once in ten thousand times.
 _NOTABLE = 0.5
 _NEGLIGIBLE = 0.1  # of the same, or half a deviation; a smaller error is only luck
 _SPANS = RECENT, 24, 9  # of the last rows, in which an offset is sought; it may have begun lately
-_REWEIGHTINGS = 8  # each shrinks a wild row's pull by a large factor
-_OPTIMISM = 12.0  # nats; a ramp is fitted to the rows that judge it, which flatters a short span
+_REWEIGHTINGS = 8  # from a start at the median error; each about halves what is left to go
+_SHORT_SPAN_PENALTY = 12.0  # nats over its rows, since those that judge a ramp also fitted it
 _MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
 
 
@@ -39,18 +39,18 @@ def _ramp_and_growth(errors: Array, slopes: Array, weights: Array) -> tuple[Arra
     """`a + b · time` (n,) and g, in the fit `errors ≈ a + b · time + g · slopes`. It has Huber's
     loss of the weighted residuals, by reweighted least squares."""
     A = np.column_stack([np.vander(np.linspace(0, 1, len(errors)), 2), slopes / slopes.mean()])
-    roots = weights = weights / weights.max()
+    weights, fitted = weights / weights.max(), np.array([0.0, np.median(errors), 0.0])
     for _ in range(_REWEIGHTINGS):
-        fitted = np.linalg.lstsq(A * roots[:, None], errors * roots)[0]
         sizes = np.abs(errors - A @ fitted) * weights + 1e-300
         roots = weights / np.sqrt(np.maximum(sizes / np.median(sizes), 1.0))
+        fitted = np.linalg.lstsq(A * roots[:, None], errors * roots)[0]
     return A[:, :2] @ fitted[:2], float(fitted[2] / slopes.mean())
 
 
 def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
     """Whether a `ramp` of offsets and a change of weights predict the `rows` clearly better than
     two rivals. One is a sensor that is stuck at one value. The other is a change of weights alone,
-    whose prior is at most one step wider, since a free change would fit any short arc of inputs.
+    with at most 100 times the prior variance, since a free change would fit any short arc.
 
     Errors are compared by their logarithms, so that small targets count as much as large ones.
     Running offsets cannot be judged so: where the inputs move smoothly, they predict any error.
@@ -66,8 +66,8 @@ def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
     rivals = np.vstack([y - np.median(y), rows.held_out_if_warped(model, output)[: prior + 2]])
     rivals = np.log(np.hypot(rivals, floors))
     gains = rivals[(rivals @ shares).argmin()] - own[prior]
-    gain, optimism = shares @ gains, _OPTIMISM * (1 / len(y) - 1 / RECENT)
-    return bool(gain - optimism > _MARGIN * np.linalg.norm(shares * (gains - gain)))
+    gain, penalty = shares @ gains, _SHORT_SPAN_PENALTY * (1 / len(y) - 1 / RECENT)
+    return bool(gain - penalty > _MARGIN * np.linalg.norm(shares * (gains - gain)))
 
 
 def offsets_of(model: Model, window: Window) -> Array:
@@ -82,6 +82,8 @@ def offsets_of(model: Model, window: Window) -> Array:
         for count in _SPANS:
             ramp, growth = _ramp_and_growth(*(a[-count:, o] for a in (errors, slopes, weights)))
             if _is_offset(model, window.last(count), o, ramp):
-                offsets[:, o] = running_offsets(errors[:, o] - growth * slopes[:, o], weights[:, o])
+                own = running_offsets(errors[:, o] - growth * slopes[:, o], weights[:, o])
+                most = 2 * np.abs(ramp).max()  # a burst of wild rows has a wild median
+                offsets[:, o] = own.clip(-most, most)
                 break
     return offsets

@@ -16,6 +16,7 @@ from scipy import special, stats
 from .._runtime.factorizations import JITTER
 from .._runtime.threads import each
 from .._runtime.types import Array
+from ..data.codes import has_code
 from ..data.neighbors import nearest, neighborhoods
 from ..data.sample import Sample, Values
 from ..data.scales import flags, least_steps
@@ -177,6 +178,18 @@ def in_a_region(Y: Array, scores: Array, suspects: Array, near: Array) -> Array:
     while (more := (np.isin(near, suspects[is_inside]) & agrees).any(axis=1) & ~is_inside).any():
         is_inside |= more
     return is_inside
+
+
+def scattered_codes(sample: Sample) -> Array:
+    """A mask of the values that have a code. It is empty if those are each other's neighbours far
+    more often than chance allows, as where a penalty or a sensor's limit fills a region."""
+    is_code = has_code(sample.values.Y)
+    if not len(codes := np.flatnonzero(is_code)):
+        return is_code
+    near = neighbors(sample.X[sample.values.point], codes)[:, :3]
+    is_shared = is_code[near[near != codes[:, None]]]
+    chance = special.bdtrc(is_shared.sum() - 1, len(is_shared), is_code.mean())
+    return np.asarray(is_code & (chance > _CHANCE**3))  # neighbours are far from independent
 
 
 def are_rare_events(Y: Array, errors: Array, suspects: Array, others: Array) -> bool:

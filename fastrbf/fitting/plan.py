@@ -18,7 +18,7 @@ from ..data.scales import deviations
 from ..priors.known import Priors
 from ..selection.problem import Options
 
-FEWEST_FOR_OUTLIERS = 5  # values; among fewer, the range of the rest says too little
+FEWEST_FOR_CODES = 5  # values; among fewer, the range of the rest says too little
 _HEAVY = 1e3  # times the median weight; moving nodes solves normal equations, which lose that
 FEW_POINTS = 20  # more show by themselves whether they have noise
 _MOST_LEVELS = 20  # of a setting; an input with more values is a measurement
@@ -298,7 +298,7 @@ def make_plan(
         ),
         "the outputs must share one network": together,
         "there are under 5 distinct rows": (  # the first test usually saves a sort
-            points < FEWEST_FOR_OUTLIERS and len(_distinct(point, drawn.Y)) < FEWEST_FOR_OUTLIERS
+            points < FEWEST_FOR_CODES and len(_distinct(point, drawn.Y)) < FEWEST_FOR_CODES
         ),
         "there are no more distinct rows than a plane could pass through": points <= inputs + 1,
         "the targets are not classes on a few cells": not (classes and has_cells),

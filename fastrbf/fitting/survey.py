@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 
 from .._runtime.progress import progress
 from .._runtime.types import Array
-from ..data.codes import has_code
 from ..data.rows import Drawn
 from ..data.sample import Sample
 from ..data.scales import input_scales, reciprocals
@@ -18,7 +17,7 @@ from ..gp.transforms import Transforms, asinh_targets
 from ..priors.symmetry import as_symmetry
 from .band import Band
 from .candidates import Candidate, CrossValidation
-from .outliers import Rim, are_ordinary, find_outliers
+from .outliers import Rim, are_ordinary, find_outliers, scattered_codes
 from .plan import Plan
 from .search import overview, pilot
 from .tails import Tails, heavy_tails
@@ -92,11 +91,11 @@ def _without(training: Training, mask: Array) -> Training:
 
 
 def _survey(training: Training, plan: Plan, rng: np.random.Generator) -> _Survey:
-    if "robust" in plan.steps:
-        training = _without(training, has_code(training.sample.values.Y))
     fold, sample = plan.priors.symmetry.fold_sample, training.sample
     is_outlier, tails, start = np.zeros(len(sample.values.Y), bool), None, None
     if "robust" in plan.steps:
+        training = _without(training, scattered_codes(sample))
+        sample = training.sample
         is_outlier, tails, start = _outliers(plan, fold(sample), rng)
 
     kept = _without(training, is_outlier)

@@ -22,7 +22,7 @@ from .drift import are_large, drift_of, precisions_of
 from .offsets import offsets_of
 from .outputs import sets_known_alike
 from .tracking import Piece, with_errors
-from .window import Window
+from .window import RECENT, Window
 
 _PIECE = 512  # rows that are taken in at once
 
@@ -116,7 +116,7 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     weights = relative_weights(weights, history.typical)
     weights = Transforms(even_below=history.even_below).weights(weights)
     lightness, masses = np.minimum(weights, 1.0), weights * fading
-    mass = kept * history.mass + float(masses.sum())
+    mass = max(kept * history.mass + float(masses.sum()), 1e-100)
 
     window = Window.of(model, X, Y, lightness)
     _require_finite(np.square(window.P))
@@ -140,7 +140,8 @@ def _with_piece(model: Model, X: Array, Y: Array, weights: Array, forgetting: fl
     model = _anchor_moved(model, step)
     G = new.mapped_predictions(model)
     leverage = quadratic_form(history.factor, (P * roots).T)
-    piece = Piece(new.Z, targets, F, G, lightness, fading, leverage, offsets[-1] - step)
+    lag = (offsets[-1] - step) * math.sqrt(lightness[-1])
+    piece = Piece(new.Z, targets, F, G, lightness, fading, leverage, lag)
     model = with_errors(model, piece, window)
     _require_finite(model.error_bars.new_noise)
     return model
@@ -152,9 +153,11 @@ def _updated_part(model: Model, X: Array, Y: Array, weights: Array, forgetting: 
             "`partial_fit` needs a summary of the earlier rows, which a model lacks if an older "
             "release saved it or a `NARX` tuned it. Refit it with `fit`."
         )
+    # A drift of warped targets is judged by the recent rows, so every row must be among those once.
+    count = _PIECE if model.network.output_map is None else RECENT
     with np.errstate(all="ignore"):
-        for start in range(0, len(X), _PIECE):
-            rows = slice(start, start + _PIECE)
+        for start in range(0, len(X), count):
+            rows = slice(start, start + count)
             model = _with_piece(model, X[rows], Y[rows], weights[rows], forgetting)
     return model
 

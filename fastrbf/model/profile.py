@@ -16,8 +16,8 @@ _MOST_CURVES = 5
 _FEWEST_ROWS = 20  # a curve's chi-squared score cannot exceed their number, and needs about 15
 # Penalties on a curve's steps, in rows' worth of weight: for a trend in noisy squares, and for a
 # curve that may jump.
-_STIFF, _LIMP = 3.0, 1e-3
-_LARGE = 0.1  # of the second largest square: an error a third as large as that is of its kind
+_STIFF, _FLEXIBLE = 3.0, 1e-3
+_LARGE = 0.1  # squares above this share of the second largest mark where a peak may be
 _MOST_FEATURES = 200  # more could not be told from chance
 
 
@@ -61,7 +61,7 @@ class Profile:
         """
         curves = []
         if len(X) >= _FEWEST_ROWS:
-            inputs, stiffness = X.T[:_MOST_FEATURES], _STIFF if floor else _LIMP
+            inputs, stiffness = X.T[:_MOST_FEATURES], _STIFF if floor else _FLEXIBLE
             shared = [_Hats.on(k, x, _QUANTILES, stiffness) for k, x in enumerate(inputs)]
             ranks = stats.rankdata(inputs, "min", axis=1) - 1
             for o in np.flatnonzero(np.ptp(squares, axis=0) > 0):
@@ -70,7 +70,7 @@ class Profile:
                 for k, own in enumerate(np.sort(ranks[:, is_large], axis=1)):
                     quantiles = _around(own, len(X))
                     if quantiles[0] >= 0 and quantiles[-2] < 1:  # else it is no peak
-                        hats.append(_Hats.on(k, inputs[k], quantiles, _LIMP))
+                        hats.append(_Hats.on(k, inputs[k], quantiles, _FLEXIBLE))
                 hats += shared
                 for k, logs in _curves(hats, squares[:, o], floor):
                     curves.append((o, hats[k].feature, hats[k].knots, logs))

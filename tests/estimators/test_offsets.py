@@ -223,3 +223,31 @@ def test_a_short_span_seldom_takes_a_drift_in_proportion_for_an_offset(data):
         model.partial_fit(X[rows], 1.3 * y[rows], forgetting=0.99)
         anchors.append(model.model_.network.output_map.anchor[0])
     assert np.count_nonzero(np.diff(anchors)) <= 2
+
+
+@pytest.mark.parametrize("chunk", [5, ROWS])
+@pytest.mark.parametrize(("code", "rows"), [(-999, slice(300, 310)), (1e20, -5)])
+def test_codes_during_an_offset_neither_hide_it_nor_pass_for_it(code, rows, chunk, data):
+    model, X, y = data
+    y += 0.2
+    y[rows] = code
+    assert rmse(updated(model, X, y, chunk).predict(X), growth(X) + 0.2) < 0.04
+
+
+def test_an_offset_that_ends_within_one_call_counts(data):
+    model, X, y = data
+    model.partial_fit(X, y + 0.2 * (np.arange(ROWS) < 420))
+    assert np.median(model.predict(X) - growth(X)) == pytest.approx(0.2 * 420 / 700, rel=0.1)
+
+
+def test_forgetting_every_row_leaves_a_finite_model(data):
+    model, X, y = data
+    model.partial_fit(X, y, np.arange(ROWS) < 5, forgetting=1e-9)
+    assert np.isfinite(model.predict(X, return_std=True)).all()
+
+
+def test_a_drift_in_rows_of_no_weight_to_speak_of_leaves_the_bars(data):
+    model, X, y = data
+    before = model.predict(X, return_std=True)[1]
+    model.partial_fit(X[:50], y[:50] + 0.2, np.full(50, 1e-30))
+    assert_allclose(model.predict(X, return_std=True)[1], before, rtol=0.1)

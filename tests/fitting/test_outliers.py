@@ -308,3 +308,29 @@ def test_a_huge_target_among_large_ones_is_not_a_code():
 def test_a_code_in_most_rows_leaves_them_all():
     Y = np.where(np.eye(6, 4), -999.0, np.arange(6)[:, None])
     assert has_code(Y[:, :2]).sum() == 2 and not has_code(Y).any()
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 6])
+@pytest.mark.parametrize("edge", [0.6, 0.9])
+def test_codes_that_fill_a_region_are_a_penalty_and_are_learnt(inputs, edge, rng):
+    X = rng.random((300, inputs))
+    y = np.where(X[:, 0] > edge, 999, X.sum(axis=1) + 0.1 * rng.normal(size=300))
+    assert np.median(RBFRegressor().fit(X, y).predict(X[X[:, 0] > edge])) > 900
+
+
+def test_an_error_of_another_kind_does_not_hide_many_codes(rng):
+    X = rng.random((300, 2))
+    y = X.sum(axis=1) + 0.1 * rng.normal(size=300)
+    y[:75], y[100] = -999, 500
+    assert RBFRegressor().fit(X, y).outliers_.tolist() == [*range(75), 100]
+
+
+def test_claims_that_are_capped_at_a_run_of_nines_are_kept(rng):
+    assert not has_code(np.minimum(rng.lognormal(4, 2, (3000, 1)), 9999)).any()
+
+
+def test_codes_scattered_over_many_outputs_are_dropped(rng):
+    X = rng.random((300, 2))
+    F = X @ rng.normal(size=(2, 30))
+    Y = np.where(rng.random(F.shape) < 0.03, -999, F + 0.1 * rng.normal(size=F.shape))
+    assert rmse(RBFRegressor().fit(X, Y).predict(X), F) < 0.05
