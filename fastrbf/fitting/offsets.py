@@ -21,6 +21,7 @@ _NEGLIGIBLE = 0.1  # of the same, or half a deviation; a smaller error is only l
 _SPANS = RECENT, 24, 9  # of the last rows, in which an offset is sought; it may have begun lately
 _REWEIGHTINGS = 8  # from a start at the median error; each about halves what is left to go
 _SHORT_SPAN_PENALTY = 12.0  # nats over its rows, since those that judge a ramp also fitted it
+_TYPICAL = 3.0  # median residuals: the scale of that loss, which loses little on normal errors
 _MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
 
 
@@ -36,13 +37,13 @@ def running_offsets(errors: Array, weights: Array) -> Array:
 
 
 def _ramp_and_growth(errors: Array, slopes: Array, weights: Array) -> tuple[Array, float]:
-    """`a + b · time` (n,) and g, in the fit `errors ≈ a + b · time + g · slopes`. It has Huber's
+    """`a + b · time` (n,) and g, in the fit `errors ≈ a + b · time + g · slopes`. It has Cauchy's
     loss of the weighted residuals, by reweighted least squares."""
     A = np.column_stack([np.vander(np.linspace(0, 1, len(errors)), 2), slopes / slopes.mean()])
     weights, fitted = weights / weights.max(), np.array([0.0, np.median(errors), 0.0])
     for _ in range(_REWEIGHTINGS):
         sizes = np.abs(errors - A @ fitted) * weights + 1e-300
-        roots = weights / np.sqrt(np.maximum(sizes / np.median(sizes), 1.0))
+        roots = weights / np.hypot(sizes / np.median(sizes), _TYPICAL)
         fitted = np.linalg.lstsq(A * roots[:, None], errors * roots)[0]
     return A[:, :2] @ fitted[:2], float(fitted[2] / slopes.mean())
 
@@ -65,6 +66,8 @@ def _is_offset(model: Model, rows: Window, output: int, ramp: Array) -> bool:
     prior = (own @ shares).argmin()
     rivals = np.vstack([y - np.median(y), rows.held_out_if_warped(model, output)[: prior + 2]])
     rivals = np.log(np.hypot(rivals, floors))
+    if shares @ own[0] > shares @ rivals[1]:  # the weights have followed it, and must not lose it
+        return False
     gains = rivals[(rivals @ shares).argmin()] - own[prior]
     gain, penalty = shares @ gains, _SHORT_SPAN_PENALTY * (1 / len(y) - 1 / RECENT)
     return bool(gain - penalty > _MARGIN * np.linalg.norm(shares * (gains - gain)))
