@@ -21,7 +21,7 @@ _NEGLIGIBLE = 0.1  # of the same, or half a deviation; a smaller error is only l
 _SPANS = RECENT, 24, 9  # of the last rows, in which an offset is sought; it may have begun lately
 _REWEIGHTINGS = 8  # from a start at the median error; each about halves what is left to go
 _SHORT_SPAN_PENALTY = 12.0  # nats over its rows, since those that judge a ramp also fitted it
-_TYPICAL = 3.0  # median residuals: the scale of that loss, which loses little on normal errors
+_TYPICAL = 3.0  # median residuals: the scale of Cauchy's loss that suits normal errors too
 _MARGIN = 2.0  # standard errors, by which an offset must beat the other explanations
 
 
