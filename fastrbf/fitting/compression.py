@@ -37,6 +37,7 @@ _LEAST_PRICE = 1e-5  # of a node, so that a million rows do not buy every candid
 _FREE_GAP = 0.04  # of the teacher's excess error, which is 2% of its distance from the truth
 _MOST_GAP = 0.06  # of the teacher's whole squared error, which is 3% in its root
 _RIDGE = 1e-6  # as a share of the noise; it only keeps the weights bounded
+_DENSE_DRAWS = 8  # of matching points; they leave gaps a third as wide as one draw does, in a plane
 _FINEST = 4e-7  # of the variance: a smaller gap is one that unmoved nodes close sooner
 
 
@@ -52,20 +53,27 @@ def _emphasis(values: Array, teacher: Teacher) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The task of matching a `teacher` with a `dictionary`. It saw `count` values and slopes."""
+    """The task of matching a `teacher` with a `dictionary`. It saw `count` values and slopes.
+
+    If it `is_dense`, the matching points are many more, and all lie within the rows' range.
+    """
 
     teacher: Teacher
     dictionary: Dictionary
     count: int
     rng: np.random.Generator
+    is_dense: bool = False
 
     @cached_property
     def target(self) -> Sample:
         """The teacher's mean at some weighted points."""
         teacher, process = self.teacher, self.teacher.posterior.process
-        Z, weights = matching_points(
-            teacher.sample, teacher.importance, process.spread, process.space.categories, self.rng
-        )
+        among = teacher.sample, teacher.importance, process.spread, process.space.categories
+        Z, weights = matching_points(*among, self.rng)
+        if self.is_dense:
+            drawn = [matching_points(*among, self.rng) for _ in range(_DENSE_DRAWS)]
+            Z, weights = map(np.concatenate, zip(*drawn, strict=True))
+            Z = Z.clip(teacher.sample.X.min(axis=0), teacher.sample.X.max(axis=0))
         values = teacher.posterior.mean(Z)
         return Sample.of(Z, values, weights * _emphasis(values, teacher), np.arange(len(Z)))
 
@@ -192,7 +200,12 @@ def _approximation(match: Match, start: Array) -> Approximation:
 
 def moved(match: Match, centers: Array, plan: Plan) -> Terms:
     """Nodes start at the `centers`. They move and change their widths, and more are added, in turn,
-    until the gap is within the tolerance."""
+    until the gap is within the tolerance.
+
+    The ridge suits a gap below the teacher's own error. With a larger one, a node can slip between
+    the points and touch one with its tail, at a huge weight. The weights are then solved anew at
+    many more points, which the moves never saw.
+    """
     dictionary, options, start = match.dictionary, plan.options, match.start(False)
     plain, problem = dictionary.nodes.plain, _approximation(match, start)
     layout = Layout((centers - plain.middle) / match.widths, np.zeros(centers.shape))
@@ -216,6 +229,9 @@ def moved(match: Match, centers: Array, plan: Plan) -> Terms:
             if not len(added.centers):
                 break
             layout = found.layout.joined(added)
+    if found.error > match.error:
+        unseen = _approximation(replace(match, is_dense=True), start)
+        found = unseen.gradient(found.layout, unseen.table(count))[0]
 
     centers = plain.middle + found.layout.centers * match.widths
     widths = np.exp(found.layout.log_widths) * match.widths

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen
+from scipy.spatial import KDTree
 from scipy.stats import qmc
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from fastrbf import RBFClassifier, RBFInterpolator, RBFRegressor
-from fastrbf.fitting import compression, student
+from fastrbf.fitting import compression, student, varpro
 from tests import reference
 from tests.reference import rmse
 
@@ -26,6 +27,28 @@ def wavy(rng, rows=300):
     X, Q = rng.uniform(-1, 1, (2, rows, 3))
     y, truth = (np.sin(4 * A[:, 0]) * np.cos(3 * A[:, 1]) + A[:, 2] for A in (X, Q))
     return X, y + 0.05 * rng.normal(size=rows), Q, truth
+
+
+@pytest.mark.parametrize("options", [{"n_terms": 8}, {"n_terms": 14}, {"max_terms": 12}])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_node_that_hides_between_the_matching_points_makes_no_spike(options, seed, monkeypatch):
+    moved = varpro.Approximation.moved
+
+    def hiding(problem, *args):
+        """Its last node goes to the widest hole, and the nearest point is four widths away."""
+        centers, log_widths = map(np.copy, moved(problem, *args).layout)
+        points = problem.images[:, 0]
+        inside = rng.uniform(points[: len(X)].min(axis=0), points[: len(X)].max(axis=0), (999, 2))
+        holes = KDTree(points).query(inside)[0]
+        centers[-1], log_widths[-1] = inside[holes.argmax()], np.log(holes.max() / 4)
+        layout = varpro.Layout(centers, log_widths)
+        return problem.gradient(layout, problem.table(len(centers)))[0]
+
+    rng = np.random.default_rng(seed)
+    X, Q = rng.random((40, 2)), rng.uniform(0.05, 0.95, (20_000, 2))
+    y, truth = (np.sin(3 * A[:, 0]) * np.exp(A[:, 1]) for A in (X, Q))
+    monkeypatch.setattr(varpro.Approximation, "moved", hiding)
+    assert np.abs(RBFRegressor(**options).fit(X, y).predict(Q) - truth).max() < 0.15
 
 
 @pytest.mark.parametrize("broken", [["moved"], ["moved", "selected"]])
