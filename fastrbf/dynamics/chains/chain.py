@@ -12,10 +12,13 @@ from scipy import linalg
 
 from ..._runtime.types import Array
 from ..curve import Curve
-from ..transfer import Transfer, convolved, lagged, stable_radius
+from ..transfer import Transfer, convolved, lagged
 from .experiment import Experiment, correlation_time
 
 EXACT = 1e-20  # a mean square error, in standard units, below which all is rounding
+# The largest of a fitted pole. Any tighter bound would be a leak that precise records can show, and
+# a curve would then gain by making up for it.
+RADIUS = 1 - 1e-7
 _LEAST_GAIN = 0.5  # in the criterion, for which another step is taken; a parameter costs about 7
 _TRANSIENT_RIDGE = 1e-3  # of the state of `first`, which the output may hardly show
 _DECAYED = 1e-6  # a free response that starts at 1 and is this small where it counts is gone
@@ -256,7 +259,6 @@ def with_best_curves(response: Response) -> Response:
 def refined(response: Response, most_steps: int) -> Response:
     """After at most so many steps of Levenberg-Marquardt on the `misfit`."""
     experiment, damping = response.experiment, 1e-6
-    radius = stable_radius(experiment.y.size)
     for _ in range(most_steps):
         count, values = response.independent, response.chain.parameters
         design, target = _linearized(response, response.slopes(), values, response.chain.are_nodes)
@@ -265,7 +267,7 @@ def refined(response: Response, most_steps: int) -> Response:
         pulls, before = left.T @ target, response.misfit(count)
         for _ in range(_TRIALS):
             step = right.T @ (pulls * sizes / (sizes**2 + damping**2)) / scales
-            trial = Response(response.chain.with_parameters(values + step, radius), experiment)
+            trial = Response(response.chain.with_parameters(values + step, RADIUS), experiment)
             if trial.misfit(count) < before:
                 response, damping = trial, max(damping / 10, 1e-12)
                 break

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from ..transfer import Transfer, stable_radius
-from .chain import MOST_STEPS, Chain, Response, Span, column_sizes, refined, triangle
+from ..transfer import Transfer
+from .chain import MOST_STEPS, RADIUS, Chain, Response, Span, column_sizes, refined, triangle
 from .criterion import best_of
 from .delays import likely_delays
 from .experiment import Experiment
@@ -36,7 +36,7 @@ def _iterated(chain: Chain, experiment: Experiment, iterations: int) -> Response
         scales = column_sizes(R[:, :-1])
         values = linalg.lstsq(R[:, :-1] / scales, R[:, -1], 1e-12)[0] / scales
         values[: len(last.a)] += last.a
-        last = last.with_parameters(values[:-1], stable_radius(y.size))
+        last = last.with_parameters(values[:-1], RADIUS)
         chain = replace(chain, last=last, offset=values[-1])
     return Response(chain, experiment)
 
