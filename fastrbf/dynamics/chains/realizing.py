@@ -1,9 +1,10 @@
 """A fitted chain as a recursion on lags, which starts well from noisy measurements."""
 
-import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.signal import lfilter
 
 from ..._runtime.types import Array
 from ..block import Block, Encoder
@@ -16,6 +17,23 @@ from ..transfer import Transfer, convolved, lagged, stable_radius, within_radius
 from .chain import Response, triangle
 
 _SLOWEST = 0.99  # pole of a disturbance; a slower one would carry a start's error through a run
+_IMPULSE_STEPS = 700  # in which that pole's response falls to a thousandth
+_NEAR_BEST = 1.01  # times the least error one step ahead; a longer past is not worth asking for
+
+
+def _autoregressions(
+    signal: Array, weights: Array | float, most: int
+) -> tuple[Array, Callable[[np.intp], Array]]:
+    """What least squares on its own past leaves of the `signal`, for each order up to `most`, and a
+    function that gives the stable monic polynomial of an order."""
+    columns = lagged(signal, np.roll(np.arange(most + 1), -1)) * weights
+    R = triangle(columns.reshape(most + 1, -1))
+
+    def polynomial(order: np.intp) -> Array:
+        slopes = np.linalg.lstsq(R[:order, :order], R[:order, -1], 1e-14)[0]
+        return within_radius(np.append(1.0, -slopes), _SLOWEST)
+
+    return np.cumsum(np.square(R[::-1, -1]))[::-1] + 1e-300, polynomial
 
 
 def whitening(response: Response, most: int) -> Array:
@@ -23,7 +41,11 @@ def whitening(response: Response, most: int) -> Array:
 
     Both sides of a model may be multiplied by F without changing its response to the inputs. It
     then averages out the noise on the measured outputs that it starts from, and follows a slow
-    disturbance. The order is that of the least Bayesian information criterion.
+    disturbance.
+
+    The errors `y − run` are taken for white noise through `1 / D(q)`, whose order has the least
+    Bayesian information criterion. F is then the best predictor for the known filter `A / D`, so it
+    can be long without being noisy.
 
     If the level wanders, F has a root all but at 1. A run then keeps the offset of the steps that
     it starts from, while its response to the inputs still settles.
@@ -36,13 +58,13 @@ def whitening(response: Response, most: int) -> Array:
         return np.ones(1)
     known = np.poly([stable_radius(experiment.y.size)]) if experiment.wanders else np.ones(1)
     most -= len(known) - 1
-    errors = convolved(np.convolve(known, last.denominator), experiment.y - response.run)
-    columns = lagged(errors, np.roll(np.arange(most + 1), -1)) * rows.weights
-    R = triangle(columns.reshape(most + 1, -1))
-    left = np.cumsum(np.square(R[::-1, -1]))[::-1] + 1e-300  # by each order
-    order = int(np.argmin(rows.count * np.log(left) + np.arange(len(R)) * math.log(rows.count)))
-    weights = np.linalg.lstsq(R[:order, :order], R[:order, -1], 1e-14)[0]
-    return np.convolve(known, within_radius(np.append(1.0, -weights), _SLOWEST))
+    errors = convolved(known, experiment.y - response.run)
+    left, polynomial = _autoregressions(errors, rows.weights, most)
+    D = polynomial(np.argmin(rows.count * np.log(left) + np.arange(most + 1) * np.log(rows.count)))
+
+    impulse = lfilter(last.denominator, D, np.eye(1, _IMPULSE_STEPS)[0])
+    left, polynomial = _autoregressions(np.pad(impulse, (0, most)), 1.0, most)
+    return np.convolve(known, polynomial(np.argmax(left <= _NEAR_BEST * left[-1])))
 
 
 def _encoder(response: Response, block: Block, steps: int) -> Encoder:
