@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import toeplitz
 from scipy.optimize import least_squares
 from scipy.signal import freqz, lfilter
 
@@ -183,6 +184,17 @@ def test_whitening_finds_the_disturbances_own_polynomial(disturbance, rng):
     response = Response(Chain(LAG, 0.0, NONE), experiment_of(u, lag(u[0], 0.8) + noise))
     assert_allclose(whitening(response, 10), disturbance, atol=0.05)
     assert len(whitening(response, 1)) <= 2
+
+
+@pytest.mark.parametrize("pole", [0.8, 0.97])
+def test_whitening_of_a_sensors_noise_is_near_the_best_predictor(pole, rng):
+    plant, u = Transfer(np.array([-pole]), np.array([[1 - pole]]), (1,)), rng.normal(size=(1, 300))
+    y = lag(u[0], pole) + 0.01 * rng.normal(size=300)
+    F = whitening(Response(Chain(plant, 0.0, NONE), experiment_of(u, y)), 20)
+    # The Yule-Walker equations of the noise through 1 − pole q⁻¹.
+    covariance = toeplitz(np.pad([1 + pole**2, -pole], (0, 19)))
+    least = 1 / np.linalg.inv(covariance)[0, 0]
+    assert np.square(np.convolve(F, [1, -pole])).sum() < 1.04 * least
 
 
 def test_whitening_adds_no_integrator(rng):

@@ -10,7 +10,7 @@ from fastrbf import NARX
 from fastrbf.dynamics.chains.chain import Chain, Response, refined
 from fastrbf.dynamics.chains.disturbances import around_its_mean, wandering_rivals
 from fastrbf.dynamics.chains.experiment import Experiment
-from fastrbf.dynamics.chains.level import LevelFilter, likeliest_drift
+from fastrbf.dynamics.chains.level import LevelFilter, likeliest_drift, steady_gain
 from fastrbf.dynamics.chains.shapes import shortlist
 from fastrbf.dynamics.scope import Scope
 from fastrbf.dynamics.transfer import Transfer
@@ -47,6 +47,13 @@ def test_the_likeliest_drift_is_the_true_one(drift, rng):
     noise, moves = rng.normal(size=(2, 2, 3000))
     errors = noise + np.sqrt(drift) * np.cumsum(moves, axis=1) + [[5], [-5]]
     assert likeliest_drift(errors, np.ones(errors.shape)) == drift
+
+
+@pytest.mark.parametrize("drift", [1e-3, 0.1, 10.0])
+def test_the_gains_settle_at_the_steady_one(drift):
+    assert LevelFilter.of(np.ones((1, 500)), drift).gains[0, -1] == pytest.approx(
+        steady_gain(drift)
+    )
 
 
 def test_a_chain_is_fitted_beneath_a_walk_and_then_gets_the_mean_level(rng):

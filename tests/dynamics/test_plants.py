@@ -58,12 +58,14 @@ def test_inputs_that_step_one_after_another_get_their_own_gains(seed):
     )
 
 
+@pytest.mark.parametrize("seed", [0, 1, 8])
 @pytest.mark.parametrize("offset", [0.05, 0.2])
-def test_offsets_between_records_are_not_an_integrator(offset, rng):
+def test_offsets_between_records_are_not_an_integrator(offset, seed):
+    rng = np.random.default_rng(seed)
     inputs = [steps_of(rng, 400, 25) for _ in range(3)]
     outputs = [noisy(lag(u, delay=5), rng) + offset * k for k, u in enumerate(inputs)]
     stepper = NARX().fit(inputs, outputs).stepper(np.zeros(200), np.zeros(200))
-    assert_allclose(stepper.rollout(np.ones(3000))[200:], 1, atol=0.03)
+    assert_allclose(stepper.rollout(np.ones(3000))[200:], 1, atol=0.01)
 
 
 @pytest.mark.parametrize("kind", ["linear", "after"])

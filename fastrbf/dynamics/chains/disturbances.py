@@ -71,17 +71,17 @@ def wandering_rivals(
     if not (leaky(found) and scope.is_free):  # given lags leave no room to average a start's level
         return []
     fits = list(map(_with_wandering_level, leaky(found)))
-    ordinary = list(map(Rival, worthwhile(fits)))
     if is_closed_loop:  # where the search had a model of the noise, and runs do not decide
-        return ordinary
+        return list(map(Rival, worthwhile(fits)))
 
     # The disturbance may have misled the search, in its delays as well as its orders and curves.
     best, colored = _with_wandering_level(best_of(fits)), _with_colored_noise(found[0])
-    if best.experiment.drift and best.mean_square < _PROMISING * colored.mean_square:
+    is_promising = best.experiment.drift and best.mean_square < _PROMISING * colored.mean_square
+    if is_promising or len(experiment.y) > 1:  # a pole at 1 can stand in for the pieces' offsets
         again = shortlist(replace(experiment, drift=best.experiment.drift), scope, False)
         fits += map(_with_wandering_level, again)
     if (credit := _credit(best := best_of(fits), colored)) == 1:
-        return ordinary
+        return list(map(Rival, worthwhile(fits)))
     # The best linear chain gets some credit too, since the others are held to its extrapolation.
     linear = best_of(fit for fit in fits if not fit.chain.curves)
     credits = {linear: math.sqrt(credit), best: credit}

@@ -64,6 +64,11 @@ class LevelFilter(NamedTuple):
         return innovations * self.scales
 
 
+def steady_gain(drift: float) -> float:
+    """That to which a `LevelFilter`'s gains settle: the root of `g² = drift (1 − g)`."""
+    return (math.sqrt(drift**2 + 4 * drift) - drift) / 2
+
+
 def likeliest_drift(errors: Array, weights: Array) -> float:
     """For the `errors` of a run, with their `weights`. Both are (pieces, length)."""
     return min(_DRIFTS, key=lambda drift: np.square(LevelFilter.of(weights, drift)(errors)).sum())

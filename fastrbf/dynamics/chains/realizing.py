@@ -13,12 +13,13 @@ from ..scope import Scope
 from ..steps import spliced
 from ..structure import Structure
 from ..system import System
-from ..transfer import Transfer, convolved, lagged, stable_radius, within_radius
-from .chain import Response, triangle
+from ..transfer import Transfer, lagged, within_radius
+from .chain import RADIUS, Response, triangle
+from .level import steady_gain
 
 _SLOWEST = 0.99  # pole of a disturbance; a slower one would carry a start's error through a run
 _IMPULSE_STEPS = 700  # in which that pole's response falls to a thousandth
-_NEAR_BEST = 1.01  # times the least error one step ahead; a longer past is not worth asking for
+_NEAR_BEST = 1.03  # times the least error one step ahead; less is not worth a longer measured past
 
 
 def _autoregressions(
@@ -48,7 +49,8 @@ def whitening(response: Response, most: int) -> Array:
     can be long without being noisy.
 
     If the level wanders, F has a root all but at 1. A run then keeps the offset of the steps that
-    it starts from, while its response to the inputs still settles.
+    it starts from, while its response to the inputs still settles. The errors' differences are then
+    the level filter's innovations through `1 − (1 − gain) q⁻¹`, which is known too.
     """
     experiment, last = response.experiment, response.chain.last
     # Gaps must leave half the steps with all their lags.
@@ -56,13 +58,15 @@ def whitening(response: Response, most: int) -> Array:
         most //= 2
     if not most or response.is_exact:
         return np.ones(1)
-    known = np.poly([stable_radius(experiment.y.size)]) if experiment.wanders else np.ones(1)
-    most -= len(known) - 1
-    errors = convolved(known, experiment.y - response.run)
+    known, moving = [1.0], last.denominator
+    if experiment.drift is not None:
+        known, most = [1.0, -RADIUS], most - 1
+        moving = np.convolve(moving, [1, steady_gain(experiment.drift) - 1])
+    errors = experiment.weighted(experiment.y - response.run)
     left, polynomial = _autoregressions(errors, rows.weights, most)
     D = polynomial(np.argmin(rows.count * np.log(left) + np.arange(most + 1) * np.log(rows.count)))
 
-    impulse = lfilter(last.denominator, D, np.eye(1, _IMPULSE_STEPS)[0])
+    impulse = lfilter(moving, D, np.eye(1, _IMPULSE_STEPS)[0])
     left, polynomial = _autoregressions(np.pad(impulse, (0, most)), 1.0, most)
     return np.convolve(known, polynomial(np.argmax(left <= _NEAR_BEST * left[-1])))
 
