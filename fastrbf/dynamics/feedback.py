@@ -15,7 +15,7 @@ from scipy import linalg
 from .._runtime.types import Array
 from ..data.scales import standardized
 from .judging import JUDGED_STEPS
-from .steps import Record, Steps, are_known
+from .steps import Record, Steps, are_known, rounding_variances
 from .structure import Structure
 
 _MOST_LAGS = 12  # of each signal, within which any usual controller acts
@@ -59,13 +59,6 @@ def _variances(X: Array, target: Array) -> Array:
 def _are_unsaturated(U: Array) -> Array:
     """The rows with no value at its column's limit, where a controller's law does not hold."""
     return np.all((U.min(axis=0) < U) & (U.max(axis=0) > U), axis=1)
-
-
-def _rounding_of(u: Array) -> Array:
-    """The variance that the rounding of each logged input could leave in a controller's law."""
-    gaps = np.diff(np.sort(u, axis=0), axis=0)
-    least = np.where(gaps > _ROUNDING, gaps, np.inf).min(axis=0)
-    return np.where(least < _COARSEST, least, 0.0) ** 2 / 6  # twice that of one rounded value
 
 
 def _step_responses(past_y: Array, u: Array, past_u: Array, y: Array) -> Array:
@@ -143,7 +136,8 @@ def loop_of(records: list[Record], blank: Structure, feedthrough: bool | None) -
         (left < _EXPLAINED * alone).any(axis=1) for left in (with_past, with_present)
     )
     whole, typical = with_present.T
-    is_exact = (whole < _DETERMINED * alone[:, 0] + _rounding_of(u)) & (whole < _JUMPY * typical)
+    rounding = 2 * rounding_variances(u, _COARSEST)  # a law takes the last input too
+    is_exact = (whole < _DETERMINED * alone[:, 0] + rounding) & (whole < _JUMPY * typical)
 
     if feedthrough is None:
         at_once, *later = _step_responses(*(part - part.mean(axis=0) for part in signals[:4]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,9 +85,17 @@ class Judge:
         shares = _ONE_STEP_SHARES[blank.known.is_closed_loop]
         return cls(records, times[thinning(len(times), JUDGED_STEPS)], units, shares)
 
-    @property
+    @cached_property
     def folds(self) -> list[Array]:
-        return np.array_split(self.times, FOLDS)
+        """Unbroken, with equal shares of the steps whose outputs and the last ones are known."""
+        is_measured = np.concatenate([np.append(are_known(y), False) for _, y in self.records])
+        places = np.flatnonzero((is_measured & np.roll(is_measured, 1))[self.times])
+        cuts = [part[0] for part in np.array_split(places, FOLDS)[1:] if len(part)]
+        return (
+            np.split(self.times, cuts)
+            if len(cuts) == FOLDS - 1
+            else np.array_split(self.times, FOLDS)
+        )
 
     def steps(self, structure: Structure) -> Steps:
         return Steps.of(self.records, structure, self.times)

@@ -20,6 +20,7 @@ from ..estimators.regressor import RBFRegressor, checked_forgetting, holding
 from ..estimators.state import all_or_nothing
 from ..model.stack import first_part
 from .adapting import adapted
+from .baseline import with_baseline
 from .feedback import loop_of
 from .given import predictor_of, updated_copy, with_given_estimator
 from .identifying import Identified, identified
@@ -148,7 +149,8 @@ class NARX(BaseEstimator):
         labels = table_labels(first_u), table_labels(first_y)
         records = checked_records(u, y, 0, labels, (None, None))
         if self.estimator is None:
-            records = [without_spikes(*record) for record in records]
+            with blas_threads(1):
+                records = [with_baseline(*without_spikes(*record)) for record in records]
         blank = Structure.blank(records, labels, np.ndim(first_y) == 1)
         with (
             progress(flag(self.verbose, "verbose"), "judging", "candidate") as tick,

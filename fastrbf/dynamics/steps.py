@@ -19,6 +19,7 @@ Predictor: TypeAlias = Callable[[Array], Array]  # from (n, regressors) to (n, o
 
 WHOLE = 2**62  # a horizon that no record reaches
 _PIECES = 12  # of a long record that is thinned
+_SAME_LEVEL = 1e-6  # standard deviations; values that are closer differ only by arithmetic
 
 
 @compiled
@@ -67,6 +68,14 @@ def output_units(Y: Array) -> Array:
     """The standard deviation of each column's known values, or 1 if they never vary."""
     sizes = np.array([deviations(y[~np.isnan(y), None])[0] for y in Y.T])
     return np.where(sizes > 0, sizes, 1.0)
+
+
+def rounding_variances(signal: Array, coarsest: float) -> Array:
+    """For each channel of a standard `signal` (steps, channels), the variance `Δ² / 12` that was
+    added by rounding it to steps of Δ. Levels beyond `coarsest` apart were not rounded."""
+    gaps = np.diff(np.sort(signal, axis=0), axis=0)
+    least = np.where(gaps > _SAME_LEVEL, gaps, np.inf).min(axis=0, initial=np.inf)
+    return np.where(least < coarsest, least, 0.0) ** 2 / 12
 
 
 def thinning(steps: int, most: int) -> Array:

@@ -68,7 +68,7 @@ def test_the_squares_are_those_of_runs_that_start_anew_in_each_fold(rng):
     u = rng.normal(size=90)
     records, blank = posed(u, y := lag(u, 0.5) + 0.1 * rng.normal(size=90))
     gains, expected = [1.0, 0.5, 30.0], np.full((2, 90), np.nan)
-    for gain, times in zip(gains, np.split(np.arange(1, 90), [29, 59]), strict=True):
+    for gain, times in zip(gains, np.split(np.arange(1, 90), [30, 60]), strict=True):
         run = lfilter([gain / 2], [1, -0.5], u[times - 1], zi=[y[times[0] - 1] / 2])[0]
         expected[:, times] = y[times] - [run, (y[times - 1] + gain * u[times - 1]) / 2]
     squares = Judge.of(records, blank).squares([first_order(blank, gain) for gain in gains])

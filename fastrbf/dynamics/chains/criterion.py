@@ -14,7 +14,8 @@ def ranked(responses: Iterable[Response]) -> list[Response]:
     """From the least `n log(mean square) + size · log n + 2 Σ log(1 + delay)`.
 
     Here n is how many independent errors the closest fit's are worth. The last term is the length
-    of a code for the delays. It prefers the shortest where an input repeats itself.
+    of a code for the delays. It prefers the shortest where an input repeats itself. A curve gains
+    nothing by errors below a sensor's rounding, or it would learn that staircase and its slopes.
     """
     if not (responses := list(responses)):
         return []
@@ -23,7 +24,8 @@ def ranked(responses: Iterable[Response]) -> list[Response]:
     def criterion(response: Response) -> float:
         size = response.chain.size * math.log(count)
         delays = 2 * float(np.log1p(response.chain.entry.delays).sum())
-        return count * math.log(response.mean_square) + size + delays
+        floor = response.experiment.rounding if response.chain.curves else 0.0
+        return count * math.log(max(response.mean_square, floor)) + size + delays
 
     return sorted(responses, key=criterion)
 

@@ -8,11 +8,12 @@ from scipy import fft, ndimage
 
 from ..._runtime.types import Array
 from ...data.scales import deviations
-from ..steps import Record, are_known, filled, first_times, stretches
+from ..steps import Record, are_known, filled, first_times, rounding_variances, stretches
 from ..transfer import lagged
 from .level import LevelFilter
 
 _MOST_PADDING = 2.0  # times the records' steps, which the pieces may take up
+_COARSEST = 1.5  # standard deviations; levels that are further apart are states, as on and off are
 
 
 def _piece_length(lengths: Array) -> int:
@@ -72,6 +73,11 @@ class Experiment:
     def count(self) -> float:
         """Of the measured steps, by weight."""
         return float(np.square(self.weights).sum())
+
+    @cached_property
+    def rounding(self) -> float:
+        """The variance that a coarse sensor added to the output."""
+        return float(rounding_variances(self.y[self.weights > 0, None], _COARSEST)[0])
 
     @property
     def wanders(self) -> bool:
