@@ -19,7 +19,7 @@ _FEWEST = 4 * FOLDS  # complete steps, from which some can be held out
 _BLOCKS = 12  # stretches whose errors are taken for independent
 _LEAST_GAIN = 0.03  # in the loss; a smaller one may only mean that a tuning stopped sooner
 _WORST = 10.0  # standard deviations of the output: no error counts for more
-_EXACT = 1e-18  # a mean square error below which models differ only by rounding
+_EXACT = 1e-14  # a mean square error below which is only rounding, as slow poles magnify it
 _UNDRIVEN_HORIZON = 10  # with no input, a longer run shows little but the mean
 # The shares in a loss of the error one step ahead: the first that shows a clear gain decides. In
 # open loop that error matters only where no model can follow a run for long. Under feedback, a run

@@ -180,8 +180,9 @@ def test_every_kind_of_system_in_a_loop(kind, dtype, built):
 
 def test_floats_are_refused_where_slow_poles_would_magnify_their_rounding(rng):
     u, a = steps_of(rng, 3000, 200), np.poly([0.99] * 3)
-    y = 30 + lfilter([0, a.sum()], a, u)
+    y = 3 + lfilter([0, a.sum()], a, u)  # with a larger offset, even one step would be refused
     model = NARX(y_lags=[1, 2, 3], u_lags=[1]).fit(u, y)
+    assert not len(model.estimator_.centers_)
     with pytest.raises(ValueError, match="free run would be off by"):
         export_c(model, "m", dtype="float")
 
