@@ -90,12 +90,9 @@ class Judge:
         """Unbroken, with equal shares of the steps whose outputs and the last ones are known."""
         is_measured = np.concatenate([np.append(are_known(y), False) for _, y in self.records])
         places = np.flatnonzero((is_measured & np.roll(is_measured, 1))[self.times])
-        cuts = [part[0] for part in np.array_split(places, FOLDS)[1:] if len(part)]
-        return (
-            np.split(self.times, cuts)
-            if len(cuts) == FOLDS - 1
-            else np.array_split(self.times, FOLDS)
-        )
+        if len(places) < FOLDS:
+            return np.array_split(self.times, FOLDS)
+        return np.split(self.times, [part[0] for part in np.array_split(places, FOLDS)[1:]])
 
     def steps(self, structure: Structure) -> Steps:
         return Steps.of(self.records, structure, self.times)

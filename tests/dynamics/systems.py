@@ -61,6 +61,10 @@ def loop(rng, setpoint, gain=0.8, late=0, noise=0.02):
     return u, y
 
 
+def noisy(y, rng, level=0.02):
+    return y + level * rng.normal(size=np.shape(y))
+
+
 def run_error(model, u, y):
     """The RMSE of the free run, from as few measured steps as it needs."""
     return np.sqrt(np.mean(np.square(model.simulate(u, y[: model.max_lag_]) - y)))

@@ -9,13 +9,9 @@ from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 from fastrbf import NARX, RBFRegressor
-from tests.dynamics.systems import CHAINS, lag, loop, record, resonance, run_error, steps_of
+from tests.dynamics.systems import CHAINS, lag, loop, noisy, record, resonance, run_error, steps_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
-
-
-def noisy(y, rng, level=0.02):
-    return y + level * rng.normal(size=np.shape(y))
 
 
 @pytest.mark.parametrize("late", [0, 1])
